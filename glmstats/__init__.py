@@ -1,0 +1,68 @@
+"""Inference with generalized linear models: statsmodels' names, R's statistics."""
+
+from glmstats import datasets, families, links
+from glmstats.errors import (
+    AliasingWarning,
+    BoundaryWarning,
+    ConvergenceError,
+    DataError,
+    DataWarning,
+    FormulaError,
+    GLMWarning,
+    InferenceWarning,
+    InputError,
+    LimitError,
+    SeparationWarning,
+)
+from glmstats.families import (
+    Binomial,
+    Family,
+    Gamma,
+    Gaussian,
+    InverseGaussian,
+    Multinomial,
+    NegativeBinomial,
+    Ordinal,
+    Poisson,
+    Support,
+    suggest_family,
+)
+from glmstats.links import Link
+from glmstats.model.constant import add_constant
+from glmstats.model.glm import GLM, glm
+from glmstats.results import GLMResults
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "GLM",
+    "AliasingWarning",
+    "Binomial",
+    "BoundaryWarning",
+    "ConvergenceError",
+    "DataError",
+    "DataWarning",
+    "Family",
+    "FormulaError",
+    "GLMResults",
+    "GLMWarning",
+    "Gamma",
+    "Gaussian",
+    "InferenceWarning",
+    "InputError",
+    "InverseGaussian",
+    "LimitError",
+    "Link",
+    "Multinomial",
+    "NegativeBinomial",
+    "Ordinal",
+    "Poisson",
+    "SeparationWarning",
+    "Support",
+    "add_constant",
+    "datasets",
+    "families",
+    "glm",
+    "links",
+    "suggest_family",
+]

@@ -1,0 +1,56 @@
+"""Names for the array types, and the few operations that dense and sparse ones spell apart."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+# The union with Any admits what untyped SciPy returns, and still checks each use as an array.
+Array: TypeAlias = NDArray[Any] | Any
+Matrix: TypeAlias = NDArray[Any] | sparse.sparray
+Information: TypeAlias = Literal["expected", "observed"]
+
+EPS = float(np.finfo(float).eps)
+# Below this many entries, a dense product beats the overhead of a sparse one.
+DENSE_ENTRIES = 2**16
+
+
+def dense(A: Matrix) -> Array:
+    """Return ``A`` as a NumPy array."""
+    return A if isinstance(A, np.ndarray) else A.toarray()
+
+
+def compact(A: Matrix) -> Matrix:
+    """Store a mostly empty matrix in the form that multiplies fastest."""
+    return dense(A) if A.shape[0] * A.shape[1] <= DENSE_ENTRIES else sparse.csr_array(A)
+
+
+def selection(size: int, index: Array) -> Matrix:
+    """Return the columns ``index`` of the identity matrix of order ``size``."""
+    k = len(index)
+    return compact(sparse.csr_array((np.ones(k), (index, np.arange(k))), shape=(size, k)))
+
+
+def scale_rows(A: Matrix, s: Array) -> Matrix:
+    """Return diag(s) A."""
+    return A * s[:, None] if isinstance(A, np.ndarray) else sparse.diags_array(s) @ A
+
+
+def row_squares(A: Matrix) -> Array:
+    """Return each row's sum of squares."""
+    return np.einsum("ij,ij->i", A, A) if isinstance(A, np.ndarray) else (A * A).sum(axis=1)
+
+
+def join(blocks: Sequence[Sequence[Matrix]]) -> Matrix:
+    """Assemble a grid of blocks; the result is sparse if any block is."""
+    if all(isinstance(block, np.ndarray) for row in blocks for block in row):
+        return np.concatenate([np.concatenate(row, axis=1) for row in blocks])
+    return sparse.block_array([[sparse.coo_array(b) for b in row] for row in blocks], format="csr")
+
+
+def product(A: Matrix, B: Matrix, tol: float = 1e-9) -> Matrix:
+    """Return AB, with exact zeros where the terms of an entry cancel to within ``tol``."""
+    AB = A @ B
+    return AB * (abs(AB) > tol * (abs(A) @ abs(B)))

@@ -1,0 +1,1 @@
+"""From a user's table to blocks of numbers. Nothing here knows a distribution."""

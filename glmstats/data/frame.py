@@ -1,0 +1,113 @@
+"""A private copy of the columns that a model uses."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from glmstats import parallel
+from glmstats.arrays import Array
+from glmstats.data.columns import Column
+from glmstats.errors import DataError
+
+ONES = "\0ones"  # no column of a user's can have this name
+
+
+@dataclass(frozen=True)
+class Frame(Mapping[str, Column]):
+    """Named columns of one length.
+
+    The numeric columns named in ``stacked`` are the rows of ``panel``. Where they are the whole
+    of a design's numeric part, as is usual, the design shares that memory.
+    """
+
+    columns: Mapping[str, Column]
+    size: int
+    stacked: tuple[str, ...] = ()
+    panel: Array = None
+    squares: Array = None  # the sum of squares of each row of the panel
+    window: slice | None = field(default=None, repr=False)
+
+    def __getitem__(self, name: str) -> Column:
+        column = self.columns[name]
+        return column if self.window is None else column.take(self.window)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def take(self, rows: Array | slice) -> "Frame":
+        """Select rows. A slice costs nothing until a column is read."""
+        if isinstance(rows, slice) and self.window is None:
+            return Frame(self.columns, len(range(self.size)[rows]), window=rows)
+        size = len(np.arange(self.size)[rows])
+        return Frame({name: column.take(rows) for name, column in self.items()}, size)
+
+    def assign(self, columns: Mapping[str, Column]) -> "Frame":
+        """Return the frame with some columns replaced."""
+        return Frame({**self, **columns}, self.size)
+
+    def squeeze(self, keep: Array) -> "Frame":
+        """Keep the marked rows, reusing the panel's memory. This frame is spoilt."""
+        rows = np.flatnonzero(keep)
+        panel = self.panel[:, : len(rows)]
+
+        def shift(j: int) -> Array:
+            panel[j] = self.panel[j].take(rows)
+            return np.dot(panel[j], panel[j])
+
+        squares = np.array(
+            parallel.each(shift, range(len(panel)), list, threaded=len(rows) > 2**15)
+        )
+        at = dict(zip(self.stacked, panel, strict=True))
+        columns = {
+            name: replace(column, values=at[name]) if name in at else column.take(rows)
+            for name, column in self.items()
+        }
+        return Frame(columns, len(rows), self.stacked, panel, squares)
+
+
+def snapshot(
+    columns: Mapping[str, Column], size: int, stack: Sequence[str]
+) -> tuple[Frame, dict[str, Array]]:
+    """Copy the columns, stacking the numeric ones in ``stack``. Also return each one's gaps."""
+    stacked = tuple(name for name in stack if name == ONES or columns[name].is_numeric)
+    sources = [np.broadcast_to(1.0, size) if n == ONES else columns[n].values for n in stacked]
+    panel = np.empty((len(stacked), size))
+    # By blocks of rows, so that columns cut from a row-major array are read while in cache.
+    step = max(4096, 2**21 // max(len(stacked), 32))
+
+    def fill(start: int) -> Array:
+        part = panel[:, start : start + step]
+        for row, source in zip(part, sources, strict=True):
+            row[...] = source[start : start + step]
+        return np.vecdot(part, part)
+
+    squares = parallel.each(fill, range(0, max(size, 1), step), sum)
+    at = dict(zip(stacked, panel, strict=True))
+    whole = {name for name, total in zip(stacked, squares.tolist(), strict=True) if total == total}
+    copies = {
+        name: Column(at[name] if name in at else c.values.copy(), c.kind, c.levels, c.ordered)
+        for name, c in columns.items()
+    }
+    gaps = {name: column.gaps() for name, column in copies.items() if name not in whole}
+    frame = Frame(copies, size, stacked, panel, squares)
+    return frame, {name: gap for name, gap in gaps.items() if gap.any()}
+
+
+def require_finite(values: Array, name: str, index: pd.Index | None = None) -> None:
+    """Refuse a column that holds an infinite or undefined value."""
+    bad = np.flatnonzero(~np.isfinite(values))
+    if len(bad):
+        where = "" if index is None else f", first at row {index[bad[:1]].tolist()[0]!r}"
+        raise DataError(
+            f"{name!r} is {values[bad[0]]} in {len(bad):,} of {len(values):,} rows{where}. "
+            "Infinite and undefined values cannot be modelled: correct them, set the input to "
+            "NaN to drop those rows, or use a transform that is defined for them."
+        )

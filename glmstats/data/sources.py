@@ -1,0 +1,127 @@
+"""Where the rows live. A source sums a function over its blocks, always in the same order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import partial, reduce
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from glmstats import parallel
+from glmstats.arrays import Array
+from glmstats.data.design import Design
+from glmstats.data.frame import Frame
+
+T = TypeVar("T", covariant=True)
+R = TypeVar("R")
+
+BLOCK_ROWS = 2**15
+BLOCK_VALUES = 2**21
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a model. A weight or offset that is absent is None.
+
+    Attributes
+    ----------
+    y : ndarray
+        The response as its family encodes it: numbers, proportions or class codes.
+    fate : ndarray, optional
+        Under separation, where each row's linear predictors run to.
+    variables : Frame, optional
+        The columns that X was made from.
+    rows : slice, optional
+        The block's place among the rows that were fitted.
+    """
+
+    X: Design
+    y: Array = None
+    var_weights: Array = None
+    freq_weights: Array = None
+    offset: Array = None
+    fate: Array = None
+    variables: Frame | None = None
+    rows: slice | None = None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    @property
+    def weights(self) -> Array | None:
+        """What multiplies each row's log-likelihood: the two kinds of weight together."""
+        if self.var_weights is None or self.freq_weights is None:
+            return self.freq_weights if self.var_weights is None else self.var_weights
+        return self.var_weights * self.freq_weights
+
+    def total(self, values: Array) -> Array:
+        """Sum over the last axis, counting each row as often as its frequency."""
+        return values.sum(axis=-1) if self.freq_weights is None else values @ self.freq_weights
+
+    def _arrays(self) -> list[Array]:
+        return [getattr(self, field.name) for field in fields(self)[1:6]]
+
+    def take(self, rows: Array | slice) -> "Block":
+        """Select rows."""
+        return Block(
+            self.X.take(rows),
+            *(None if a is None else a[..., rows] for a in self._arrays()),
+            variables=None if self.variables is None else self.variables.take(rows),
+            rows=rows if isinstance(rows, slice) and self.rows is None else None,
+        )
+
+    @staticmethod
+    def concatenate(parts: Sequence["Block"]) -> "Block":
+        """Put blocks end to end, without their variables."""
+        columns = zip(*(part._arrays() for part in parts), strict=True)
+        arrays = (None if a[0] is None else np.concatenate(a, axis=-1) for a in columns)
+        return Block(Design.concatenate([part.X for part in parts]), *arrays)
+
+    def thin(self, k: int) -> list["Block"]:
+        """Return about one row in ``k``, in runs spread over the block."""
+        bare = Block(self.X, *self._arrays())
+        stride = max(len(self) // 4, k)
+        return [bare.take(slice(a, a + stride // k)) for a in range(0, len(self), stride)]
+
+
+class Source(Protocol[T]):
+    """Blocks of rows, here or on other machines."""
+
+    def sum(self, f: Callable[[T], Any]) -> Any:
+        """Add up ``f`` over the blocks, as `parallel.add` does."""
+
+    def map(self, f: Callable[[T], R]) -> "Source[R]":
+        """Return the source of ``f`` of each block."""
+
+    def thin(self, k: int) -> "Source[T]":
+        """Return about one row in ``k``, always the same ones."""
+
+
+@dataclass(frozen=True)
+class InMemory(Generic[T]):
+    """Blocks in this process, worked on by threads."""
+
+    blocks: Sequence[T]
+
+    def sum(self, f: Callable[[T], Any]) -> Any:
+        return parallel.each(f, self.blocks, partial(reduce, parallel.add))
+
+    def map(self, f: Callable[[T], R]) -> "InMemory[R]":
+        return InMemory(parallel.each(f, self.blocks, list))
+
+    def thin(self: "InMemory[Any]", k: int) -> "InMemory[Any]":
+        runs = [run for block in self.blocks for run in block.thin(k)]
+        n = 2 * -(-len(self.blocks) // (2 * k))
+        return InMemory([runs[i::n] for i in range(min(n, len(runs)))]).map(Block.concatenate)
+
+
+def split(block: Block, predictors: int = 1) -> InMemory[Block]:
+    """Cut rows into blocks whose working arrays stay in cache. The cuts depend on shape alone."""
+    n, layout = len(block), block.X.layout
+    width = layout.n_dense + predictors * (predictors + 5) // 2
+    # Each block builds its own cross-tables of the factors, which more rows pay for.
+    most = BLOCK_ROWS * (2 if len(layout.codings) > 1 else 1)
+    size = min(most, max(2048, BLOCK_VALUES // width))
+    count = 1 if n <= size else 2 * -(-n // (2 * size))
+    size = max(1, -(-n // count))
+    return InMemory([block.take(slice(a, min(a + size, n))) for a in range(0, max(n, 1), size)])

@@ -1,0 +1,329 @@
+"""Families for a response that is one of several classes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from glmstats import links
+from glmstats.arrays import Array, Information
+from glmstats.data import limits
+from glmstats.data.columns import Column
+from glmstats.data.response import Response
+from glmstats.errors import DataError, FormulaError, InputError, LimitError, listing, nearest
+from glmstats.families.base import BaseFamily, Loadings, Residual, RowTerms, Wall, weighted
+from glmstats.links.categorical import CategoricalLink, Sign
+from glmstats.links.names import as_link
+
+_LOGIT = links.Logit()
+
+
+class Categorical(BaseFamily):
+    """One draw from K + 1 classes, with probabilities π that a `CategoricalLink` gives.
+
+    As an exponential family, T(y) is the indicator of each class but the first, θ_k is
+    log(π_k / π_0), a(θ) = log(1 + Σ exp θ_k) and h(y) = 1. Classes are along the first axis.
+    """
+
+    link: CategoricalLink
+    _classes: tuple[Any, ...] = ()  # in the response's order
+    _first: int = 0  # the class that is coded 0
+
+    def natural_parameter(self, pi: Array) -> Array:
+        """Return θ_k = log(π_k / π_0)."""
+        return links.Softmax()(pi)
+
+    def sufficient_statistic(self, y: Array, classes: int | None = None) -> Array:
+        """Return the indicators of classes 1 to K, given class codes."""
+        return (np.arange(1, classes or self.K + 1)[:, None] == y).astype(float)
+
+    def log_partition(self, theta: Array) -> Array:
+        """Return a(θ) = log(1 + Σ exp θ_k)."""
+        return np.logaddexp(0, np.logaddexp.reduce(theta, axis=0))
+
+    def log_base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+        """Return log h(y) = 0."""
+        return np.zeros(np.shape(y))
+
+    def base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+        """Return h(y) = 1."""
+        return np.ones(np.shape(y))
+
+    def variance(self, pi: Array) -> Array:
+        """Return the covariance of T(y), diag(π) − ππᵀ without the first class."""
+        return links.Softmax().inverse_deriv(self.natural_parameter(pi))[1:]
+
+    def _with_classes(self, classes: tuple[Any, ...], name: str, first: int = 0) -> Self:
+        if len(classes) > limits.CLASSES:
+            raise LimitError(
+                f"The response {name!r} has {len(classes):,} classes, and the limit is "
+                f"{limits.CLASSES}. Group them or, for a measurement, choose another family."
+            )
+        if len(classes) < 2:
+            raise DataError(f"The response {name!r} has a single class, {listing(classes)}.")
+        return self.evolve(_classes=classes, _first=first)
+
+    @property
+    def K(self) -> int:  # type: ignore[override]
+        return len(self._classes) - 1
+
+    @property
+    def outcomes(self) -> tuple[Any, ...]:
+        return self._classes
+
+    @property
+    def _order(self) -> Array:
+        """The link's place for each class: the reference goes first."""
+        return np.insert(np.arange(1, self.K + 1), self._first, 0)
+
+    def encode(self, response: Response) -> tuple[Array, Array | None]:
+        column = _labelled(response)
+        codes = column.with_levels(self._classes).values
+        if codes.min(initial=0) < 0:
+            raise DataError(
+                f"{response.name!r} holds {listing(column.take(codes < 0).labels().levels)}, "
+                f"but its levels are {listing(self._classes)}."
+            )
+        return self._order[codes], None
+
+    @property
+    def pairs(self) -> tuple[Array, Array]:
+        return self.link.pairs(self.K)
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.link.canonical
+
+    def tally(self, y: Array, w: Array | None) -> Array:
+        return np.bincount(y, w, self.K + 1)
+
+    def start(self, tally: Array) -> Array:
+        return self.link(np.maximum(tally / tally.sum(), 1e-12))
+
+    def terms(
+        self, y: Array, eta: Array, w: Array | None, information: Information | None
+    ) -> RowTerms:
+        if self.is_walled and (eta[1:] < eta[:-1]).any():
+            return RowTerms(np.inf, eta, None)
+        log_pi, u, W = self.link.log_probability(y, eta, information)
+        return weighted(-log_pi, u, W, w)
+
+    def escapes(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        gains = self.link.gains(self.K)
+        return np.moveaxis(gains, 0, -1)[:, :, y], gains.any(axis=2).T[:, y]
+
+    def fate(self, sign: Sign) -> Array:
+        return self.link.fate(self.K, sign)
+
+    def limit(self, eta: Array, fate: Array) -> Array:
+        return self.link.limit(eta, fate)
+
+    def mean(self, eta: Array) -> Array:
+        pi = self.link.inverse(eta)
+        return pi[self._order] if self._first else pi
+
+    def mean_deriv(self, eta: Array) -> Array:
+        return self.link.inverse_deriv(np.clip(eta, -1e100, 1e100))[self._order]
+
+    def mean_interval(self, eta: Array, margin: Array) -> tuple[Array, Array]:
+        pi = self.mean(eta)
+        z, half = _LOGIT(pi), margin / (pi * (1 - pi))
+        return _LOGIT.inverse(z - half), _LOGIT.inverse(z + half)
+
+    def is_valid(self, eta: Array) -> Array:
+        return ~((np.diff(eta, axis=0) < -1e-9).any(axis=0) & self.link.increasing)
+
+    def row_deviance(self, y: Array, eta: Array) -> Array:
+        return -2 * self.link.log_probability(y, eta, None)[0]
+
+    def row_loglike(self, y: Array, eta: Array, w: Array, phi: float) -> Array:
+        return -0.5 * w * self.row_deviance(y, eta)
+
+    def residuals(self, kind: Residual, y: Array, eta: Array) -> Array:
+        if kind == "deviance":
+            return np.sqrt(np.abs(self.row_deviance(y, eta)))
+        if kind == "working":
+            return self.link.working_residuals(y, eta)
+        pi, seen = self.mean(eta), self._order[:, None] == y
+        if kind == "response":
+            return seen - pi
+        # A class's indicator counts as a Poisson count.
+        r = (
+            (seen - pi) / np.sqrt(pi)
+            if kind == "pearson"
+            else 1.5 * (seen - pi ** (2 / 3)) / pi ** (1 / 6)
+        )
+        return np.where(seen == pi, 0.0, r)
+
+    def cdf_bounds(self, y: Array, eta: Array, w: Array, phi: float) -> tuple[Array, Array]:
+        pi, own = self.mean(eta), (np.argsort(self._order)[y], np.arange(len(y)))
+        upper = np.cumsum(pi, axis=0)[own]
+        return upper - pi[own], upper
+
+    def sample(self, eta: Array, w: Array, phi: float, rng: np.random.Generator) -> Array:
+        return (np.cumsum(self.link.inverse(eta), axis=0)[:-1] < rng.random(eta.shape[1])).sum(
+            axis=0
+        )
+
+    def decode(self, y: Array) -> Array:
+        return np.array(self._classes, dtype=object)[np.argsort(self._order)[y]]
+
+
+def _labelled(response: Response) -> Column:
+    if response.column.is_numeric:
+        response.numbers()
+    return response.column.labels()
+
+
+class Multinomial(Categorical):
+    """The multinomial family, for unordered classes: log(π_k / π_reference) = xβ_k.
+
+    An offset is added to each of those log-odds. With a link for ordered classes, such as
+    ``links.Cumulative("probit")``, this is `Ordinal`.
+
+    Parameters
+    ----------
+    link : CategoricalLink, default Softmax
+    reference : optional
+        The class that the others are compared with. By default, the first.
+    """
+
+    def __new__(cls, link: Any = None, reference: Any = None) -> Any:
+        if link is None or not getattr(as_link(link), "ordered", False):
+            return super().__new__(cls)
+        if reference is not None:
+            raise InputError("Ordered classes have no reference. Use Ordinal(levels=[...]).")
+        return Ordinal(link)
+
+    def __init__(self, link: Any = None, reference: Any = None) -> None:
+        # For classes, "logit" means the baseline-category logit.
+        self.link = links.Softmax() if link is None or as_link(link) == _LOGIT else as_link(link)
+        if not isinstance(self.link, CategoricalLink):
+            raise InputError(
+                f"Multinomial takes the softmax link, not {self.link.name!r}. For ordered "
+                f"classes, use Ordinal({self.link.name!r})."
+            )
+        self.reference = reference
+
+    def learn(self, response: Response) -> Self:
+        classes = _labelled(response).levels
+        if self.reference is not None and self.reference not in classes:
+            raise DataError(
+                f"The reference {self.reference!r} is not a class of {response.name!r}. "
+                + nearest(self.reference, classes)
+            )
+        first = 0 if self.reference is None else classes.index(self.reference)
+        return self._with_classes(classes, response.name, first)
+
+    def describe(self) -> dict[str, str]:
+        return {"Reference": str(self._classes[self._first])}
+
+    @property
+    def ratio_name(self) -> str:
+        return "odds ratio"
+
+    @property
+    def predictor_names(self) -> list[Any]:
+        return [level for k, level in enumerate(self._classes) if k != self._first]
+
+    def loadings(self, columns: Sequence[str], terms: Mapping[str, Array]) -> Loadings:
+        K, names = self.K, [(level, name) for level in self.predictor_names for name in columns]
+        return Loadings(np.eye(K), np.empty((K, 0)), np.ones(K), np.arange(len(names)), names)
+
+
+class Ordinal(Categorical):
+    """Ordered classes, by default with proportional odds: P(y ≤ k) = F(cut_k − xβ).
+
+    The cut points take the place of the intercept, and an offset is added to xβ.
+
+    Parameters
+    ----------
+    link : Link, CategoricalLink or str, default Logit
+        A binary link stands for ``links.Cumulative(link)``. The others are
+        `links.AdjacentCategory` and `links.ContinuationRatio`.
+    levels : sequence, optional
+        The classes from lowest to highest. Numbers and ordered categoricals need none.
+    nonparallel : sequence of str, or True
+        Terms that get a slope of their own at each cut, named as ``x[low/medium]``; True for all.
+    """
+
+    needs_constant = True
+    default_information: Information = "observed"
+
+    def __init__(
+        self,
+        link: Any = None,
+        levels: Sequence[Any] | None = None,
+        nonparallel: Sequence[str] | bool = (),
+    ) -> None:
+        link = as_link("logit" if link is None else link)
+        self.link = link if isinstance(link, CategoricalLink) else links.Cumulative(link)
+        if not self.link.ordered:
+            raise InputError(f"The {self.link.name} link ignores order. Use Multinomial().")
+        self.levels = None if levels is None else tuple(np.array(levels, dtype=object).tolist())
+        if self.levels and len(set(self.levels)) < len(self.levels):
+            raise InputError(f"levels names a class twice: {listing(self.levels)}.")
+        if isinstance(nonparallel, str):
+            nonparallel = [nonparallel]
+        self.nonparallel = nonparallel if isinstance(nonparallel, bool) else tuple(nonparallel)
+
+    def learn(self, response: Response) -> Self:
+        column = _labelled(response)
+        classes = column.levels
+        if self.levels is not None:
+            self.evolve(_classes=self.levels).encode(response)  # refuses a class not listed
+            classes = tuple(level for level in self.levels if level in classes)
+        elif all(isinstance(level, int | float) for level in classes) and not column.ordered:
+            classes = tuple(sorted(classes))
+        elif not column.ordered:
+            raise DataError(
+                f"The labels of {response.name!r} ({listing(classes)}) have no order. Give it "
+                "as Ordinal(levels=[lowest, ..., highest]), or use an ordered categorical."
+            )
+        return self._with_classes(classes, response.name)
+
+    def describe(self) -> dict[str, str]:
+        shown = self._classes if self.K < 8 else (*self._classes[:3], "...", *self._classes[-2:])
+        return {"Levels": " < ".join(map(str, shown))}
+
+    @property
+    def ratio_name(self) -> str:
+        return "odds ratio" if self.link.name.endswith("logit") else "exp(coef)"
+
+    @property
+    def predictor_names(self) -> list[Any]:
+        return [f"{a}/{b}" for a, b in zip(self._classes, self._classes[1:], strict=False)]
+
+    def for_null(self) -> BaseFamily:
+        return self.evolve(nonparallel=())
+
+    def _free_columns(self, p: int, terms: Mapping[str, Array]) -> Array:
+        """Mark the columns that have a slope at each cut."""
+        free = np.full(p, self.nonparallel is True)
+        known = {name.replace(" ", ""): columns for name, columns in terms.items()}
+        for name in () if isinstance(self.nonparallel, bool) else self.nonparallel:
+            if name.replace(" ", "") not in known:
+                raise FormulaError(
+                    f"nonparallel names {name!r}, not a term. {nearest(name, terms)}"
+                )
+            free[known[name.replace(" ", "")]] = True
+        free[0] = False
+        return free
+
+    def loadings(self, columns: Sequence[str], terms: Mapping[str, Array]) -> Loadings:
+        K, cuts, free = self.K, self.predictor_names, self._free_columns(len(columns), terms)
+        slopes = -np.eye(K) if free.any() else -np.ones((K, 1))
+        index, names = np.full((slopes.shape[1], len(columns)), -1), list[str]()
+        for j in range(1, len(columns)):
+            index[:, j] = len(names) + free[j] * np.arange(len(index))
+            names += [f"{columns[j]}[{cut}]" for cut in cuts] if free[j] else [columns[j]]
+        index = np.append(index, len(names) + np.arange(K))
+        return Loadings(slopes, np.eye(K), -np.ones(K), index, names + cuts)
+
+    def walls(self, y: Array) -> list[Wall]:
+        gaps = np.diff(np.eye(self.K), axis=0) if self.link.increasing else ()
+        return [Wall(c, 0.0, y != k + 1 if self.is_walled else False) for k, c in enumerate(gaps)]
+
+    @property
+    def is_walled(self) -> bool:
+        return bool(self.nonparallel) and self.link.increasing

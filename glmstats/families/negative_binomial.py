@@ -1,0 +1,216 @@
+"""The negative binomial family.
+
+The log-likelihood is split as ℓ(y; y, α) − d(y, μ; α)/2, and each part is written so that it is
+smooth through α = 0, the Poisson limit, and loses no digits for large counts.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from glmstats import links
+from glmstats.arrays import Array, Information
+from glmstats.data.response import Response
+from glmstats.errors import DataError, InputError
+from glmstats.families.base import BaseFamily, Loadings, RowTerms, Wall, weighted
+from glmstats.families.power import Poisson, by_value, poisson_peak, stats
+from glmstats.families.scalar import Family, Lattice, Support
+from glmstats.special import log1p_remainder, stirling_error
+
+
+def _peak(y: Array, alpha: float) -> Array:
+    """Return ℓ(y; y, α) − ℓ(y; y, 0) and its first two derivatives in α."""
+    r = 1 / (1 + alpha * y)
+    S = [stirling_error(alpha * r, order) for order in range(3)]
+    S0 = [stirling_error(np.float64(alpha), order) for order in range(3)]
+    return np.array(
+        [
+            S[0] - S0[0] - 0.5 * np.log1p(alpha * y),
+            S[1] * r**2 - S0[1] - 0.5 * y * r,
+            S[2] * r**4 - 2 * y * S[1] * r**3 - S0[2] + 0.5 * (y * r) ** 2,
+        ]
+    )
+
+
+class NegativeBinomial(Family):
+    """The negative binomial family, for overdispersed counts: V(μ) = μ + αμ².
+
+    Parameters
+    ----------
+    link : Link or str, default Log
+    alpha : float, optional
+        The overdispersion α = 1/θ. By default it is estimated by maximum likelihood, as a second
+        linear predictor that is the same for all rows.
+
+    Notes
+    -----
+    As in R's ``glm.nb``, variance weights multiply each row's log-likelihood.
+    """
+
+    support = Support(0.0)
+    default_link = links.Log
+    dispersion: float | None = 1.0
+    shape_at_boundary = (
+        "The counts are not overdispersed, so the maximum is on the boundary alpha = 0 "
+        "(theta = inf), which has no standard error. The fit is that of Poisson()."
+    )
+
+    def __init__(self, link: Any = None, alpha: float | None = None) -> None:
+        super().__init__(link)
+        if alpha is not None and not 0 <= alpha < np.inf:
+            raise InputError(f"alpha must be zero or a positive number, not {alpha}.")
+        self.alpha = None if alpha is None else float(alpha)
+
+    @property
+    def _alpha(self) -> float:
+        if self.alpha is None:
+            raise InputError("alpha is not yet known. Give it, or use the fitted results' family.")
+        return self.alpha
+
+    @property
+    def n_shape(self) -> int:  # type: ignore[override]
+        return int(self.alpha is None)
+
+    @property
+    def K(self) -> int:  # type: ignore[override]
+        return 1 + self.n_shape
+
+    @property
+    def ratio_name(self) -> str:
+        return Poisson(self.link).ratio_name
+
+    def learn(self, response: Response) -> Self:
+        if self.alpha is None and not response.numbers().any():
+            raise DataError(f"{response.name!r} is 0 in every row, so alpha cannot be estimated.")
+        return self
+
+    def variance(self, mu: Array) -> Array:
+        return mu * (1 + self._alpha * mu)
+
+    def log_variance_deriv(self, mu: Array) -> Array:
+        return 1 / mu + self._alpha / (1 + self._alpha * mu)
+
+    def _half_deviance(self, y: Array, mu: Array, slope: bool = False) -> tuple[Array, ...]:
+        """Return d/2, with the pieces from which its derivatives in α are made."""
+        r, s = 1 / (1 + self._alpha * mu), 1 + self._alpha * y
+        t = (y - mu) * r
+        x, ratio = self._alpha * t, s * r
+        g, dg = log1p_remainder(x, ratio, slope)
+        # y/(μ·ratio) − 1 = (y − μ)/(μs), whose logarithm must be accurate near zero.
+        log_odds = np.log1p(np.maximum((y - mu) / (mu * s), -1 + 1e-16))
+        return y * log_odds - t * (1 + x * g), r, t, g, dg
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        y, mu = np.broadcast_arrays(np.atleast_1d(y), mu)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * self._half_deviance(y.ravel(), mu.ravel())[0].reshape(y.shape)
+
+    def log_density(self, y: Array, mu: Array, phi: Array = 1.0) -> Array:
+        peak = poisson_peak(y) + by_value(lambda k: _peak(k, self._alpha)[0], y)
+        return (peak - (0.0 if mu is y else self.unit_deviance(y, mu) / 2)) / phi
+
+    def natural_parameter(self, mu: Array) -> Array:
+        return np.log(mu / (1 + self._alpha * mu))
+
+    def log_partition(self, theta: Array) -> Array:
+        alpha = self._alpha
+        return -np.log1p(-alpha * np.exp(theta)) / alpha if alpha else np.exp(theta)
+
+    def log_base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+        theta = self.natural_parameter(1.0)
+        return self.log_density(y, 1.0, phi) - (theta * y - self.log_partition(theta)) / phi
+
+    def distribution(self, mu: Array, phi: Array = 1.0) -> Any:
+        if not self._alpha:
+            return Poisson().distribution(mu, phi)
+        return Lattice(stats().nbinom(1 / (self._alpha * phi), 1 / (1 + self._alpha * mu)), phi)
+
+    def anscombe(self, y: Array, mu: Array) -> Array:
+        def primitive(t: Array) -> Array:
+            return 1.5 * t ** (2 / 3) * special.hyp2f1(1 / 3, 2 / 3, 5 / 3, -self._alpha * t)
+
+        return primitive(y) - primitive(mu)
+
+    # What follows matters only where α is estimated.
+
+    def with_shape(self, values: Array) -> BaseFamily:
+        return self.evolve(alpha=float(values[0])) if self.n_shape else self
+
+    def shape_estimates(self, se: float) -> dict[str, tuple[float, float]]:
+        theta = 1 / self._alpha if self._alpha else np.inf
+        return {"alpha": (self._alpha, se), "theta": (theta, se * theta**2)}
+
+    def loadings(self, columns: Sequence[str], terms: Mapping[str, Array]) -> Loadings:
+        e, p = np.eye(self.K), len(columns)
+        return Loadings(e[:, :1], e[:, 1:], e[0], np.arange(p + self.n_shape), columns)
+
+    @property
+    def pairs(self) -> tuple[Array, Array]:
+        return (np.array([0, 0, 1]), np.array([0, 1, 1])) if self.n_shape else super().pairs
+
+    def tally(self, y: Array, w: Array | None) -> Array:
+        return np.append(super().tally(y, w), np.dot(y, y if w is None else w * y))
+
+    def start(self, tally: Array) -> Array:
+        if not self.n_shape or len(tally) < 4:
+            return super().start(tally)
+        # The moment estimate without predictors, which tends to be too high.
+        mean, square = tally[1] / tally[0], tally[3] / tally[0]
+        return np.append(super().start(tally), np.clip((square - mean) / mean**2 - 1, 0.1, 2))
+
+    def terms(
+        self, y: Array, eta: Array, w: Array | None, information: Information | None
+    ) -> RowTerms:
+        alpha = float(eta[1, :1].sum()) if self.alpha is None else self.alpha
+        if not alpha >= 0:
+            return RowTerms(np.inf, eta, None)
+        fixed = self.evolve(alpha=alpha)
+        interior = self._is_interior(eta[0])
+        mu, dmu = self.link.mean_and_slope(eta[0])
+        if not interior:
+            mu = np.maximum(self.link.inverse(eta[0]), 1e-300)
+        half, r, t, g, dg = fixed._half_deviance(y, mu, information == "observed")
+        if interior:
+            loss, (u, W) = half, fixed._score(y, eta[0], mu, dmu, information)
+        else:
+            loss, u, W = fixed._with_ends(y, eta[0], information)
+        rows = slice(1 + self.n_shape * (2 if information == "observed" else 1))
+        peak = by_value(lambda k: _peak(k, alpha)[rows], y)
+        if not self.n_shape:
+            return weighted(loss - peak[0], u, W, w)
+        score = np.array([u, peak[1] - t * t * g])
+        if information == "observed" and alpha > 0:
+            W = np.array([W, u * mu * r, t * t * r * (t * dg - 2 * mu * g) - peak[2]])
+        elif information is not None:
+            # β and α are orthogonal. The entry for α is exact at α = 0; elsewhere it only steers.
+            W = np.array([W, np.zeros_like(u), 0.5 * (mu * r) ** 2])
+        return weighted(loss - peak[0], score, W, w)
+
+    def walls(self, y: Array) -> list[Wall]:
+        walls = [Wall(np.pad(c, (0, self.n_shape)), *rest) for c, *rest in super().walls(y)]
+        return walls + [Wall(np.array([0.0, 1.0]), 0.0, True)] * self.n_shape
+
+    def _reaches(self, y: Array, end: Any) -> Array:
+        return y == end.mu if end.mu <= 0 else np.full(len(y), np.isfinite(end.mu))
+
+    @property
+    def is_walled(self) -> bool:
+        return bool(self.n_shape) or super().is_walled
+
+    def snap(self, y: Array, eta: Array, tol: float) -> Array:
+        if super().is_walled:
+            Poisson(self.link).snap(y, eta[:1], tol)
+        # α has no units, so its tolerance is not that of the mean's predictor.
+        if self.n_shape and -1e-13 < eta[1, :1].sum() < 1e-13 / (1 + y.max(initial=0)) ** 0.5:
+            eta[1] = 0.0
+        return eta
+
+    def escapes(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        c, free = super().escapes(y, eta)
+        if not self.n_shape:
+            return c, free
+        both = np.zeros((2, 2, len(y)))
+        both[0, 0], both[1, 1] = c[0, 0], 1.0
+        return both, np.vstack([free, np.zeros_like(free)])

@@ -1,0 +1,208 @@
+"""The families whose variance is a power of the mean: V(μ) = μ^p."""
+
+from typing import Any
+
+import numpy as np
+
+from glmstats import links
+from glmstats.arrays import Array
+from glmstats.families.base import Total
+from glmstats.families.scalar import Family, Lattice, Support
+from glmstats.special import LOG_2PI, log_positive, stirling_error
+
+
+def stats() -> Any:
+    """Return scipy.stats, which takes longer to import than the rest of the package."""
+    import scipy.stats
+
+    return scipy.stats
+
+
+class PowerVariance(Family):
+    """V(μ) = μ^p, so θ = μ^(1−p) / (1 − p) and a(θ) = μ^(2−p) / (2 − p), or logs at the poles."""
+
+    var_power: float
+
+    def variance(self, mu: Array) -> Array:
+        return np.asarray(mu, dtype=float) ** self.var_power
+
+    def log_variance_deriv(self, mu: Array) -> Array:
+        return self.var_power / mu if self.var_power else 0.0
+
+    def _slope(self, mu: Array, dmu: Array) -> Array:
+        if self.var_power == 0:
+            return dmu
+        ratio = 1.0 if dmu is mu else dmu / mu  # apart, so that μ^p need not be representable
+        return ratio * mu ** (1 - self.var_power)
+
+    @property
+    def canonical_slope(self) -> float | None:
+        power = 0.0 if type(self.link) is links.Log else getattr(self.link, "power", None)
+        return (1 / power if power else 1.0) if power == 1 - self.var_power else None
+
+    def natural_parameter(self, mu: Array) -> Array:
+        q = 1 - self.var_power
+        return np.log(mu) if q == 0 else np.asarray(mu, dtype=float) ** q / q
+
+    def log_partition(self, theta: Array) -> Array:
+        q = 1 - self.var_power
+        if q == 0:
+            return np.exp(theta)
+        return -np.log(-theta) if q == -1 else (q * theta) ** ((1 + q) / q) / (1 + q)
+
+    def log_base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+        theta = self.natural_parameter(1.0)  # any mean gives the same h
+        return self.log_density(y, 1.0, phi) - (theta * y - self.log_partition(theta)) / phi
+
+    def anscombe(self, y: Array, mu: Array) -> Array:
+        q = 1 - self.var_power / 3
+        return np.log(y / mu) if q == 0 else (y**q - mu**q) / q
+
+
+class _NormalDeviance(PowerVariance):
+    """A family whose log-density is −d/2φ − ½ log(2πφ V(y)), so that φ̂ = D/n exactly."""
+
+    def log_density(self, y: Array, mu: Array, phi: Array) -> Array:
+        misfit = 0.0 if mu is y else self.unit_deviance(y, mu) / phi
+        return -0.5 * (misfit + LOG_2PI + np.log(phi * self.variance(y)))
+
+    def ml_dispersion(self, total: Total, deviance: float, n: float) -> float:
+        return deviance / n
+
+
+class Gaussian(_NormalDeviance):
+    """The normal family, for any real response: V(μ) = 1 and d(y, μ) = (y − μ)².
+
+    Parameters
+    ----------
+    link : Link or str, default Identity
+    """
+
+    var_power = 0.0
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        return (y - mu) ** 2
+
+    def distribution(self, mu: Array, phi: Array) -> Any:
+        return stats().norm(mu, np.sqrt(phi))
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.is_canonical
+
+
+class Poisson(PowerVariance):
+    """The Poisson family, for counts and rates: V(μ) = μ, d(y, μ) = 2(y log(y/μ) − y + μ).
+
+    The response need not be whole. With variance weight w, it is a count divided by w.
+
+    Parameters
+    ----------
+    link : Link or str, default Log
+    """
+
+    var_power = 1.0
+    support = Support(0.0)
+    default_link = links.Log
+    dispersion: float | None = 1.0
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        t = y / mu
+        return 2 * mu * (t * log_positive(t) - (t - 1))
+
+    def log_density(self, y: Array, mu: Array, phi: Array = 1.0) -> Array:
+        misfit = 0.0 if mu is y else self.unit_deviance(y, mu) / (2 * phi)
+        return poisson_peak(y / phi) - misfit
+
+    def distribution(self, mu: Array, phi: Array = 1.0) -> Any:
+        return Lattice(stats().poisson(mu / phi), phi)
+
+    @property
+    def ratio_name(self) -> str:
+        return "rate ratio" if self.link.name == "log" else "exp(coef)"
+
+
+def by_value(f: Any, y: Array) -> Array:
+    """Return f(y) along the last axis, from a table if y holds small counts."""
+    y = np.asarray(y, dtype=float)
+    if y.ndim == 1 and y.max(initial=np.inf if not y.size else 0) < len(y) / 4:
+        counts = y.astype(np.intp)
+        if (counts == y).all():
+            return f(np.arange(counts.max() + 1.0)).take(counts, axis=-1)
+    return f(y)
+
+
+def poisson_peak(k: Array) -> Array:
+    """Return k log k − k − log k!, the log-probability of a count at its own mean."""
+
+    def peak(k: Array) -> Array:
+        some = np.where(k > 0, k, 1.0)
+        return np.where(k > 0, -0.5 * (LOG_2PI + np.log(some)) - stirling_error(1 / some), 0.0)
+
+    return by_value(peak, k)
+
+
+class Gamma(PowerVariance):
+    """The gamma family, for positive amounts: V(μ) = μ², d(y, μ) = 2(y/μ − 1 − log(y/μ)).
+
+    Parameters
+    ----------
+    link : Link or str, default InversePower
+        The log link, ``Gamma("log")``, is the usual choice.
+    """
+
+    var_power = 2.0
+    support = Support(0.0, closed=False)
+    default_link = links.InversePower
+    remedy = "For amounts with exact zeros, use Tweedie()."
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        t = y / mu
+        return 2 * ((t - 1) - np.log(t))
+
+    def log_density(self, y: Array, mu: Array, phi: Array) -> Array:
+        misfit = 0.0 if mu is y else self.unit_deviance(y, mu) / phi
+        return -0.5 * (misfit + LOG_2PI + np.log(phi)) - stirling_error(phi) - np.log(y)
+
+    def distribution(self, mu: Array, phi: Array) -> Any:
+        return stats().gamma(1 / phi, scale=mu * phi)
+
+    def ml_dispersion(self, total: Total, deviance: float, n: float) -> float:
+        # The score equation is D = Σ (φ + 2 (φ²/w) S′(φ/w)), which is convex and rising in φ.
+        def excess(phi: float, w: Array) -> Array:
+            v = phi / np.asarray(w)
+            d1, d2 = stirling_error(v, 1), stirling_error(v, 2)
+            return np.array([2 * phi * v * d1, 2 * v * (2 * d1 + v * d2)]).reshape(2, -1)
+
+        phi = max(deviance, 0.0) / n
+        for _ in range(100 if phi > 0 else 0):
+            value, slope = total(lambda y, eta, w, phi=phi: excess(phi, w))  # type: ignore[misc]
+            step = (n * phi + value - deviance) / (n + slope)
+            phi -= step
+            if abs(step) < 1e-7 * phi:
+                break
+        return phi
+
+
+class InverseGaussian(_NormalDeviance):
+    """The inverse Gaussian family, for very skewed amounts: V(μ) = μ³, d(y, μ) = (y/μ − 1)²/y.
+
+    Parameters
+    ----------
+    link : Link or str, default InverseSquared
+    """
+
+    var_power = 3.0
+    support = Support(0.0, closed=False)
+    default_link = links.InverseSquared
+    remedy = Gamma.remedy
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        return (y / mu - 1) ** 2 / y
+
+    def distribution(self, mu: Array, phi: Array) -> Any:
+        return stats().invgauss(mu * phi, scale=1 / phi)
+
+    def _reaches(self, y: Array, end: Any) -> Array:
+        # An infinite mean has a finite deviance, but the canonical link meets it infinitely steeply.
+        return super()._reaches(y, end) & (getattr(self.link, "power", 0) >= -1)

@@ -1,0 +1,378 @@
+"""Exponential dispersion families for a response that is one number."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from glmstats import links
+from glmstats.arrays import Array, Information
+from glmstats.data.response import Response
+from glmstats.errors import DataError, InputError
+from glmstats.families.base import BaseFamily, Residual, RowTerms, Total, Wall, weighted
+from glmstats.lazy import cached_property
+from glmstats.links.base import Link, derivative
+from glmstats.links.names import as_link
+
+
+class Support(NamedTuple):
+    """The interval that holds the response. The mean lies in its interior.
+
+    Parameters
+    ----------
+    low, high : float
+    closed : bool
+        Whether the response may equal a finite end.
+    """
+
+    low: float = -np.inf
+    high: float = np.inf
+    closed: bool = True
+
+    def holds(self, y: Array) -> Array:
+        """Mark the values that are inside."""
+        if self.closed:
+            return (self.low <= y) & (y <= self.high)
+        return (self.low < y) & (y < self.high)
+
+    def __str__(self) -> str:
+        if np.isfinite(self.high):
+            return f"between {self.low:g} and {self.high:g}"
+        return f"{'at least' if self.closed else 'above'} {self.low:g}"
+
+
+class End(NamedTuple):
+    """One end of the range of η, and the mean there."""
+
+    eta: float
+    mu: float
+    side: float  # −1 for the lower end of η, and +1 for the upper
+
+
+class Family(BaseFamily):
+    """An exponential dispersion family, with E y = μ and var y = φ V(μ).
+
+    Its density is f(y) = h(y, φ) exp((θ T(y) − a(θ)) / φ). A subclass sets ``support`` and
+    ``default_link``, and defines `variance` and `unit_deviance`; with `log_density` it also has
+    a likelihood and an AIC. Set ``dispersion = 1.0`` if φ is known.
+
+    Parameters
+    ----------
+    link : Link or str, optional
+        A link, or its name in R.
+    """
+
+    support: Support = Support()
+    default_link: ClassVar[type[Link]] = links.Identity
+    dispersion: float | None = None
+    remedy: ClassVar[str] = ""  # advice for a response outside the support
+
+    def __init__(self, link: Any = None) -> None:
+        self.link: Link = as_link(self.default_link if link is None else link)
+        if not isinstance(self.link, Link):
+            raise InputError(f"The {self.link.name} link is for Multinomial and Ordinal.")
+
+    @abstractmethod
+    def variance(self, mu: Array) -> Array:
+        """Return the variance function V(μ) = a″(θ)."""
+
+    @abstractmethod
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        """Return d(y, μ) = 2 ∫ (y − t) / V(t) dt, from μ to y."""
+
+    def log_density(self, y: Array, mu: Array, phi: Array) -> Array:
+        """Return log f(y; μ, φ)."""
+        return np.full(np.broadcast(y, mu).shape, np.nan)
+
+    def distribution(self, mu: Array, phi: Array) -> Any:
+        """Return the distribution of y, as an object with SciPy's ``cdf`` and ``rvs``."""
+        raise InputError(f"The {self.name} family does not define a distribution to draw from.")
+
+    def natural_parameter(self, mu: Array) -> Array:
+        """Return θ(μ) = ∫ dμ / V(μ)."""
+        raise InputError(f"The {self.name} family does not define its natural parameter.")
+
+    def log_partition(self, theta: Array) -> Array:
+        """Return a(θ), whose derivative is the mean."""
+        raise InputError(f"The {self.name} family does not define its log-partition function.")
+
+    def sufficient_statistic(self, y: Array) -> Array:
+        """Return T(y) = y."""
+        return y
+
+    def log_base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+        """Return log h(y, φ)."""
+        raise InputError(f"The {self.name} family does not define its base measure.")
+
+    def base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+        """Return h(y, φ)."""
+        return np.exp(self.log_base_measure(y, phi))
+
+    def log_variance_deriv(self, mu: Array) -> Array:
+        """Return V′(μ) / V(μ)."""
+        room = np.minimum(mu - self.support.low, self.support.high - mu)
+        h = 1e-3 * np.where(np.isfinite(room), room, np.abs(mu) + np.abs(mu).mean())
+        return derivative(self.variance, mu, h) / self.variance(mu)
+
+    def anscombe(self, y: Array, mu: Array) -> Array:
+        """Return the integral of V^(−1/3) from μ to y."""
+        s, weights = np.polynomial.legendre.leggauss(32)
+        s, y, mu = (s + 1) / 2, y[..., None], mu[..., None]
+        # Cubing the variable removes the singularity where V(y) is 0.
+        integrand = self.variance(y + (mu - y) * s**3) ** (-1 / 3) * (y - mu) * s**2
+        return 1.5 * integrand @ weights
+
+    def deviance(self, y: Array, mu: Array, var_weights: Array = 1.0) -> float:
+        """Return Σ w d(y, μ), for any means."""
+        y, mu = np.asarray(y, dtype=float), np.asarray(mu, dtype=float)
+        return float(np.sum(np.asarray(var_weights) * self.unit_deviance(y, mu)))
+
+    @property
+    def has_likelihood(self) -> bool:  # type: ignore[override]
+        return type(self).log_density is not Family.log_density
+
+    @property
+    def ratio_name(self) -> str:
+        return {"log": "mean ratio", "logit": "odds ratio"}.get(self.link.name, "exp(coef)")
+
+    @property
+    def unit(self) -> float:
+        return self.link.unit
+
+    @property
+    def canonical_slope(self) -> float | None:
+        """dθ/dη, if it is a constant, as it is under the canonical link."""
+        return None
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.canonical_slope is not None
+
+    def encode(self, response: Response) -> tuple[Array, Array | None]:
+        y = response.numbers()
+        if len(y) and not self.support.holds(np.array([y.min(), y.max()])).all():
+            outside = y[~self.support.holds(y)]
+            side = "negative" if outside[0] < 0 else "zero" if outside[0] == 0 else "too large"
+            raise DataError(
+                f"The {self.name} family needs a response that is {self.support}, but "
+                f"{response.name!r} is outside that in {len(outside):,} of {len(y):,} rows: the "
+                f"first is {outside[0]:g}, which is {side}. If such values are codes for missing, "
+                f"set them to NaN. {self.remedy}".strip()
+            )
+        return y, None
+
+    @cached_property
+    def _ends(self) -> tuple[End, End]:
+        """The range of η over which the mean is valid."""
+        low = max(self.support.low, self.link.means[0])
+        high = min(self.support.high, self.link.means[1])
+        with np.errstate(all="ignore"):
+            a, b = self.link(np.array([low, high])).tolist()
+        if a == b or a != a or b != b:  # a pole in the link, or no limit that it can compute
+            return End(-np.inf, np.nan, -1), End(np.inf, np.nan, 1)
+        return (End(a, low, -1), End(b, high, 1)) if a < b else (End(b, high, -1), End(a, low, 1))
+
+    def tally(self, y: Array, w: Array | None) -> Array:
+        if w is None:
+            return np.array([len(y), y.sum(), np.abs(y).sum()])
+        return np.array([w.sum(), np.dot(w, y), np.dot(w, np.abs(y))])
+
+    def start(self, tally: Array) -> Array:
+        guesses = np.array([tally[1] / tally[0], tally[2] / tally[0], 0.5, self.support.low + 1])
+        eta = self.link(guesses)
+        return eta[(self._ends[0].eta < eta) & (eta < self._ends[1].eta)][:1]
+
+    def _slope(self, mu: Array, dmu: Array) -> Array:
+        """Return dθ/dη = μ′ / V(μ)."""
+        return dmu / self.variance(mu)
+
+    def _interior(
+        self, y: Array, eta: Array, information: Information | None
+    ) -> tuple[Array, Array, Array | None]:
+        """Return each row's loss, score and weight, at valid means."""
+        mu, dmu = self.link.mean_and_slope(eta)
+        return 0.5 * self.unit_deviance(y, mu), *self._score(y, eta, mu, dmu, information)
+
+    def _score(
+        self, y: Array, eta: Array, mu: Array, dmu: Array, information: Information | None
+    ) -> tuple[Array, Array | None]:
+        """Return u = (y − μ) dθ/dη, and the weight, which is −du/dη or its expectation."""
+        slope = self.canonical_slope or self._slope(mu, dmu)
+        u, W = (y - mu) * slope, None if information is None else dmu * slope
+        if information == "observed" and not self.is_canonical:
+            W -= u * (self.link.curvature(eta) - self.log_variance_deriv(mu) * dmu)
+        return u, W
+
+    def _is_interior(self, eta: Array) -> bool:
+        low, high = self._ends
+        return bool(low.eta < eta.min(initial=np.inf) and eta.max(initial=-np.inf) < high.eta)
+
+    def terms(
+        self, y: Array, eta: Array, w: Array | None, information: Information | None
+    ) -> RowTerms:
+        rows = self._interior if self._is_interior(eta[0]) else self._with_ends
+        return weighted(*rows(y, eta[0], information), w)
+
+    def _with_ends(
+        self, y: Array, eta: Array, information: Information | None
+    ) -> tuple[Array, Array, Array | None]:
+        """As `_interior`, where rows may be on a wall, past it, or at infinity."""
+        (low, high), z = self._ends, eta.copy()
+        edge = np.flatnonzero(~((low.eta < eta) & (eta < high.eta)))
+        gone, finite = edge[np.isinf(eta[edge])], np.abs(eta[np.isfinite(eta)])
+        # The slope on a wall is its limit from inside.
+        inset = 1e-13 * max(finite.max(initial=0), self.unit) or 1e-30
+        z[gone] = self.start(np.array([1.0, 0.5, 0.5]))
+        z[edge] = np.clip(z[edge], low.eta + inset, high.eta - inset)
+        loss, u, W = self._interior(y, z, information)
+        loss[edge], u[gone] = 0.5 * self.row_deviance(y[edge], eta[None, edge]), 0.0
+        if W is not None:
+            W[edge] = 0.0
+        return loss, u, W
+
+    def _deviance_at(self, y: Array, mu: Array) -> Array:
+        """Return the unit deviance where the mean may be at an end of its range."""
+        d = self.unit_deviance(y, mu)
+        stranded = (mu == self.support.low) | (mu == self.support.high) & np.isfinite(mu)
+        return np.where(y == mu, 0.0, np.where(stranded | np.isnan(d), np.inf, d))
+
+    def walls(self, y: Array) -> list[Wall]:
+        return [
+            Wall(np.array([-end.side]), -end.side * end.eta, self._reaches(y, end))
+            for end in self._ends
+            if np.isfinite(end.eta)
+        ]
+
+    def _reaches(self, y: Array, end: End) -> Array:
+        """Mark the rows whose likelihood stays positive at an end."""
+        if np.isfinite(end.mu) and end.mu in self.support[:2]:
+            return y == end.mu
+        return np.full(len(y), np.isfinite(self._deviance_at(np.array([0.5]), np.array([end.mu]))))
+
+    def _attainable(self, end: End) -> bool:
+        y = np.array([end.mu, 0.5])
+        return bool(self._reaches(y[self.support.holds(y) & np.isfinite(y)], end).any())
+
+    @property
+    def is_walled(self) -> bool:
+        return any(np.isfinite(end.eta) and self._attainable(end) for end in self._ends)
+
+    def _exits(self) -> list[End]:
+        return [end for end in self._ends if np.isinf(end.eta) and np.isfinite(end.mu)]
+
+    @property
+    def can_separate(self) -> bool:
+        return any(self.support.holds(end.mu) for end in self._exits())
+
+    def escapes(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        c, free = np.ones(len(y)), np.zeros(len(y), dtype=bool)
+        for end in self._exits():
+            inward = np.sign(self._ends[end.side < 0].mu - end.mu)
+            leaves = (y - end.mu) * inward <= 0
+            if end.mu not in self.support[:2]:
+                # Where the end is an ordinary value, a group can take a few unwilling rows along.
+                leaves |= np.abs(self.link.inverse(eta[0]) - end.mu) < 1e-7 * np.abs(y - end.mu)
+            c[leaves], free = end.side, free | leaves
+        return c[None, None], free[None]
+
+    def mean(self, eta: Array) -> Array:
+        return self.link.inverse(eta[:1])
+
+    def mean_deriv(self, eta: Array) -> Array:
+        return np.where(np.isinf(eta[:1]), 0.0, self.link.inverse_deriv(eta[:1]))[None]
+
+    def mean_interval(self, eta: Array, margin: Array) -> tuple[Array, Array]:
+        eta, (low, high) = eta[:1], self._ends
+        half = margin / np.abs(self.link.inverse_deriv(eta))
+        a, b = eta - half, eta + half
+        if np.isnan(low.mu) and np.isinf(self.link.inverse(np.zeros(1))):  # stop at the pole
+            a, b = np.where(a * eta < 0, 0.0, a), np.where(b * eta < 0, -0.0, b)
+        inside = self.is_valid(eta)
+        a, b = (
+            self.link.inverse(np.where(inside, np.clip(z, low.eta, high.eta), z)) for z in (a, b)
+        )
+        return np.minimum(a, b), np.maximum(a, b)
+
+    def is_valid(self, eta: Array) -> Array:
+        slack = 1e-9 * np.abs(eta[0][np.isfinite(eta[0])]).max(initial=self.unit)
+        return ~((eta[0] < self._ends[0].eta - slack) | (eta[0] > self._ends[1].eta + slack))
+
+    def row_deviance(self, y: Array, eta: Array) -> Array:
+        if self._is_interior(eta[0]):
+            return 2 * self._interior(y, eta[0], None)[0]
+        inside = (self._ends[0].eta < eta[0]) & (eta[0] < self._ends[1].eta)
+        d = np.full(len(y), np.inf)
+        d[inside] = 2 * self._interior(y[inside], eta[0, inside], None)[0]
+        for end in self._ends:
+            at = eta[0] == end.eta
+            d[at] = self._deviance_at(y[at], np.full(at.sum(), end.mu))
+        return d
+
+    def row_loglike(self, y: Array, eta: Array, w: Array, phi: float) -> Array:
+        # The deviance is accurate in the tails, where a mean has rounded to the end of its range.
+        return self.log_density(y, y, phi / w) - 0.5 * w / phi * self.row_deviance(y, eta)
+
+    def ml_dispersion(self, total: Total, deviance: float, n: float) -> float:
+        if self.dispersion is not None or not deviance > 0:
+            return self.dispersion or 0.0
+        from scipy.optimize import minimize_scalar  # slow to import
+
+        def loss(log_phi: float) -> float:
+            return -float(total(lambda y, eta, w: self.row_loglike(y, eta, w, np.exp(log_phi))))
+
+        guess = np.log(deviance / n)
+        return float(np.exp(minimize_scalar(loss, (guess - 0.1, guess + 0.1)).x))
+
+    def _error_and_variance(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        mu = self.link.inverse(eta)
+        return y - mu, self.variance(mu)
+
+    def residuals(self, kind: Residual, y: Array, eta: Array) -> Array:
+        error, V = self._error_and_variance(y, eta[0])
+        if kind == "response":
+            return error
+        if kind == "working":
+            return error / self.link.inverse_deriv(eta[0])
+        if kind == "deviance":
+            return np.sign(error) * np.sqrt(np.maximum(self.row_deviance(y, eta), 0))
+        if kind == "pearson":
+            r = error / np.sqrt(V)
+        else:
+            r = self.anscombe(y, self.link.inverse(eta[0])) / V ** (1 / 6)
+        r[(error == 0) | np.isinf(V)] = 0.0  # the limit at an end of the range
+        return r
+
+    def cdf_bounds(self, y: Array, eta: Array, w: Array, phi: float) -> tuple[Array, Array]:
+        law = self.distribution(self.mean(eta)[0], phi / w)
+        upper = law.cdf(y)
+        return (upper - law.pmf(y) if hasattr(law, "pmf") else upper), upper
+
+    def sample(self, eta: Array, w: Array, phi: float, rng: np.random.Generator) -> Array:
+        law = self.distribution(self.mean(eta)[0], phi / w)
+        return np.asarray(law.rvs(size=eta.shape[1], random_state=rng), dtype=float)
+
+
+class Lattice:
+    """The law of a count times φ, such as a proportion of 1/φ trials."""
+
+    def __init__(self, counts: Any, phi: Array) -> None:
+        self.counts, self.phi = counts, phi
+
+    def _count(self, y: Array) -> Array:
+        k = np.rint(y / self.phi)
+        stray = np.abs(y / self.phi - k) > 1e-6 * (1 + k)
+        if stray.any():
+            raise DataError(
+                "This needs whole counts, but the response times its var_weights is "
+                f"{(y / self.phi)[stray][0]:g} in one row."
+            )
+        return k
+
+    def cdf(self, y: Array) -> Array:
+        return self.counts.cdf(self._count(y))
+
+    def pmf(self, y: Array) -> Array:
+        return self.counts.pmf(self._count(y))
+
+    def rvs(self, **options: Any) -> Array:
+        return self.counts.rvs(**options) / np.round(1 / self.phi, 10)

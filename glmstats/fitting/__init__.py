@@ -1,0 +1,1 @@
+"""Find the maximum of a likelihood, or show that it is not finite or not interior."""

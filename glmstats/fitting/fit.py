@@ -1,0 +1,161 @@
+"""Fit a model to its rows: the quick way first, and the careful way if the design needs it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmstats.arrays import Array
+from glmstats.data.sample import Sample
+from glmstats.data.sources import Block
+from glmstats.families.base import BaseFamily, Loadings
+from glmstats.fitting.conditioning import Basis, condition
+from glmstats.fitting.descent import descend
+from glmstats.fitting.maximum import (
+    ILL_CONDITIONED,
+    Control,
+    Maximum,
+    StalledError,
+    Visit,
+    maximise,
+)
+from glmstats.fitting.objective import Objective, Penalty
+from glmstats.fitting.predictor import Predictor
+from glmstats.fitting.starts import constant_start, pilot, valid_start
+
+FIRST_ORDER = ("gd", "bfgs", "lbfgs")
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A maximum, with the objective that it is of and the way back to the user's parameters.
+
+    Attributes
+    ----------
+    objective : Objective
+        Of full rank and well conditioned, and without any limit taken: restrict this to refit.
+    """
+
+    objective: Objective
+    basis: Basis
+    maximum: Maximum
+
+
+class _Reconditioned(Exception):  # noqa: N818
+    """Start again with the objective and basis in ``args``."""
+
+
+def objective_for(
+    sample: Sample, family: BaseFamily, loadings: Loadings
+) -> tuple[Objective, float]:
+    """Return the objective in the user's parameters, and the mean offset."""
+
+    def sums(block: Block) -> tuple[Array, Array]:
+        offset = np.zeros(1) if block.offset is None else block.offset
+        return family.tally(block.y, block.weights), np.array([offset.sum(), offset @ offset])
+
+    tally, offsets = sample.source.sum(sums)
+    mean, square = offsets / sample.rows
+    predictor = Predictor(sample.layout, loadings, family.pairs)
+    scale = np.append(np.where(sample.scale > 0, sample.scale, 1.0), 1.0)[predictor.column]
+    eta0 = family.start(tally)
+    f = Objective(sample.source, family, predictor, sample.n, sample.rows, eta0, scale, square**0.5)
+    return f, mean
+
+
+def _climb(
+    f: Objective, cold: Array | None, given: Array | None, control: Control, on_singular: object
+) -> Maximum:
+    """Choose a start, run any first-order method, and finish with Newton's."""
+    x, curvature, history, warm = cold, None, list[Visit](), False
+    if given is not None:
+        # A start that is invalid, or absurdly far out, would only be a worse way to the same answer.
+        loss = f(given).loss
+        if loss < np.inf and (cold is None or not loss > 100 * abs(f(cold).loss)):
+            x = given
+    if control.method in FIRST_ORDER:
+        method = control.method
+
+        def visit(x: Array, loss: float, size: float) -> None:
+            history.append(Visit(method, f.theta(x), loss, size))
+            if control.observe is not None:
+                control.observe(history)
+
+        x = x if x is not None and f(x).loss < np.inf else valid_start(f)
+        x = descend(method, f, x, min(control.maxiter, 1000), visit)
+        control = replace(control, method="newton")
+    elif given is None:
+        x = valid_start(f) if x is None else x
+        if (rough := pilot(f, x)) is not None:
+            (x, curvature), warm = rough, True
+    return maximise(
+        f,
+        x,
+        control,
+        curvature=curvature,
+        warm=warm,
+        history=history,
+        on_singular=on_singular,  # type: ignore[arg-type]
+    )
+
+
+def _working_weights(f: Objective, theta: Array) -> object:
+    """Return a function for each row's total expected weight at the user's θ."""
+    bound, (k, j) = f.predictor.bind(theta), f.predictor.pairs
+
+    def weights(block: Block) -> Array:
+        W = f.family.terms(block.y, f.eta(block, bound), block.weights, "expected").weight
+        w = (
+            np.ones(len(block))
+            if W is None
+            else W[(k == j) & (f.predictor.loadings.slopes[k].any(axis=1))].sum(axis=0)
+        )
+        return np.where(np.isfinite(w), w, 0.0)
+
+    return weights
+
+
+def solve(
+    user: Objective,
+    intercept: tuple[int, float] | None,
+    mean_offset: float,
+    control: Control,
+    start: Array | None = None,
+    penalty: Penalty | None = None,
+) -> Solution:
+    """Maximise the likelihood, with a penalty that does not depend on the parametrisation.
+
+    A sound design costs nothing extra. One whose information turns out to be singular or ill
+    conditioned is analysed, and the fit begins again: first without weights, and then, if that
+    was not enough, with those that the fit reached.
+    """
+    f, basis = user, Basis()
+    constant = constant_start(user, intercept, mean_offset)
+    column = None if intercept is None else intercept[0]
+    stages = ["unweighted", "weighted"]
+
+    def recondition(theta: Array | None = None) -> None:
+        weights = None if stages.pop(0) == "unweighted" else _working_weights(user, theta)
+        if (better := condition(user, column, weights)) is not None:  # type: ignore[arg-type]
+            raise _Reconditioned(*better)
+
+    while True:
+        try:
+            if penalty is not None and len(stages) == 2:
+                recondition()  # a penalty may need the information's inverse from the start
+            cold, given = (None if t is None else basis.from_user(t) for t in (constant, start))
+            alarm = recondition if len(stages) == 2 else None
+            try:
+                maximum = _climb(replace(f, penalty=penalty), cold, given, control, alarm)
+            except StalledError as stalled:
+                stalled.history = [
+                    v._replace(theta=basis.to_user(v.theta)) for v in stalled.history
+                ]
+                while stages and stalled.history and "maxiter" not in str(stalled):
+                    recondition(stalled.history[-1].theta)
+                raise
+            factor = maximum.factor(control.report) if control.report else maximum.curvature.factor
+            while stages and (factor is None or factor.inflation > ILL_CONDITIONED):
+                recondition(basis.to_user(maximum.theta))
+            return Solution(replace(f, penalty=penalty), basis, maximum)
+        except _Reconditioned as better:
+            f, basis = better.args

@@ -1,0 +1,183 @@
+"""The loss as a function of the parameters. Each block yields a quadratic, and quadratics add."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from glmstats.arrays import Array, Information, Matrix
+from glmstats.data.sources import Block, Source
+from glmstats.families.base import BaseFamily, RowTerms
+from glmstats.fitting.predictor import Bound, Predictor
+from glmstats.lazy import cached_property
+
+
+class Quadratic(NamedTuple):
+    """The loss at a point, minus its gradient, and perhaps its curvature."""
+
+    loss: float
+    score: Array
+    information: Matrix | None = None
+    mass: float = 0.0  # the sum of the rows' weights in the information
+
+
+class Penalty(Protocol):
+    """Something added to the loss.
+
+    Attributes
+    ----------
+    has_loss : bool
+        False for an adjustment to the score that is not the gradient of anything.
+    """
+
+    @property
+    def has_loss(self) -> bool: ...
+
+    def __call__(
+        self, objective: "Objective", x: Array, information: Information | None
+    ) -> Quadratic:
+        """Return the penalised quadratic in θ, building on ``objective.likelihood``."""
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """The penalty ½ Σ kⱼ (θⱼ − centreⱼ)²."""
+
+    k: Array
+    centre: Array | float = 0.0
+    has_loss: bool = True
+
+    def __call__(
+        self, objective: "Objective", x: Array, information: Information | None
+    ) -> Quadratic:
+        theta = objective.theta(x)
+        loss, score, H, mass = objective.likelihood(theta, information)
+        pull = self.k * (theta - self.centre)
+        H = None if H is None else add_diagonal(H, self.k)
+        return Quadratic(loss + 0.5 * pull @ (theta - self.centre), score - pull, H, mass)
+
+
+def add_diagonal(H: Matrix, d: Array) -> Matrix:
+    """Return H + diag(d)."""
+    return H + (np.diag(d) if isinstance(H, np.ndarray) else sparse.diags_array(d))
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Half the deviance, as a function of free coordinates x, where θ = origin + basis · x.
+
+    Attributes
+    ----------
+    n : float
+        The number of observations, counting frequencies; ``rows`` does not count them.
+    eta0 : ndarray
+        A valid η that suits all rows.
+    scale : ndarray
+        The typical size of what each parameter multiplies.
+    offset_size : float
+        The typical size of the offset, which limits how finely η can be resolved.
+    """
+
+    source: Source[Block]
+    family: BaseFamily
+    predictor: Predictor
+    n: float
+    rows: int
+    eta0: Array
+    scale: Array
+    offset_size: float = 0.0
+    origin: Array | None = None
+    basis: Matrix | None = None
+    penalty: Penalty | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of free coordinates."""
+        return self.predictor.size if self.basis is None else int(self.basis.shape[1])
+
+    @cached_property
+    def unit(self) -> float:
+        """A change in η that matters."""
+        return self.family.unit or float(abs(self.eta0[0])) or 1.0
+
+    @cached_property
+    def is_walled(self) -> bool:
+        return self.family.is_walled
+
+    @cached_property
+    def x_scale(self) -> Array:
+        """`scale`, for the free coordinates."""
+        return self.scale if self.basis is None else abs(self.basis).T @ self.scale
+
+    @cached_property
+    def cost(self) -> float:
+        """Roughly how many score-only passes one pass with the information is worth."""
+        layout, J = self.predictor.layout, len(self.predictor.grid)
+        return 1.5 + self.predictor.grams / J * (layout.n_dense / 25 + 0.6 * len(layout.codings))
+
+    def direction(self, d: Array) -> Array:
+        """Map a change in x, or several as columns, to a change in θ."""
+        return d if self.basis is None else self.basis @ d
+
+    def theta(self, x: Array) -> Array:
+        """Map x to θ."""
+        return x if self.basis is None else self.origin + self.basis @ x
+
+    def restrict(self, origin: Array, basis: Matrix) -> "Objective":
+        """Return the objective on the subspace x = origin + basis · z."""
+        return replace(self, origin=self.theta(origin), basis=self.direction(basis))
+
+    def eta(self, block: Block, bound: Bound) -> Array:
+        """Return a block's η, exactly on any wall it touches, and at its limit under separation."""
+        eta = self.predictor.eta(block.X, bound, block.offset)
+        if self.is_walled:
+            size = max(self.unit, np.abs(eta[0]).max(initial=0))
+            eta = self.family.snap(block.y, eta, 1e-11 * size)
+        return eta if block.fate is None else self.family.limit(eta, block.fate)
+
+    def accumulate(
+        self, source: Source[Any], rows: Callable[[Any], tuple[Block, RowTerms]]
+    ) -> Quadratic:
+        """Sum any row terms in η into a quadratic in θ."""
+        predictor = self.predictor
+
+        def sums(item: Any) -> tuple[Any, ...]:
+            block, (loss, u, W) = rows(item)
+            if not loss < np.inf:
+                return np.inf, None, None
+            H = None if W is None else predictor.information_sums(block.X, W)
+            return loss, None if u is None else predictor.score_sums(block.X, u), H
+
+        loss, g, H = source.sum(sums)
+        if not loss < np.inf:
+            return Quadratic(np.inf, np.zeros(predictor.size))
+        g = np.zeros(predictor.size) if g is None else predictor.score(g)
+        if H is None:
+            return Quadratic(loss, g)
+        return Quadratic(loss, g, predictor.information(H), float(abs(H[2][0])))
+
+    def likelihood(self, theta: Array, information: Information | None) -> Quadratic:
+        """Return the unpenalised quadratic in θ."""
+        bound, terms = self.predictor.bind(theta), self.family.terms
+        return self.accumulate(
+            self.source, lambda b: (b, terms(b.y, self.eta(b, bound), b.weights, information))
+        )
+
+    def pull(self, q: Quadratic) -> Quadratic:
+        """Turn a quadratic in θ into one in x."""
+        if self.basis is None:
+            return q
+        H = None if q.information is None else self.basis.T @ q.information @ self.basis
+        return Quadratic(q.loss, self.basis.T @ q.score, H, q.mass)
+
+    def __call__(self, x: Array, information: Information | None = None) -> Quadratic:
+        if self.penalty is not None:
+            return self.pull(self.penalty(self, x, information))
+        return self.pull(self.likelihood(self.theta(x), information))
+
+    def outer(self, c: Array) -> Array:
+        """Return the weights Σ ccᵀ at the family's pairs, for ``c`` of shape (R, K, rows)."""
+        k, j = self.predictor.pairs
+        return sum(row[k] * row[j] for row in c)

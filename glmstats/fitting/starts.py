@@ -1,0 +1,86 @@
+"""Where to begin: a point with valid means and, for many rows, a fit to a few of them."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from glmstats.arrays import Array
+from glmstats.data.sources import Block
+from glmstats.errors import InputError
+from glmstats.families.base import RowTerms
+from glmstats.fitting import walls
+from glmstats.fitting.newton import Curvature, newton
+from glmstats.fitting.objective import Objective, Ridge, add_diagonal
+from glmstats.linalg.cholesky import cholesky
+
+PILOT_ROWS = 50_000
+
+
+class InfeasibleError(InputError):
+    """No parameters give every row a valid mean."""
+
+
+def constant_start(
+    f: Objective, intercept: tuple[int, float] | None, offset: float
+) -> Array | None:
+    """Return the θ that gives η₀ at the mean offset, if the model has a constant to do it with."""
+    L, A, loading, index, _ = f.predictor.loadings
+    target, grid = f.eta0 - loading * offset, f.predictor.grid
+    theta = np.zeros(f.predictor.size + 1)
+    theta[index[grid.size :]] = A.T @ target
+    if intercept is not None:
+        theta[grid[:, intercept[0]]] = L.T @ target / intercept[1]
+    return None if intercept is None else theta[:-1]
+
+
+def valid_start(f: Objective) -> Array:
+    """Return the x whose η is nearest to η₀, among those that keep off the walls."""
+    x, k, j = np.zeros(f.size), *f.predictor.pairs
+    bound = f.predictor.bind(f.theta(x))
+
+    def least_squares(block: Block) -> tuple[Block, RowTerms]:
+        residual = f.eta0[:, None] - f.predictor.eta(block.X, bound, block.offset)
+        return block, RowTerms(0.0, residual, np.outer(k == j, np.ones(len(block))))
+
+    q = f.pull(f.accumulate(f.source, least_squares))
+    factor = cholesky(add_diagonal(q.information, 1e-10 * f.rows * f.x_scale**2))
+    assert factor is not None
+    nearest = factor.whiten(q.score)
+    for margin in (0.5, 1e-2, 1e-4, 1e-8):
+        fence, z = None, nearest
+        for _ in range(200):
+            if (fence := walls.extend(fence, f, x, factor.colour(z), margin)) is None:
+                if f(factor.colour(z)).loss < np.inf:
+                    return factor.colour(z)
+                break
+            if (z := fence.project(factor, x, nearest)) is None:
+                break
+    raise InfeasibleError(
+        f"No coefficients give every row a valid mean for the {f.family.name} family with the "
+        f"{f.family.link.name} link. Add an intercept, check the offset, or use another link."
+    )
+
+
+def pilot(f: Objective, x: Array) -> tuple[Array, Curvature | None] | None:
+    """Fit a fraction of many rows roughly. The start may be poor, never the answer."""
+    k = min(16, f.rows // max(4000, 25 * f.size))
+    if k < 4 or f.rows < PILOT_ROWS or f.family.is_quadratic or f.penalty is not None:
+        return None
+    few = replace(f, source=f.source.thin(k), n=f.n / k, rows=f.rows // k)
+    q = few(x, "expected")
+    if q.information is None:
+        return None
+    # One row's worth of prior keeps levels that the fraction misses, or separates, in place.
+    few = replace(few, penalty=Ridge(q.mass / few.rows * f.scale**2, x))
+    last = None
+    for last in islice(newton(few, x, 0.0), 12):
+        if last.decrement < f.size**0.5 or last.stuck:
+            break
+    if last is None or not last.curvature.exact:
+        return None
+    factor, mass = last.curvature.factor, last.curvature.mass
+    scaled = Curvature(replace(factor, scale=factor.scale / k**0.5), k * mass)
+    # Its information stands in well for the whole, except on the rare levels of a factor.
+    rate = 2 * (f.size / few.rows) ** 0.5
+    return last.x + last.step, None if f.predictor.layout.codings else replace(scaled, rate=rate)

@@ -1,0 +1,1 @@
+"""Standard errors, tests, intervals and predictions, written once for every family."""

@@ -1,0 +1,69 @@
+"""Say, in the user's terms, what was unusual about a fit."""
+
+import numpy as np
+
+from glmstats.errors import AliasingWarning, BoundaryWarning, SeparationWarning, count, listing
+from glmstats.inference.fit import Fit
+
+
+def _aliasing(fit: Fit) -> Warning:
+    names = fit.spec.names
+    dropped = [names[j] for j in fit.location.aliased]
+    cause = (
+        f"There are more coefficients ({len(names):,}) than rows ({fit.account['rows']:,}). "
+        if len(names) > fit.account["rows"] * fit.family.K
+        else ""
+    )
+    return AliasingWarning(
+        f"{cause}Dropped {count(len(dropped), 'aliased column')}, with NaN as the estimate: "
+        f"{listing(dropped)}. Each is zero, or a linear combination of earlier columns, whose "
+        "coefficients now include its effect."
+    )
+
+
+def _separation(fit: Fit) -> Warning:
+    names, values = fit.spec.names, fit.location.values()
+    lost = np.setdiff1d(np.flatnonzero(~np.isfinite(values)), fit.location.aliased)
+    words = {np.inf: "is +inf", -np.inf: "is -inf"}
+    shown = [f"{names[j]!r} {words.get(values[j], 'is undetermined')}" for j in lost[:8]]
+    more = f", and {len(lost) - 8:,} more" if len(lost) > 8 else ""
+    firth = (
+        ", or pass firth=True"
+        if fit.family.dispersion is not None and not fit.spec.family.n_shape
+        else ""
+    )
+    return SeparationWarning(
+        f"The likelihood has no finite maximum, because the predictors rule out some outcomes in "
+        f"{fit.account['separated']:,.0f} of {count(fit.n, 'row')}: {', '.join(shown)}{more}. "
+        "Everything else takes its limiting value. Likelihood-ratio tests and profile intervals "
+        f"still apply. For finite estimates, merge sparse levels{firth}."
+    )
+
+
+def _boundary(fit: Fit) -> Warning:
+    names, withheld = fit.spec.names, fit.withheld
+    assert withheld is not None
+    affected = [names[j] for j in np.flatnonzero(withheld[: len(names)])]
+    parts = []
+    if withheld[len(names) :].any():
+        parts.append(fit.family.shape_at_boundary)
+    if affected:
+        rows = "" if parts else f" in {count(fit.account['on_boundary'], 'row')}"
+        parts.append(
+            f"The maximum is on a boundary: the fitted mean is at the end of its range{rows}. "
+            "The estimates are the constrained maximum. Wald inference is not valid there, so "
+            f"standard errors are withheld for {listing(affected)}. Use profile intervals, or a "
+            "link that keeps the mean in range."
+        )
+    return BoundaryWarning(" ".join(parts))
+
+
+def diagnose(fit: Fit) -> list[Warning]:
+    """Return the warnings that a fit deserves, at most one of each kind."""
+    location = fit.location
+    due = [
+        (len(location.aliased) > 0, _aliasing),
+        (location.cone is not None, _separation),
+        (fit.account["on_boundary"] > 0, _boundary),
+    ]
+    return [*fit.spec.notes, *(explain(fit) for applies, explain in due if applies)]

@@ -1,0 +1,27 @@
+"""The reference distributions of tests. Infinite degrees of freedom give z and χ²."""
+
+import numpy as np
+from scipy import special
+
+from glmstats.arrays import Array
+from glmstats.errors import InputError
+
+
+def two_sided(t: Array, df: float) -> Array:
+    """Return P(|T| > |t|)."""
+    return 2 * (special.ndtr(-np.abs(t)) if df == np.inf else special.stdtr(df, -np.abs(t)))
+
+
+def critical(alpha: float, df: float) -> float:
+    """Return the c with P(|T| > c) = alpha."""
+    if not 0 < alpha < 1:
+        raise InputError(f"alpha must lie between 0 and 1, as 0.05 does for 95%, not {alpha}.")
+    return float(-special.ndtri(alpha / 2) if df == np.inf else -special.stdtrit(df, alpha / 2))
+
+
+def upper_tail(statistic: Array, df: Array, df_denom: float = np.inf) -> Array:
+    """Return the p-value of a χ² statistic or, with finite ``df_denom``, of an F statistic."""
+    statistic, df = np.maximum(statistic, 0), np.where(np.asarray(df) > 0, df, np.nan)
+    if df_denom == np.inf:
+        return special.chdtrc(df, statistic)
+    return special.fdtrc(df, df_denom, statistic)

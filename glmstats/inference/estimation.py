@@ -1,0 +1,107 @@
+"""From a specification, its rows and the user's options to a fit."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.data.sample import Sample
+from glmstats.errors import ConvergenceError, InputError, count, listing
+from glmstats.families.base import BaseFamily
+from glmstats.fitting.fit import FIRST_ORDER, Solution, objective_for, solve
+from glmstats.fitting.maximum import ILL_CONDITIONED, Control, StalledError, Visit
+from glmstats.inference.fit import Fit
+from glmstats.inference.progress import Progress
+from glmstats.inference.specification import Options, Specification
+from glmstats.inference.statistics import Goodness
+from glmstats.parallel import numerics
+
+
+def shaped(spec: Specification, values: Array) -> Any:
+    """Present one value for each reported parameter: a Series, a frame by class, or an array."""
+    names, classes = spec.loadings.names, spec.family.predictor_names
+    values = np.array(values[: len(names)])
+    if len(names) and isinstance(names[0], tuple) and classes is not None:
+        return pd.DataFrame(values.reshape(len(classes), -1).T, list(spec.encoder.names), classes)
+    return values if spec.plain else pd.Series(values, spec.index, copy=False)
+
+
+def as_history(spec: Specification, visits: list[Visit]) -> dict[str, Any]:
+    """Present the solver's path, in the user's parameters."""
+    return {
+        "iteration": max(len(visits) - 1, 0),
+        "method": [visit.method for visit in visits],
+        "params": [visit.theta[: len(spec.loadings.names)] for visit in visits],
+        "deviance": [2 * visit.loss for visit in visits],
+        "decrement": [visit.decrement for visit in visits],
+    }
+
+
+def _start(spec: Specification, given: Any, default: Array) -> Array | None:
+    """Return the user's starting values as θ; ``default`` supplies any shape parameter."""
+    if given is None:
+        return None
+    names = spec.names
+    if isinstance(given, pd.Series) and set(given.index) == set(names):
+        given = given[names]
+    values = np.asarray(given, dtype=float).ravel(order="F")
+    if len(values) not in (len(names), len(names) + len(default)):
+        raise InputError(
+            f"start_params has {len(values)} values, but the model has {len(names)}: {listing(names)}."
+        )
+    values = np.append(values, default[len(values) - len(names) :])
+    return np.where(np.isfinite(values), values, 0.0)
+
+
+def _solve(
+    spec: Specification, sample: Sample, family: BaseFamily, options: Options, control: Control
+) -> Solution:
+    f, offset = objective_for(sample, family, spec.loadings)
+    start = _start(spec, options.start_params, f.eta0[family.K - family.n_shape :])
+    try:
+        return solve(f, spec.encoder.intercept, offset, control, start)
+    except StalledError as stalled:
+        history = as_history(spec, stalled.history)
+        last = shaped(spec, history["params"][-1]) if stalled.history else None
+        raise ConvergenceError(
+            f"The fit did not converge after {count(history['iteration'], 'iteration')}: {stalled}. "
+            "Raise maxiter, or try another link. The last iterate is this error's `params`.",
+            last,
+            history,
+        ) from None
+
+
+def estimate(spec: Specification, sample: Sample, options: Options) -> Fit:
+    """Maximise the likelihood."""
+    kind = options.information or spec.family.default_information
+    maxiter = options.maxiter
+    if maxiter is None:
+        maxiter = 1200 if options.method in FIRST_ORDER else 200
+    with numerics(), Progress("Fitting", "passes") as progress:
+
+        def observe(visits: list[Visit]) -> None:
+            remark = f"deviance {2 * visits[-1].loss:.10g}"
+            progress.update(len(visits), remark)
+            if options.disp:
+                print(
+                    f"iteration {len(visits) - 1}: {remark}, decrement {visits[-1].decrement:.2g}"
+                )
+
+        control = Control(options.tol, maxiter, options.method, kind, observe)
+
+        def log_likelihood(family: BaseFamily) -> float:
+            solution = _solve(spec, sample, family, options, replace(control, report=None))
+            return Goodness.at(solution.maximum).llf
+
+        solution = _solve(spec, sample, spec.family.choose_shape(log_likelihood), options, control)
+        factor = solution.maximum.factor(kind)
+    if factor is None or factor.inflation > 1e5 * ILL_CONDITIONED:
+        raise ConvergenceError(
+            "The information matrix is singular where the fit ended, so the data do not determine "
+            "a maximum. Simplify the model, or try another link. The last iterate is this "
+            "error's `params`.",
+            shaped(spec, solution.basis.to_user(solution.maximum.theta)),
+        )
+    return Fit(spec, options, (sample, solution))

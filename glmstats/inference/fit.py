@@ -1,0 +1,270 @@
+"""One fitted model: the state that every test, prediction and report reads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from glmstats.arrays import Array, Information, Matrix, dense, product
+from glmstats.data.sample import Sample
+from glmstats.errors import InputError
+from glmstats.families.base import BaseFamily
+from glmstats.fitting.fit import Solution
+from glmstats.fitting.separation import Cone
+from glmstats.inference import sandwich
+from glmstats.inference.coefficients import Coefficients, Location
+from glmstats.inference.estimate import Estimate
+from glmstats.inference.specification import Options, Specification
+from glmstats.inference.statistics import Goodness, null_model
+from glmstats.lazy import cached_property
+from glmstats.parallel import numerics
+
+
+def no_rows_error() -> InputError:
+    """Return the error for asking a saved model what only its rows could tell."""
+    return InputError(
+        "This needs the rows that the model was fitted to, and a saved model has none. "
+        "Fit it again on the data, or pickle the results to keep the rows."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A specification, fitted. Everything is computed when first read.
+
+    Attributes
+    ----------
+    fitted : tuple of Sample and Solution, or None
+        None for a model that was loaded from a file, whose cached attributes are restored.
+    """
+
+    spec: Specification
+    options: Options
+    fitted: tuple[Sample, Solution] | None
+
+    def _rows(self) -> tuple[Sample, Solution]:
+        if self.fitted is None:
+            raise no_rows_error()
+        return self.fitted
+
+    @property
+    def sample(self) -> Sample:
+        return self._rows()[0]
+
+    @property
+    def solution(self) -> Solution:
+        return self._rows()[1]
+
+    @cached_property
+    def goodness(self) -> Goodness:
+        with numerics():
+            return Goodness.at(self.solution.maximum)
+
+    @cached_property
+    def family(self) -> BaseFamily:
+        """The family, with any estimated shape fixed at its estimate."""
+        return self.goodness.family
+
+    # Counts
+
+    @cached_property
+    def n(self) -> float:
+        n = self.sample.n
+        return int(n) if n == int(n) else n
+
+    @cached_property
+    def rank(self) -> int:
+        """The number of reported parameters that are not aliased."""
+        return len(self.spec.loadings.names) - len(self.location.aliased)
+
+    @property
+    def df_resid(self) -> float:
+        return self.n - self.rank
+
+    @property
+    def df_model(self) -> int:
+        return self.rank - self.family.K * (self.spec.encoder.intercept is not None)
+
+    @property
+    def n_parameters(self) -> int:
+        """What the AIC counts: the coefficients, and any estimated dispersion or shape."""
+        return self.rank + (self.family.dispersion is None) + self.spec.family.n_shape
+
+    # Measures of fit
+
+    @cached_property
+    def deviance(self) -> float:
+        return self.goodness.deviance
+
+    @cached_property
+    def pearson_chi2(self) -> float:
+        return self.goodness.pearson_chi2
+
+    @cached_property
+    def llf(self) -> float:
+        return self.goodness.llf
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.llf + 2 * self.n_parameters
+
+    def _null(self, family: BaseFamily) -> Goodness | None:
+        return null_model(self.sample, family, self.spec.encoder.intercept is not None)
+
+    @cached_property
+    def null(self) -> Goodness | None:
+        """The null model, at the fitted shape."""
+        return self._null(self.family)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        return np.inf if self.null is None else self.null.deviance
+
+    @cached_property
+    def llnull(self) -> float:
+        family = self.solution.objective.family
+        null = self._null(family) if family.n_shape else self.null
+        return -np.inf if null is None else null.llf
+
+    # Dispersion and covariance
+
+    @property
+    def information(self) -> Information:
+        return self.options.information or self.spec.family.default_information
+
+    @property
+    def estimates_scale(self) -> bool:
+        scale = self.options.scale
+        return isinstance(scale, str) or (scale is None and self.family.dispersion is None)
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the covariance is a sandwich, so that the likelihood is not to be trusted."""
+        return self.options.cov_type != "nonrobust"
+
+    @cached_property
+    def scale(self) -> float:
+        if not self.estimates_scale:
+            return float(self.options.scale or self.family.dispersion or 1.0)
+        misfit = self.deviance if self.options.scale == "dev" else self.pearson_chi2
+        return misfit / self.df_resid if self.df_resid > 0 else np.nan
+
+    @cached_property
+    def location(self) -> Location:
+        basis, maximum = self.solution.basis, self.solution.maximum
+        cone = None
+        if maximum.separation is not None:
+            cone = maximum.separation.cone
+            if basis.lift is not None:
+                cone = Cone(product(basis.lift, cone.null), cone.facets, cone.inside)
+        aliased = np.empty(0, dtype=int) if basis.aliased is None else basis.aliased
+        return Location(basis.to_user(maximum.theta), aliased, basis.null, cone)
+
+    def inverse_root(self, kind: Information) -> Matrix:
+        """Return R, in the fitted parameters, such that RRᵀ is the inverse information."""
+        maximum = self.solution.maximum
+        with numerics():
+            factor = maximum.factor(kind)
+            root = np.full((len(maximum.x),) * 2, np.nan) if factor is None else factor.root
+            return maximum.objective.direction(root)
+
+    @cached_property
+    def meat(self) -> sandwich.Meat | None:
+        kind, keywords = self.options.cov_type, self.options.cov_kwds or {}
+        if not self.is_robust:
+            if keywords:
+                raise InputError("cov_kwds has no effect without a cov_type. Give one.")
+            return None
+        if not self.df_resid > 0:
+            raise InputError(
+                "A sandwich needs residuals, but there are no residual degrees of freedom."
+            )
+        root = self.inverse_root("expected") if kind in ("HC2", "HC3") else None
+        with numerics():
+            return sandwich.meat(
+                kind, keywords, self.goodness.rows, self.sample, root, self.df_resid
+            )
+
+    @cached_property
+    def covariance_label(self) -> str:
+        return f"{self.information} information" if self.meat is None else self.meat.label
+
+    @cached_property
+    def withheld(self) -> Array | None:
+        """The direction in which a boundary has moved the user's θ."""
+        maximum = self.solution.maximum
+        if maximum.contact is None:
+            return None
+        with numerics():
+            factor = maximum.factor("expected")
+            if factor is None:
+                return np.ones(len(self.location.point))
+            move = factor.solve(maximum.contact.normal)
+        size = np.abs(move) * maximum.objective.x_scale
+        move = maximum.objective.direction(move * (size > 1e-8 * size.max()))
+        lift = self.solution.basis.lift
+        return move if lift is None else product(lift, move, 1e-7)
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        with numerics():
+            R, meat = self.inverse_root(self.information), self.meat
+            root = self.solution.basis.to_user(R)
+            if meat is not None:
+                root = sandwich.sandwich_root(R, meat.matrix, root, len(self.spec.loadings.names))
+            elif self.scale != 1:
+                root = (root if self.scale > 0 else dense(root)) * self.scale**0.5
+        own_df = None if meat is None else meat.df
+        use_t = self.options.use_t
+        use_t = self.estimates_scale or own_df is not None if use_t is None else use_t
+        df = (own_df or self.df_resid or np.nan) if use_t else np.inf
+        return Coefficients(self.location, root, self.withheld, df)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """The reported parameters."""
+        return self.coefficients.estimate(self.spec.loadings.names)
+
+    def padded(self, L: Matrix) -> Matrix:
+        """Extend a matrix over the reported parameters with zeros for the others."""
+        extra = len(self.location.point) - L.shape[1]
+        if isinstance(L, np.ndarray):
+            return np.pad(L, ((0, 0), (0, extra)))
+        return sparse.hstack([L, sparse.coo_array((L.shape[0], extra))], format="csr")
+
+    @cached_property
+    def shape(self) -> dict[str, tuple[float, float]]:
+        """Each shape parameter of the family, with its standard error or NaN."""
+        se = np.nan
+        if self.solution.objective.family.n_shape:
+            se = self._shape_error()
+        return self.family.shape_estimates(se)
+
+    def _shape_error(self) -> float:
+        """The standard error of the last parameter; as in ``glm.nb``, at the fitted means."""
+        if self.withheld is not None and self.withheld[-1] != 0:
+            return np.nan
+        maximum = self.solution.maximum
+        with numerics():
+            if self.information == "observed" and not self.is_robust:
+                return float(np.linalg.norm(dense(self.inverse_root("observed")[[-1]])))
+            curvature = maximum.objective.likelihood(maximum.theta, "observed").information
+            H = curvature.diagonal()[-1]  # type: ignore[union-attr]
+            return float(
+                H**-0.5 if self.meat is None else self.meat.matrix.diagonal()[-1] ** 0.5 / H
+            )
+
+    @cached_property
+    def account(self) -> dict[str, Any]:
+        """How the rows were used, and how the solver fared."""
+        sample, maximum = self.sample, self.solution.maximum
+        return {
+            "rows": sample.rows,
+            "missing": sample.missing,
+            "gaps": dict(sample.gaps),
+            "weightless": sample.weightless,
+            "iterations": max(len(maximum.history) - 1, 0),
+            "separated": 0 if maximum.separation is None else maximum.separation.rows,
+            "on_boundary": 0 if maximum.contact is None else maximum.contact.rows,
+        }

@@ -1,0 +1,142 @@
+"""What a model is, apart from its rows, and the options that it is fitted with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+from numbers import Integral, Real
+from typing import Any
+
+import pandas as pd
+
+from glmstats.arrays import Information
+from glmstats.data.encoders import Encoder
+from glmstats.errors import InputError, choose, nearest
+from glmstats.families.base import BaseFamily, Loadings
+
+COVARIANCES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+METHODS = ("irls", "newton", "gd", "bfgs", "lbfgs")
+
+
+def _index(names: tuple[Any, ...]) -> pd.Index:
+    # Labels that are not text can be equal, as 1 and True are, without being the same.
+    return _text_index(names) if names and isinstance(names[0], str) else pd.Index(list(names))
+
+
+@lru_cache(maxsize=64)
+def _text_index(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
+
+
+@dataclass(frozen=True)
+class Specification:
+    """A model without its rows.
+
+    Attributes
+    ----------
+    family : BaseFamily
+        With the response's labels, but no estimated shape.
+    beside : dict
+        For each of offset, exposure, var_weights and freq_weights that the model has, the name
+        of its column, or None if it was given as values.
+    plain : bool
+        Whether the user gave plain arrays, and so gets plain arrays back.
+    notes : tuple of Warning
+        What was doubtful in the data.
+    """
+
+    encoder: Encoder
+    family: BaseFamily
+    loadings: Loadings
+    response: str
+    formula: str | None
+    beside: Mapping[str, str | None]
+    plain: bool = False
+    notes: tuple[Warning, ...] = ()
+
+    @property
+    def index(self) -> pd.Index:
+        """The reported parameters' labels; a class's are (level, term)."""
+        index = _index(tuple(self.loadings.names)).copy()
+        return index.set_names(["level", "term"]) if index.nlevels == 2 else index
+
+    @property
+    def names(self) -> list[str]:
+        """Each reported parameter's name in a hypothesis; a class's is ``level::column``."""
+        return [n if isinstance(n, str) else f"{n[0]}::{n[1]}" for n in self.loadings.names]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of a fit; `GLM.fit` describes them."""
+
+    start_params: Any = None
+    maxiter: int | None = None
+    tol: float = 1e-8
+    method: str = "irls"
+    firth: bool = False
+    disp: bool = False
+    scale: str | float | None = None
+    use_t: bool | None = None
+    information: Information | None = None
+    cov_type: str = "nonrobust"
+    cov_kwds: Mapping[str, Any] | None = None
+
+    def updated(self, changes: Mapping[str, Any]) -> "Options":
+        """Return the options with some changed, and refuse any that are unknown or invalid."""
+        if not changes:
+            return self
+        known = [field.name for field in fields(self)]
+        for name in changes:
+            if name not in known:
+                raise unknown_keyword(name, known)
+        if "cov_type" in changes:
+            changes = {"cov_kwds": None, **changes}
+        new = replace(self, **changes)
+        new = replace(
+            new,
+            method=_spelt("method", new.method, METHODS),
+            cov_type=_spelt("cov_type", new.cov_type, COVARIANCES),
+            scale=_spelt("scale", new.scale, ("X2", "dev"))
+            if isinstance(new.scale, str)
+            else new.scale,
+        )
+        choose("information", new.information, (None, "expected", "observed"))
+        for name in ("tol", "scale"):
+            value = getattr(new, name)
+            if not isinstance(value, str | None) and not (isinstance(value, Real) and value > 0):  # type: ignore[operator]
+                raise InputError(f"{name} must be a positive number, not {value!r}.")
+        if not (new.maxiter is None or (isinstance(new.maxiter, Integral) and new.maxiter >= 0)):
+            raise InputError(f"maxiter must be a whole number, not {new.maxiter!r}.")
+        return new
+
+    def same_maximum(self, other: "Options") -> bool:
+        """Say whether the two differ only in what follows the fit."""
+        return self.start_params is other.start_params and all(
+            getattr(self, name) == getattr(other, name)
+            for name in ("maxiter", "tol", "method", "firth")
+        )
+
+
+def _spelt(option: str, value: object, choices: tuple[str, ...]) -> str:
+    """Return the choice that ``value`` is, in any case of letters."""
+    spelling = {choice.lower(): choice for choice in choices}.get(str(value).lower(), value)
+    choose(option, spelling, choices)
+    return str(spelling)
+
+
+class KeywordError(InputError, TypeError):
+    """A keyword argument is not known."""
+
+
+def unknown_keyword(name: str, known: list[str]) -> KeywordError:
+    """Return the error for a keyword that is not one of those known."""
+    if name == "weights":
+        return KeywordError(
+            "There are two kinds of weights. var_weights are precisions, as R's weights are: a "
+            "row is the mean of that many trials or observations. freq_weights say that a row "
+            "stands for that many identical rows. Pass one of those instead of weights."
+        )
+    model = ["family", "offset", "exposure", "var_weights", "freq_weights", "subset", "missing"]
+    if name in model:
+        return KeywordError(f"{name} belongs to the model. Pass it to glm() or GLM(), not fit().")
+    return KeywordError(f"There is no option {name!r}. {nearest(name, known + model)}")

@@ -1,0 +1,97 @@
+"""Measures of fit, each one pass over the rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glmstats.arrays import Array
+from glmstats.data.design import Design, Layout
+from glmstats.data.sample import Sample
+from glmstats.data.sources import Block
+from glmstats.families.base import BaseFamily
+from glmstats.fitting.fit import objective_for, solve
+from glmstats.fitting.maximum import Control, Maximum
+from glmstats.fitting.starts import InfeasibleError
+from glmstats.inference.scores import Contributions
+from glmstats.lazy import cached_property
+from glmstats.parallel import numerics
+
+
+@dataclass(frozen=True)
+class Goodness:
+    """How well some parameters fit. ``family`` has any estimated shape fixed."""
+
+    rows: Contributions
+    family: BaseFamily
+
+    @staticmethod
+    def at(maximum: Maximum) -> "Goodness":
+        """Return the fit of a maximum."""
+        f, theta = maximum.objective, maximum.theta
+        shape = f.family.n_shape
+        # A shape on its wall is exactly there, whatever rounding left in θ.
+        eta = f.eta0[:, None].copy()
+        eta[f.family.K - shape :, 0] = theta[len(theta) - shape :]
+        values = f.family.snap(np.zeros(1), eta, 0.0)[-shape:, 0] if shape else eta[:0, 0]
+        family = f.family.with_shape(values)
+        return Goodness(Contributions(f, theta, family.K), family)
+
+    def eta(self, block: Block) -> Array:
+        """Return the predictors that the means depend on."""
+        return self.rows.eta(block)[: self.family.K]
+
+    def mean(self, block: Block) -> Array:
+        """Return the fitted means."""
+        return self.family.mean(self.eta(block))
+
+    def total(self, f: Callable[[Array, Array, Array], Array]) -> Any:
+        """Sum f(y, η, w) over all observations, where w is the variance weight."""
+
+        def total(block: Block) -> Array:
+            values = f(
+                block.y, self.eta(block), 1.0 if block.var_weights is None else block.var_weights
+            )
+            return block.total(np.broadcast_to(values, (*values.shape[:-1], len(block))))
+
+        return self.rows.objective.source.sum(total)
+
+    @cached_property
+    def deviance(self) -> float:
+        return max(float(self.total(lambda y, eta, w: w * self.family.row_deviance(y, eta))), 0.0)
+
+    @cached_property
+    def pearson_chi2(self) -> float:
+        squares = self.total(lambda y, eta, w: w * self.family.residuals("pearson", y, eta) ** 2)
+        return float(np.sum(squares))
+
+    @cached_property
+    def ml_dispersion(self) -> float:
+        with numerics():
+            return self.family.ml_dispersion(self.total, self.deviance, self.rows.objective.n)
+
+    @cached_property
+    def llf(self) -> float:
+        if not self.family.has_likelihood:
+            return np.nan
+        if self.deviance == np.inf or (phi := self.ml_dispersion) == 0:
+            return -np.inf if self.deviance else np.inf
+        return float(self.total(lambda y, eta, w: self.family.row_loglike(y, eta, w, phi)))
+
+
+def null_model(sample: Sample, family: BaseFamily, intercept: bool) -> Goodness | None:
+    """Fit the intercept, or the offset alone, with the same weights. None if it has no valid mean."""
+    p = int(intercept)
+    layout = Layout(np.arange(p), p)
+    source = sample.source.map(lambda b: replace(b, X=Design(layout, np.ones((p, len(b))))))
+    bare, family = (
+        replace(sample, source=source, layout=layout, scale=np.ones(p)),
+        family.for_null(),
+    )
+    with numerics():
+        f, offset = objective_for(bare, family, family.loadings(["Intercept"] * p, {}))
+        try:
+            return Goodness.at(solve(f, (0, 1.0) if p else None, offset, Control()).maximum)
+        except InfeasibleError:
+            return None

@@ -1,0 +1,113 @@
+"""What a link is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmstats.arrays import Array
+
+
+class Tails(NamedTuple):
+    """A probability p = F(η) and its complement q, in forms that survive in the tails."""
+
+    log_p: Array
+    log_q: Array
+    a: Array  # F′/p
+    b: Array  # F′/q
+
+
+def derivative(f: Callable[[Array], Array], x: Array, h: Array) -> Array:
+    """Differentiate by the five-point rule, with step ``h``."""
+    return (8 * (f(x + h) - f(x - h)) - (f(x + 2 * h) - f(x - 2 * h))) / (12 * h)
+
+
+class Value:
+    """An object that is printed and compared by its settings."""
+
+    def settings(self) -> dict[str, Any]:
+        """Return the constructor's arguments."""
+        return {k: v for k, v in vars(self).items() if not k.startswith("_")}
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{k}={v!r}" for k, v in self.settings().items())
+        return f"{type(self).__name__}({settings})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+class Link(Value, ABC):
+    """A monotone link η = g(μ).
+
+    A subclass defines ``__call__``, ``inverse`` and ``inverse_deriv``, and sets ``means`` if g
+    is not defined everywhere. The other methods have defaults, which a subclass may replace
+    with faster or more accurate forms.
+
+    Attributes
+    ----------
+    means : tuple of float
+        The open interval of μ on which g is defined.
+    unit : float
+        1 where η is a pure number, as for the log and the logit, and 0 where it has the units
+        of a power of the response.
+    """
+
+    means: tuple[float, float] = (-np.inf, np.inf)
+    unit: float = 1.0
+
+    @property
+    def name(self) -> str:
+        """The name that summaries print."""
+        return type(self).__name__.lower()
+
+    @abstractmethod
+    def __call__(self, mu: Array) -> Array:
+        """Return η = g(μ)."""
+
+    @abstractmethod
+    def inverse(self, eta: Array) -> Array:
+        """Return μ = g⁻¹(η)."""
+
+    @abstractmethod
+    def inverse_deriv(self, eta: Array) -> Array:
+        """Return dμ/dη."""
+
+    def curvature(self, eta: Array) -> Array:
+        """Return μ″(η) / μ′(η), which outlives both in the tails."""
+        h = 1e-4 * (np.abs(eta) + 0.01 * self.unit)
+        slope = self.inverse_deriv(eta)
+        return np.where(slope == 0, 0.0, derivative(self.inverse_deriv, eta, h) / slope)
+
+    def inverse_deriv2(self, eta: Array) -> Array:
+        """Return d²μ/dη²."""
+        return self.inverse_deriv(eta) * self.curvature(eta)
+
+    def deriv(self, mu: Array) -> Array:
+        """Return g′(μ) = 1 / μ′(η)."""
+        return 1 / self.inverse_deriv(self(mu))
+
+    def deriv2(self, mu: Array) -> Array:
+        """Return g″(μ) = −μ″(η) / μ′(η)³."""
+        return -self.curvature(self(mu)) * self.deriv(mu) ** 2
+
+    def complement(self, eta: Array) -> Array:
+        """Return 1 − μ."""
+        return 1 - self.inverse(eta)
+
+    def mean_and_slope(self, eta: Array) -> tuple[Array, Array]:
+        """Return μ and dμ/dη together."""
+        return self.inverse(eta), self.inverse_deriv(eta)
+
+    def tails(self, eta: Array) -> Tails:
+        """Return log μ, log(1 − μ), μ′/μ and μ′/(1 − μ), for a mean that is a probability."""
+        p, slope = self.mean_and_slope(eta)
+        # Rounding can give 0 or 1 at a finite η; the terms must stay finite all the same.
+        tiny = np.finfo(float).tiny
+        p, q = np.maximum(p, tiny), np.maximum(self.complement(eta), tiny)
+        slope = np.where(np.minimum(p, q) > tiny, slope, 0.0)
+        return Tails(np.log(p), np.log(q), slope / p, slope / q)

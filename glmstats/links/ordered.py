@@ -1,0 +1,222 @@
+"""Links for ordered classes. In each, η_k = cut_k − xβ, so a positive slope raises the response."""
+
+from typing import Any
+
+import numpy as np
+
+from glmstats.arrays import Array, Information
+from glmstats.errors import InputError
+from glmstats.links.base import Link
+from glmstats.links.categorical import CategoricalLink, Sign, Softmax
+from glmstats.links.probability import Logit
+
+
+class _Binary(CategoricalLink):
+    """A link that applies one binary link to each of K splits of the classes."""
+
+    kind: str
+
+    def __init__(self, link: Any = None) -> None:
+        from glmstats.links.names import as_link  # it lists the links defined here
+
+        self.link: Link = Logit() if link is None else as_link(link)
+        if getattr(self.link, "means", None) != (0, 1) or not self.link(0.25) < self.link(0.75):
+            raise InputError(
+                "An ordered response needs a link that rises from probability 0 to 1, such as "
+                f"'logit', 'probit', 'cloglog', 'loglog' or 'cauchit', not {self.link.name!r}."
+            )
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"{self.kind} {self.link.name}"
+
+
+class Cumulative(_Binary):
+    """Cumulative probabilities: P(y ≤ k) = F(η_k), with η_k = cut_k − xβ.
+
+    Parameters
+    ----------
+    link : Link or str, default Logit
+        The link whose inverse is the distribution function F.
+    """
+
+    kind = "cumulative"
+    increasing = True
+
+    def __call__(self, pi: Array) -> Array:
+        return self.link(np.cumsum(pi, axis=0)[:-1])
+
+    def _padded(self, eta: Array) -> Array:
+        """Add the cuts at ±∞, as numbers so large that F is 0 and 1 and nothing is NaN."""
+        z = np.empty((len(eta) + 2, *eta.shape[1:]))
+        z[0], z[-1] = -1e100, 1e100
+        np.clip(eta, -1e100, 1e100, out=z[1:-1])
+        return z
+
+    def inverse(self, eta: Array) -> Array:
+        ends = np.ones((1, *eta.shape[1:]))
+        p = np.concatenate([0 * ends, self.link.inverse(eta), ends])
+        q = np.concatenate([ends, self.link.complement(eta), 0 * ends])
+        return np.where(p[:-1] < 0.5, p[1:] - p[:-1], q[:-1] - q[1:])
+
+    def inverse_deriv(self, eta: Array) -> Array:
+        K = len(eta)
+        return (np.eye(K + 1, K) - np.eye(K + 1, K, -1))[:, :, None] * self.link.inverse_deriv(eta)
+
+    def pairs(self, K: int) -> tuple[Array, Array]:
+        k = np.arange(K)
+        return np.concatenate([k, k[:-1]]), np.concatenate([k, k[1:]])
+
+    def _interval(self, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+        """Return log π for π = F(upper) − F(lower), and the density at each end over π."""
+        # In the upper half, 1 − F keeps the digits that F has lost.
+        p = self.link.inverse(lower)
+        pi = self.link.inverse(upper) - p
+        high = np.flatnonzero(p > 0.99)
+        pi[high] = self.link.complement(lower[high]) - self.link.complement(upper[high])
+        log_pi = np.log(pi)
+        a, b = self.link.inverse_deriv(lower) / pi, self.link.inverse_deriv(upper) / pi
+        far = np.flatnonzero(np.abs(pi) < 1e-280)
+        if len(far):
+            lo, up, high = self.link.tails(lower[far]), self.link.tails(upper[far]), p[far] > 0.5
+            near = np.where(high, lo.log_q, up.log_p)
+            ratio = np.exp(np.where(high, up.log_q, lo.log_p) - near)
+            log_pi[far] = near + np.log1p(-ratio)
+            a[far] = np.where(high, lo.b, lo.a * ratio) / (1 - ratio)
+            b[far] = np.where(high, up.b * ratio, up.a) / (1 - ratio)
+        return log_pi, a, b
+
+    def log_probability(
+        self, y: Array, eta: Array, information: Information | None
+    ) -> tuple[Array, Array, Array | None]:
+        K, m = eta.shape
+        below = y * m + np.arange(m)
+        above = below + m
+        z = self._padded(eta)
+        lower, upper = z.take(below), z.take(above)
+        log_pi, a, b = self._interval(lower, upper)
+
+        def scatter(at_lower: Array, at_upper: Array) -> Array:
+            out = np.zeros((K + 2) * m)
+            out[below], out[above] = at_lower, at_upper
+            return out.reshape(K + 2, m)[1:-1]
+
+        u = scatter(-a, b)
+        if information is None:
+            return log_pi, u, None
+        if information == "observed":
+            curvature = self.link.curvature
+            diagonal = scatter(a * (a + curvature(lower)), b * (b - curvature(upper)))
+            return log_pi, u, np.concatenate([diagonal, scatter(-a * b, 0.0)[:-1]])
+        f, pi = self.link.inverse_deriv(z[1:-1]), self.inverse(eta)
+        over = np.where(pi > 1e-300, 1 / pi, 0.0)
+        band = [f * f * (over[:-1] + over[1:]), -f[:-1] * f[1:] * over[1:-1]]
+        return log_pi, u, np.concatenate(band)
+
+    def working_residuals(self, y: Array, eta: Array) -> Array:
+        tails = self.link.tails(eta)
+        return np.where(y <= np.arange(len(eta))[:, None], 1 / tails.b, -1 / tails.a)
+
+    def gains(self, K: int) -> Array:
+        return np.stack([np.eye(K + 1, K), -np.eye(K + 1, K, -1)], axis=1)
+
+
+class ContinuationRatio(_Binary):
+    """The chance of stopping at each class in turn: P(y = k | y ≥ k) = F(η_k).
+
+    Parameters
+    ----------
+    link : Link or str, default Logit
+        The link whose inverse is F. With "cloglog" this is the discrete proportional-hazards model.
+    """
+
+    kind = "continuation-ratio"
+
+    def __call__(self, pi: Array) -> Array:
+        return self.link((pi / np.cumsum(pi[::-1], axis=0)[::-1])[:-1])
+
+    def _reached(self, eta: Array) -> Array:
+        """Return P(y ≥ k) for each class."""
+        return np.cumprod(
+            np.concatenate([np.ones_like(eta[:1]), self.link.complement(eta)]), axis=0
+        )
+
+    def inverse(self, eta: Array) -> Array:
+        pi = self._reached(eta)
+        pi[:-1] *= self.link.inverse(eta)
+        return pi
+
+    def inverse_deriv(self, eta: Array) -> Array:
+        K, tails = len(eta), self.link.tails(np.clip(eta, -1e100, 1e100))
+        score = np.eye(K + 1, K)[..., None] * tails.a - np.tri(K + 1, K, -1)[..., None] * tails.b
+        return self.inverse(eta)[:, None] * score
+
+    def pairs(self, K: int) -> tuple[Array, Array]:
+        return np.arange(K), np.arange(K)
+
+    def log_probability(
+        self, y: Array, eta: Array, information: Information | None
+    ) -> tuple[Array, Array, Array | None]:
+        k, z = np.arange(len(eta))[:, None], np.clip(eta, -1e100, 1e100)
+        stops, passes = (y == k).astype(float), (y > k).astype(float)
+        log_p, log_q, a, b = self.link.tails(z)
+        log_pi, u = (stops * log_p + passes * log_q).sum(axis=0), stops * a - passes * b
+        if information == "observed":
+            c = self.link.curvature(z)
+            return log_pi, u, stops * a * (a - c) + passes * b * (b + c)
+        return log_pi, u, None if information is None else self._reached(eta)[:-1] * a * b
+
+    def working_residuals(self, y: Array, eta: Array) -> Array:
+        return self.log_probability(y, eta, None)[1] / self.log_probability(y, eta, "expected")[2]
+
+    def gains(self, K: int) -> Array:
+        return (np.eye(K + 1, K) - np.tri(K + 1, K, -1))[:, :, None] * np.eye(K)
+
+
+_SOFTMAX = Softmax()
+
+
+class AdjacentCategory(CategoricalLink):
+    """The odds of each class against the next: log(π_k / π_{k+1}) = η_k.
+
+    Its partial sums are the baseline-category logits of `Softmax`, with the sign changed.
+    """
+
+    name = "adjacent-category logit"
+    canonical = True
+
+    def __call__(self, pi: Array) -> Array:
+        return np.log(pi[:-1] / pi[1:])
+
+    def inverse(self, eta: Array) -> Array:
+        return _SOFTMAX.inverse(-np.cumsum(eta, axis=0))
+
+    def inverse_deriv(self, eta: Array) -> Array:
+        pi, K = self.inverse(eta), len(eta)
+        return pi[:, None] * (np.tri(K, K + 1).T[..., None] - np.cumsum(pi, axis=0)[:-1])
+
+    def pairs(self, K: int) -> tuple[Array, Array]:
+        return _SOFTMAX.pairs(K)
+
+    def log_probability(
+        self, y: Array, eta: Array, information: Information | None
+    ) -> tuple[Array, Array, Array | None]:
+        logits = -np.cumsum(eta, axis=0)
+        log_pi, pi = _SOFTMAX.log_probability(y, logits, None)[0], _SOFTMAX.inverse(logits)
+        below, above = np.cumsum(pi, axis=0)[:-1], np.cumsum(pi[::-1], axis=0)[-2::-1]
+        u = np.where(y <= np.arange(len(eta))[:, None], above, -below)
+        k, j = self.pairs(len(eta))
+        return log_pi, u, None if information is None else below[k] * above[j]
+
+    def working_residuals(self, y: Array, eta: Array) -> Array:
+        logits = _SOFTMAX.working_residuals(y, -np.cumsum(eta, axis=0))
+        return -np.diff(logits, axis=0, prepend=0)
+
+    def gains(self, K: int) -> Array:
+        return _SOFTMAX.gains(K) @ -np.tri(K)
+
+    def fate(self, K: int, sign: Sign) -> Array:
+        return _SOFTMAX.fate(K, lambda c: sign(c @ -np.tri(K)))
+
+    def limit(self, eta: Array, fate: Array) -> Array:
+        return -np.diff(_SOFTMAX.limit(-np.cumsum(eta, axis=0), fate), axis=0, prepend=0)

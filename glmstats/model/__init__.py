@@ -1,0 +1,1 @@
+"""Check the user's input, and assemble a model from it."""

@@ -1,0 +1,97 @@
+"""Run blocks of rows on all cores, with an answer that does not depend on how many there are."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are listed)
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@cache
+def _libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class _Hold:
+    """Holds BLAS to one thread from the first caller's entry until the last one's exit."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders: set[object] = set()
+        self.saved: list[int] = []
+
+    def enter(self, token: object) -> None:
+        with self.lock:
+            self.holders.add(token)
+            if not self.saved:
+                self.saved = [library.get_num_threads() for library in _libraries()]
+                for library in _libraries():
+                    library.set_num_threads(1)
+
+    def leave(self, token: object) -> None:
+        with self.lock:
+            self.holders.discard(token)
+            if self.saved and not self.holders:
+                for library, threads in zip(_libraries(), self.saved, strict=True):
+                    library.set_num_threads(threads)
+                self.saved = []
+
+    def forget(self) -> None:
+        """Start afresh in a forked child, which has none of its parent's other threads."""
+        self.lock, self.holders = threading.Lock(), set()
+        self.leave(None)
+
+
+_HOLD = _Hold()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_HOLD.forget)
+
+
+@contextmanager
+def numerics() -> Iterator[int]:
+    """Hold BLAS to one thread, silence NumPy's warnings, and yield the threads to use.
+
+    That number is BLAS's own, so ``OMP_NUM_THREADS`` and ``threadpool_limits`` set it.
+    Overflow is routine at a trial point, and callers test their results for it.
+    """
+    token = object()
+    try:
+        _HOLD.enter(token)
+        with np.errstate(all="ignore"):
+            yield min(_HOLD.saved, default=os.cpu_count() or 1)
+    finally:
+        _HOLD.leave(token)
+
+
+def each(
+    f: Callable[[T], R],
+    items: Sequence[T],
+    consume: Callable[[Iterator[R]], Any],
+    threaded: bool = True,
+) -> Any:
+    """Apply ``f`` to the items in threads, and hand the results, in order, to ``consume``."""
+    with numerics() as threads:
+        if min(threads, len(items)) <= 1 or not threaded:
+            return consume(map(f, items))
+        quiet = np.errstate(all="ignore")(f)  # each thread has its own error state
+        pool = ThreadPoolExecutor(threads)
+        try:
+            return consume(pool.map(quiet, items))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def add(a: Any, b: Any) -> Any:
+    """Add two partial results: tuples by element, lists end to end, None as nothing."""
+    if a is None or b is None:
+        return b if a is None else a
+    return tuple(map(add, a, b)) if isinstance(a, tuple) else a + b

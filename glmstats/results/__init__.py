@@ -1,0 +1,54 @@
+"""The results of a fit: a facade over the layers below."""
+
+from typing import Any
+
+from glmstats.errors import warn
+from glmstats.inference.diagnoses import diagnose
+from glmstats.inference.estimation import estimate
+from glmstats.inference.fit import Fit
+from glmstats.inference.specification import Options
+from glmstats.results.estimates import Estimates
+from glmstats.results.model import Model
+from glmstats.results.output import Output
+from glmstats.results.rows import RowWise
+from glmstats.results.testing import Testing
+
+
+class GLMResults(Estimates, RowWise, Testing, Output):
+    """A fitted generalized linear model.
+
+    It owns a copy of the columns that it uses, and computes each statistic when first asked.
+    """
+
+    @classmethod
+    def estimate(cls, model: Model, options: Options) -> "GLMResults":
+        """Fit a model, and give the warnings that the fit deserves."""
+        fit = estimate(model._spec, model._rows, options)
+        for note in diagnose(fit):
+            warn(note)
+        return cls._checked(model, fit)
+
+    @classmethod
+    def _checked(cls, model: Model, fit: Fit) -> "GLMResults":
+        _ = fit.meat  # a sandwich reads the user's labels, which may change or be wrong
+        return cls(model, fit)
+
+    def fit(self, start_params: Any = None, **options: Any) -> "GLMResults":
+        """Return the results with some options of `GLM.fit` changed.
+
+        With no options this is the same object, so that ``glm(...).fit()`` works as it does in
+        statsmodels. Changing only the covariance or the dispersion takes no iteration.
+        """
+        if start_params is not None:
+            options["start_params"] = start_params
+        if not options:
+            return self
+        old = self._fit
+        new = old.options.updated(options)
+        if not new.same_maximum(old.options):
+            return self.estimate(self.model, new)
+        return self._checked(self.model, Fit(old.spec, new, (old.sample, old.solution)))
+
+    def __repr__(self) -> str:
+        family, what = self.family, self.model.formula or self.model.endog_names
+        return f"<GLMResults: {what}; {family.name}, {family.link.name} link; n = {self.nobs:,}>"

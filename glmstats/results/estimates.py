@@ -1,0 +1,208 @@
+"""The results' estimates and measures of fit."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmstats.errors import choose
+from glmstats.families.base import BaseFamily
+from glmstats.inference.estimation import as_history
+from glmstats.lazy import cached_property
+from glmstats.results.base import Part
+
+
+class Estimates(Part):
+    """Coefficients, and how well they fit."""
+
+    @cached_property
+    def params(self) -> Any:
+        """The coefficients: NaN where aliased, and ±inf where separation sends them there.
+
+        A multinomial's are a frame of terms by level. An ordinal's end with the cut points.
+        """
+        return self._shaped(self._fit.location.values())
+
+    @cached_property
+    def bse(self) -> Any:
+        """The standard errors: the square roots of the diagonal of `cov_params`."""
+        return self._shaped(self._fit.estimate.se)
+
+    @cached_property
+    def tvalues(self) -> Any:
+        """The Wald statistics, params / bse."""
+        return self._shaped(self._fit.estimate.statistic)
+
+    @cached_property
+    def pvalues(self) -> Any:
+        """The two-sided p-values of `tvalues`, from t if `use_t` and otherwise from z."""
+        return self._shaped(self._fit.estimate.pvalue)
+
+    def cov_params(self) -> Any:
+        """Return the covariance of the coefficients: φ(XᵀWX)⁻¹, or the chosen sandwich."""
+        V, spec = self._fit.estimate.cov(), self._fit.spec
+        return V if spec.plain else pd.DataFrame(V, spec.index, spec.index, copy=False)
+
+    def tidy(self, exponentiate: bool = False, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the coefficient table as a frame, indexed by term.
+
+        Parameters
+        ----------
+        exponentiate : bool, default False
+            Give exp(coef) and its limits, which are odds or rate ratios. As in R's broom, the
+            standard error stays on the link scale.
+        alpha : float, default 0.05
+            One minus the intervals' coverage.
+
+        Returns
+        -------
+        DataFrame
+            With ``estimate``, ``std_error``, ``statistic``, ``pvalue``, ``conf_low`` and
+            ``conf_high``.
+        """
+        index = self._fit.spec.index
+        index = index.rename("term") if index.nlevels == 1 else index
+        return replace(self._fit.estimate, names=index).tidy(alpha, exponentiate).set_axis(index)
+
+    @property
+    def family(self) -> BaseFamily:
+        """The family, with any shape parameter fixed at its estimate."""
+        return self._fit.family
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of covariance."""
+        return self._fit.options.cov_type
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests and intervals use t and F rather than z and χ²."""
+        return self._fit.coefficients.df != np.inf
+
+    @property
+    def nobs(self) -> float:
+        """The number of observations. Frequency weights count, and rows of weight zero do not."""
+        return self._fit.n
+
+    @property
+    def df_model(self) -> int:
+        """The number of coefficients, apart from intercepts, cut points and aliased ones."""
+        return self._fit.df_model
+
+    @property
+    def df_resid(self) -> float:
+        """`nobs` less the number of coefficients that are not aliased."""
+        return self._fit.df_resid
+
+    @property
+    def scale(self) -> float:
+        """The dispersion φ: `pearson_chi2` / `df_resid`, unless the family or `scale=` fixes it."""
+        return self._fit.scale
+
+    @property
+    def deviance(self) -> float:
+        """Σ w d(y, μ), not scaled by the dispersion. For classes, it is −2 `llf`."""
+        return self._fit.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance with only the intercept, if there is one, the offset and the weights."""
+        return self._fit.null_deviance
+
+    @property
+    def pearson_chi2(self) -> float:
+        """Σ w (y − μ)² / V(μ)."""
+        return self._fit.pearson_chi2
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood, at the maximum-likelihood dispersion."""
+        return self._fit.llf
+
+    @property
+    def llnull(self) -> float:
+        """The maximised log-likelihood of the null model."""
+        return self._fit.llnull
+
+    @property
+    def aic(self) -> float:
+        """−2 `llf` + 2k, where k counts the coefficients and any estimated dispersion or shape."""
+        return self._fit.aic
+
+    @property
+    def aicc(self) -> float:
+        """`aic` + 2k(k + 1) / (n − k − 1), or infinity if n ≤ k + 1."""
+        k, n = self._fit.n_parameters, self.nobs
+        return self.aic + (2 * k * (k + 1) / (n - k - 1) if n > k + 1 else np.inf)
+
+    @property
+    def bic(self) -> float:
+        """−2 `llf` + k log n."""
+        return -2 * self.llf + self._fit.n_parameters * float(np.log(self.nobs))
+
+    bic_llf = bic
+
+    def pseudo_rsquared(self, kind: str = "cs") -> float:
+        """Return a pseudo-R².
+
+        Parameters
+        ----------
+        kind : {"cs", "mcf", "nagelkerke", "deviance"}
+            Cox and Snell's 1 − exp(2(llnull − llf)/n); McFadden's 1 − llf/llnull; Nagelkerke's,
+            which is Cox and Snell's over 1 − exp(2 llnull/n); or 1 − deviance/null_deviance.
+        """
+        short = {"cox": "cs", "lr": "cs", "mcf": "mcf", "nag": "nagelkerke"}.get(
+            kind.lower()[:3], kind
+        )
+        choose("kind", short, ("cs", "mcf", "nagelkerke", "deviance"))
+        with np.errstate(all="ignore"):
+            if short == "deviance":
+                return float(1 - np.divide(self.deviance, self.null_deviance))
+            if short == "mcf":
+                return float(1 - np.divide(self.llf, self.llnull))
+            cs = -np.expm1(2 * (self.llnull - self.llf) / self.nobs)
+            return float(cs if short == "cs" else cs / -np.expm1(2 * self.llnull / self.nobs))
+
+    @property
+    def converged(self) -> bool:
+        """True, since a fit that does not converge raises `ConvergenceError`."""
+        return True
+
+    @cached_property
+    def fit_history(self) -> dict[str, Any]:
+        """The solver's path: the count ``iteration``, and lists with an entry for each point.
+
+        They are ``params``, ``method``, ``decrement`` (the distance to the maximum, in standard
+        errors) and ``deviance`` (twice the loss, so with any penalty or term in α).
+        """
+        solution = self._fit.solution
+        visits = [
+            v._replace(theta=solution.basis.to_user(v.theta)) for v in solution.maximum.history
+        ]
+        return as_history(self._fit.spec, visits)
+
+    def _shape(self, name: str, part: int) -> float:
+        if name not in self._fit.shape:
+            raise AttributeError(f"The {self.family.name} family has no {name}.")
+        return self._fit.shape[name][part]
+
+    @property
+    def alpha(self) -> float:
+        """The negative binomial's α, in V(μ) = μ + αμ²."""
+        return self._shape("alpha", 0)
+
+    @property
+    def alpha_bse(self) -> float:
+        """The standard error of `alpha`; NaN if it is fixed, or is 0."""
+        return self._shape("alpha", 1)
+
+    @property
+    def theta(self) -> float:
+        """The negative binomial's θ = 1/α."""
+        return self._shape("theta", 0)
+
+    @property
+    def theta_bse(self) -> float:
+        """The standard error of `theta`."""
+        return self._shape("theta", 1)

@@ -1,0 +1,45 @@
+"""Special functions, arranged so that nothing large cancels."""
+
+import numpy as np
+from numpy.polynomial import polynomial
+from scipy import special
+
+from glmstats.arrays import Array
+
+LOG_2PI = float(np.log(2 * np.pi))
+# Stirling's series in v = 1/z, which is exact to rounding for z above 15.
+_STIRLING = np.zeros(14)
+_STIRLING[1::2] = 1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156
+_STIRLING_DERIVATIVES = [polynomial.polyder(_STIRLING, order) for order in range(3)]
+_LOG1P = np.array([(-1.0) ** (k + 1) / (k + 2) for k in range(9)])
+_LOG1P_SLOPE = polynomial.polyder(_LOG1P)
+
+
+def stirling_error(v: Array, order: int = 0) -> Array:
+    """Return S = log Γ(z) − (z − ½) log z + z − ½ log 2π at z = 1/v, or a derivative in v."""
+    z = 1 / np.maximum(v, 1 / 15)
+    if order == 0:
+        direct = special.gammaln(z) - (z - 0.5) * np.log(z) + z - LOG_2PI / 2
+    else:
+        slope = special.digamma(z) - np.log(z) + 0.5 / z
+        direct = -(z**2) * slope
+        if order == 2:
+            direct = z**4 * (special.zeta(2, z) - 1 / z - 0.5 / z**2) + 2 * z**3 * slope
+    return np.where(v < 1 / 15, polynomial.polyval(v, _STIRLING_DERIVATIVES[order]), direct)
+
+
+def log1p_remainder(x: Array, one_plus_x: Array, slope: bool = False) -> tuple[Array, Array]:
+    """Return g(x) = (log(1 + x) − x) / x², which is −½ at zero, and g′(x) if asked."""
+    g = (np.log(one_plus_x) - (one_plus_x - 1)) / (one_plus_x - 1) ** 2
+    near = np.flatnonzero(np.abs(x) < 0.01)
+    g[near] = polynomial.polyval(x[near], _LOG1P)
+    if not slope:
+        return g, None
+    dg = -(1 / one_plus_x + 2 * g) / x
+    dg[near] = polynomial.polyval(x[near], _LOG1P_SLOPE)
+    return g, dg
+
+
+def log_positive(t: Array) -> Array:
+    """Return log t, but finite at t = 0, so that 0 · log 0 is 0. It is faster than xlogy."""
+    return np.log(np.maximum(t, np.finfo(float).tiny))
