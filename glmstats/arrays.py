@@ -9,7 +9,7 @@ from scipy import sparse
 
 # The union with Any admits what untyped SciPy returns, and still checks each use as an array.
 Array: TypeAlias = NDArray[Any] | Any
-Matrix: TypeAlias = NDArray[Any] | sparse.sparray
+Matrix: TypeAlias = Any  # an array, or a SciPy sparse array
 Information: TypeAlias = Literal["expected", "observed"]
 
 EPS = float(np.finfo(float).eps)
@@ -41,6 +41,11 @@ def scale_rows(A: Matrix, s: Array) -> Matrix:
 def row_squares(A: Matrix) -> Array:
     """Return each row's sum of squares."""
     return np.einsum("ij,ij->i", A, A) if isinstance(A, np.ndarray) else (A * A).sum(axis=1)
+
+
+def row_width(A: Matrix) -> int:
+    """Return about how many entries a row of a product with A has."""
+    return int(A.shape[1] if isinstance(A, np.ndarray) else 4 * A.nnz / A.shape[0])
 
 
 def join(blocks: Sequence[Sequence[Matrix]]) -> Matrix:

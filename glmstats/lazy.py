@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from functools import cached_property as cached_property
 else:
 
-    class cached_property:  # noqa: N801
+    class cached_property:
         """As in functools, without Python 3.11's lock, which stalls threads and forked workers."""
 
         def __init__(self, compute: Callable[[Any], Any]) -> None:

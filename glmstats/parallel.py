@@ -13,7 +13,6 @@ import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are 
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 
 @cache
@@ -73,9 +72,9 @@ def numerics() -> Iterator[int]:
 
 
 def each(
-    f: Callable[[T], R],
+    f: Callable[[T], Any],
     items: Sequence[T],
-    consume: Callable[[Iterator[R]], Any],
+    consume: Callable[..., Any],
     threaded: bool = True,
 ) -> Any:
     """Apply ``f`` to the items in threads, and hand the results, in order, to ``consume``."""

@@ -146,8 +146,14 @@ def read_column(values: Any, name: str) -> Column:
         return Column(pd.array(values), "time")
     arrow = getattr(values.dtype, "pyarrow_dtype", None)
     if hasattr(arrow, "ordered"):
-        return read_column(values.__arrow_array__().to_pandas(), name)
+        return from_dictionary(values.__arrow_array__(), name)
     return _read_objects(values, name)
+
+
+def from_dictionary(array: Any, name: str) -> Column:
+    """Read an Arrow dictionary. Unless it is ordered, its levels are in no meaningful order."""
+    column = read_column(array.to_pandas(), name)
+    return column if column.ordered else column.with_levels(tuple(sorted(column.levels)))
 
 
 def _read_objects(values: Any, name: str) -> Column:
@@ -164,6 +170,8 @@ def _read_objects(values: Any, name: str) -> Column:
     if inferred in ("date", "datetime", "datetime64", "timedelta", "timedelta64"):
         times = pd.to_timedelta(labels) if "delta" in inferred else pd.to_datetime(labels)
         return Column(times.array.take(codes, allow_fill=True), "time")
+    if inferred == "bytes":
+        labels = [label.decode(errors="backslashreplace") for label in labels]
     if inferred == "complex":
         raise DataError(f"Column {name!r} holds complex numbers, such as {labels[0]}.")
     return from_codes(codes, labels)

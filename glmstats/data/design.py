@@ -6,7 +6,7 @@ A block of rows yields small tables that add up across blocks, and the `Layout` 
 contrasts to their sum.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations_with_replacement
@@ -122,8 +122,8 @@ class Design:
 
     layout: Layout
     D: Array
-    cells: Matrix | None = None
-    values: Array | None = None
+    cells: Matrix = None
+    values: Array = None
     squares: Array | None = None
 
     def __len__(self) -> int:
@@ -136,6 +136,13 @@ class Design:
             cells = cells[:, rows] if isinstance(cells, np.ndarray) else cells[rows]
         values = None if self.values is None else self.values[:, rows]
         return Design(self.layout, self.D[:, rows], cells, values)
+
+    def chunks(self, width: int) -> Iterator[tuple[slice, "Design"]]:
+        """Cut the rows so that an array with ``width`` values for each stays small."""
+        step = max(64, 2**19 // max(width, 1))
+        for start in range(0, max(len(self), 1), step):
+            rows = slice(start, start + step)
+            yield rows, self if step >= len(self) else self.take(rows)
 
     @staticmethod
     def concatenate(parts: Sequence["Design"]) -> "Design":
@@ -259,8 +266,8 @@ def _dense_grams(D: Array, W: Array) -> Array:
     if len(W) > max(2, p / 3):
         # With many weights, it pays to form each product of two columns once.
         rows, columns = np.nonzero(np.tri(p, dtype=bool).T)
-        step = max(256, _CACHE_VALUES // max(len(rows), 1), 2048)
-        products, total = np.empty((len(rows), min(step, m))), 0.0
+        step = max(2048, _CACHE_VALUES // max(len(rows), 1))
+        products, total = np.empty((len(rows), min(step, m))), np.zeros(1)
         for start in range(0, m, step):
             part, at = D[:, start : start + step], 0
             for j in range(p):

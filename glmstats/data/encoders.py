@@ -67,15 +67,15 @@ class Encoder(Protocol):
         """Return the design and the formula's offset, for complete rows."""
 
 
-def _checked(X: Design, names: Sequence[str], frame: Frame) -> Design:
-    """Refuse columns that are not finite, or whose squares would not be."""
+def _checked(X: Design, names: Sequence[str], frame: Frame, fitting: bool) -> Design:
+    """Refuse columns that are not finite, or, in a fit, whose squares cannot be summed."""
     squares = frame.squares if X.D is frame.panel else np.vecdot(X.D, X.D)
     for j in np.flatnonzero(~((squares > 1e-250) & (squares < 1e250))):
         name, column = names[X.layout.position[j]], X.D[j]
         require_finite(column, name)
-        if column.any() and (squares[j] > 1 or len(X) > 1000):
+        if fitting and column.any():
             value = column[np.abs(column).argmax()]
-            raise DataError(f"{name!r} reaches {value:.3g}, which is too extreme. Rescale it.")
+            raise DataError(f"{name!r} is of the order of {value:.3g}, too extreme. Rescale it.")
     return Design(X.layout, X.D, X.cells, X.values, squares)
 
 
@@ -124,7 +124,7 @@ class FormulaEncoder:
             tuple(known[len(place) :]),
             _empty(frame, list(variables)),
         )
-        return self, *self._design(values, frame)
+        return self, *self._design(values, frame, fitting=True)
 
     @cached_property
     def structure(self) -> Structure:
@@ -173,7 +173,7 @@ class FormulaEncoder:
             ok &= np.isfinite(value).all(axis=0) if isinstance(value, list) else value >= 0
         return ok
 
-    def encode(self, frame: Frame, coded: bool = False) -> tuple[Design, Array | None]:
+    def encode(self, frame: Frame) -> tuple[Design, Array | None]:
         for factor in self.factors + self.offsets:
             if not factor.expression.rowwise:
                 raise FormulaError(
@@ -181,17 +181,17 @@ class FormulaEncoder:
                     "cannot be applied to new data. Use center(), scale() or fixed numbers, or "
                     "compute the column before fitting."
                 )
-        return self._design(self._values(frame, strict=True), frame, coded)
+        return self._design(self._values(frame, strict=True), frame, fitting=False)
 
     def _design(
-        self, values: list[Array], frame: Frame, coded: bool = False
+        self, values: list[Array], frame: Frame, fitting: bool
     ) -> tuple[Design, Array | None]:
         plan, n = self.structure, frame.size
 
         def numeric(strip: Strip) -> Array:
             return reduce(np.multiply, [values[f][j] for f, j in strip.numeric] or [1.0])
 
-        expand = not coded and n * len(plan.names) <= EXPANDED_VALUES
+        expand = n * len(plan.names) <= EXPANDED_VALUES
         layout = plan.expanded if expand else plan.coded
         strips = [strip for strip in plan.strips if expand or not strip.categorical]
         if len(frame.stacked) == layout.n_dense and frame.panel is not None:
@@ -215,7 +215,7 @@ class FormulaEncoder:
                     entries[g] = numeric(group)
                     require_finite(entries[g], plan.names[group.position[0]])
             X = replace(X, cells=cells, values=entries)
-        return _checked(X, plan.names, frame), self._offset(values[len(self.factors) :])
+        return _checked(X, plan.names, frame, fitting), self._offset(values[len(self.factors) :])
 
     def _offset(self, values: list[Array]) -> Array | None:
         for factor, value in zip(self.offsets, values, strict=True):
@@ -302,7 +302,7 @@ class MatrixEncoder:
         """Find the constant column, and encode the rows."""
         variables = [name for name in (*stack, SPARSE) if name in frame.columns]
         self = cls(tuple(given), named, tuple(stack), _empty(frame, variables), None)
-        X = self.encode(frame)[0]
+        X = self.encode(frame, fitting=True)[0]
         head = X.D[:, :64]
         for j in np.flatnonzero((head == head[:, :1]).all(axis=1) & (head[:, 0] != 0)):
             if (X.D[j] == X.D[j, 0]).all():
@@ -351,8 +351,8 @@ class MatrixEncoder:
                     row[...] = frame[name].numbers(name)
         return Design(self.layout, D, frame[SPARSE].values if SPARSE in frame else None)
 
-    def encode(self, frame: Frame) -> tuple[Design, None]:
-        X = _checked(self._design(frame), self.names, frame)
+    def encode(self, frame: Frame, fitting: bool = False) -> tuple[Design, None]:
+        X = _checked(self._design(frame), self.names, frame, fitting)
         if X.cells is not None:
             require_finite(X.cells.data, "exog")
         return X, None

@@ -89,7 +89,7 @@ class _Compiler(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> Any:
         name = _spelling(node, self.code)
-        if name in self.available or (name and isinstance(node, ast.Call)):
+        if name and (name in self.available or isinstance(node, ast.Call)):
             self.columns[name] = None
             return _wrapped("_column_", ast.Constant(name))
         if isinstance(node, ast.Subscript | ast.Attribute | ast.comprehension | ast.MatMult):
@@ -206,7 +206,12 @@ class Expression:
                 options["_state"] = self.state.setdefault(place, {})
             return function(*args, **options)
 
-        scope = {"_column_": column, "_call_": call, "_number_": _number, "_truth_": _truth}
+        scope: dict[str, Any] = {
+            "_column_": column,
+            "_call_": call,
+            "_number_": _number,
+            "_truth_": _truth,
+        }
         for name in program.names:
             value = self.objects[name] if name in self.objects else _builtin(name, self.centred)
             scope[name] = importlib.import_module(value.name) if type(value) is _Module else value
@@ -272,7 +277,7 @@ class Scope:
                 raise self._unknown(code.name)
             return Expression(code, (code.name,))
         program = _compile(code, frozenset(filter(self._is_column, _spellings(code))))
-        objects = {}
+        objects: dict[str, Any] = {}
         for name, called in program.names.items():
             spelt, builtin = code.resolve(name), _builtin(name, centred)
             value = self.context.get(spelt)

@@ -106,7 +106,10 @@ def _is_rowwise(factor: Factor, values: Array, frame: Frame) -> bool:
     """Test that some rows, the extreme ones among them, get the same values alone."""
     values = np.atleast_2d(values)
     picks = {0, frame.size // 2, frame.size - 1, int(values[0].argmin()), int(values[0].argmax())}
-    batches = [*([row] for row in picks), np.arange(frame.size)[:: -max(2, frame.size // 50)]]
+    batches: list[Any] = [
+        *([row] for row in picks),
+        np.arange(frame.size)[:: -max(2, frame.size // 50)],
+    ]
     try:
         return all(
             np.allclose(

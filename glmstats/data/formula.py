@@ -1,5 +1,6 @@
 """Parse a formula into a response, terms and offsets. formulaic does the algebra of terms."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -94,11 +95,11 @@ def has_dot(right: Code) -> bool:
 
 def _nodes(root: Any) -> Iterator[Any]:
     """Walk a tree children first, without recursion: a long sum is a deep tree."""
-    stack, seen = [root], []
+    stack, seen = [root], list[Any]()
     while stack:
         seen.append(node := stack.pop())
         stack.extend(node.args if isinstance(node, ASTNode) else ())
-    return reversed(seen)
+    yield from reversed(seen)
 
 
 def _check(tree: Any, right: Code, others: int) -> None:
@@ -129,7 +130,9 @@ def _check(tree: Any, right: Code, others: int) -> None:
         else:
             work = n[0] * n[1] + (sum(n) if symbol == "*" else 0) if symbol in "*:" else sum(n)
         size[id(node)] = others if symbol == "." else work
-        if size[id(node)] > limits.TERMS * (20 if symbol == "**" else 21):
+        if symbol == "**" and 1 < work <= 20 * limits.TERMS:  # most of its products are repeats
+            size[id(node)] = sum(math.comb(int(n[0]), k + 1) for k in range(int(shown[1])))
+        if size[id(node)] > 2 * limits.TERMS:
             raise _too_many(right)
 
 

@@ -1,9 +1,9 @@
 """Where the rows live. A source sums a function over its blocks, always in the same order."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ R = TypeVar("R")
 
 BLOCK_ROWS = 2**15
 BLOCK_VALUES = 2**21
+_ARRAYS = ("y", "var_weights", "freq_weights", "offset", "fate")
 
 
 @dataclass(frozen=True)
@@ -58,29 +59,30 @@ class Block:
         """Sum over the last axis, counting each row as often as its frequency."""
         return values.sum(axis=-1) if self.freq_weights is None else values @ self.freq_weights
 
-    def _arrays(self) -> list[Array]:
-        return [getattr(self, field.name) for field in fields(self)[1:6]]
+    def _arrays(self) -> dict[str, Array]:
+        return {name: a for name in _ARRAYS if (a := getattr(self, name)) is not None}
 
     def take(self, rows: Array | slice) -> "Block":
         """Select rows."""
         return Block(
             self.X.take(rows),
-            *(None if a is None else a[..., rows] for a in self._arrays()),
             variables=None if self.variables is None else self.variables.take(rows),
             rows=rows if isinstance(rows, slice) and self.rows is None else None,
+            **{name: a[..., rows] for name, a in self._arrays().items()},
         )
 
     @staticmethod
     def concatenate(parts: Sequence["Block"]) -> "Block":
         """Put blocks end to end, without their variables."""
-        columns = zip(*(part._arrays() for part in parts), strict=True)
-        arrays = (None if a[0] is None else np.concatenate(a, axis=-1) for a in columns)
-        return Block(Design.concatenate([part.X for part in parts]), *arrays)
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts], axis=-1)
+            for name in parts[0]._arrays()
+        }
+        return Block(Design.concatenate([part.X for part in parts]), **arrays)
 
     def thin(self, k: int) -> list["Block"]:
         """Return about one row in ``k``, in runs spread over the block."""
-        bare = Block(self.X, *self._arrays())
-        stride = max(len(self) // 4, k)
+        bare, stride = replace(self, variables=None), max(len(self) // 4, k)
         return [bare.take(slice(a, a + stride // k)) for a in range(0, len(self), stride)]
 
 
@@ -106,16 +108,16 @@ class InMemory(Generic[T]):
     def sum(self, f: Callable[[T], Any]) -> Any:
         return parallel.each(f, self.blocks, partial(reduce, parallel.add))
 
-    def map(self, f: Callable[[T], R]) -> "InMemory[R]":
-        return InMemory(parallel.each(f, self.blocks, list))
+    def map(self, f: Callable[[T], R]) -> Source[R]:
+        return InMemory[Any](parallel.each(f, self.blocks, list))
 
-    def thin(self: "InMemory[Any]", k: int) -> "InMemory[Any]":
-        runs = [run for block in self.blocks for run in block.thin(k)]
+    def thin(self, k: int) -> Source[Any]:
+        runs = [run for block in cast(Sequence[Block], self.blocks) for run in block.thin(k)]
         n = 2 * -(-len(self.blocks) // (2 * k))
         return InMemory([runs[i::n] for i in range(min(n, len(runs)))]).map(Block.concatenate)
 
 
-def split(block: Block, predictors: int = 1) -> InMemory[Block]:
+def split(block: Block, predictors: int = 1) -> Source[Block]:
     """Cut rows into blocks whose working arrays stay in cache. The cuts depend on shape alone."""
     n, layout = len(block), block.X.layout
     width = layout.n_dense + predictors * (predictors + 5) // 2

@@ -261,11 +261,11 @@ def _strips(
 ) -> list[Strip]:
     """Cut a part of a term into one strip for each product of its numeric columns."""
     widths = [len(names) for names, _ in columns]
-    position = start + np.arange(math.prod(widths)).reshape(widths, order="F")
+    position: Array = start + np.arange(math.prod(widths)).reshape(widths, order="F")
     codings = [C for _, C in columns if C is not None]
     coding = reduce(lambda A, B: sparse.kron(B, A, format="csr"), codings) if codings else None
     categorical = tuple(f for (f, _), (_, C) in zip(part, columns, strict=True) if C is not None)
-    choices = [range(len(names)) if C is None else [slice(None)] for names, C in columns]
+    choices: list[Any] = [range(len(names)) if C is None else [slice(None)] for names, C in columns]
     return [
         Strip(
             categorical,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data.columns import Column, from_codes, read_column
+from glmstats.data.columns import Column, from_codes, from_dictionary, read_column
 from glmstats.errors import DataError, listing, nearest
 
 
@@ -16,7 +16,7 @@ def _read_foreign(series: Any, name: str) -> Column:
     """Read a polars or Arrow column."""
     dtype = series.dtype
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
-        return read_column(series.to_native().to_pandas(), name)
+        return from_dictionary(series.to_native(), name)
     if dtype not in (nw.String, nw.Categorical, nw.Enum):
         column = read_column(series.to_numpy(), name)
         return Column(column.values, "integer") if dtype.is_integer() else column
@@ -134,9 +134,10 @@ class Table:
         if isinstance(rows, str):
             raise DataError(f"subset={rows!r} must name a column of True and False.")
         labels = pd.Index(rows)
-        if labels.has_duplicates or not labels.isin(self.index).all():
+        strays = labels[labels.duplicated() | ~labels.isin(self.index)]
+        if len(strays):
             raise DataError(
                 "subset must be True or False for each row, or distinct labels from the data's "
-                f"index, but holds {listing(labels[labels.duplicated() | ~labels.isin(self.index)], 3)}."
+                f"index, but holds {listing(strays, 3)}."
             )
         return self.index.isin(labels)

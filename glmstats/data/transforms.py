@@ -1,12 +1,12 @@
 """The functions that a formula can use without importing them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from formulaic.materializers import FactorValues
-from formulaic.transforms import TRANSFORMS, stateful_transform
+from formulaic.transforms import TRANSFORMS
 
 from glmstats.arrays import Array
 
@@ -25,20 +25,25 @@ def C(data: Any, contrasts: Any = None, *, levels: Sequence[Any] | None = None) 
     return Levels(data, contrasts, levels)
 
 
-def _with_defaults(name: str, **defaults: Any) -> Any:
-    def transform(x: Any, *args: Any, _state: dict[str, Any], **options: Any) -> Any:
-        x = np.asarray(x, dtype=float)
-        return TRANSFORMS[name](x, *args, _state=_state, **{**defaults, **options})  # type: ignore[operator]
-
-    transform.__is_stateful_transform__ = True  # type: ignore[attr-defined]
+def _stateful(transform: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a function as formulaic does: it keeps what it learns in its ``_state`` argument."""
+    vars(transform)["__is_stateful_transform__"] = True
     return transform
 
 
-@stateful_transform
+def _with_defaults(name: str, **defaults: Any) -> Any:
+    def transform(x: Any, *args: Any, _state: dict[str, Any], **options: Any) -> Any:
+        x = np.asarray(x, dtype=float)
+        return TRANSFORMS[name](x, *args, _state=_state, **{**defaults, **options})
+
+    return _stateful(transform)
+
+
+@_stateful
 def ns(
     x: Array,
     df: int | None = None,
-    knots: Sequence[float] | None = None,
+    knots: Any = None,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
     _state: Any = None,

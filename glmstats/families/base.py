@@ -26,7 +26,7 @@ class RowTerms(NamedTuple):
 
     loss: float  # half the deviance, plus what depends on a shape parameter
     score: Array  # −∂loss/∂η, of shape (K, rows)
-    weight: Array | None  # the information in η at the family's `pairs`, of shape (pairs, rows)
+    weight: Array  # the information in η at the family's `pairs`, (pairs, rows); or None
 
 
 def weighted(loss: Array, score: Array, weight: Array | None, w: Array | None) -> RowTerms:
@@ -48,14 +48,14 @@ class Wall(NamedTuple):
 class Loadings(NamedTuple):
     """How parameters make the predictors: η = slopes · BXᵀ + constants · a + offset · o.
 
-    ``index`` gives the parameter behind each entry of B, row by row, and then of a; −1 holds an
+    ``entries`` gives the parameter behind each entry of B, row by row, and then of a; −1 holds an
     entry at zero. ``names`` names the parameters that are reported; any others come last.
     """
 
     slopes: Array
     constants: Array
     offset: Array
-    index: Array
+    entries: Array
     names: Sequence[Any]
 
 
@@ -186,6 +186,10 @@ class BaseFamily(Value, ABC):
     def unit(self) -> float:
         """1 if η is a pure number, and 0 if it has units."""
         return 1.0
+
+    @abstractmethod
+    def bias_score(self, eta: Array, Q: Array) -> Array:
+        """Return Firth's addition to the score at unit weight, given η's covariance Q."""
 
     # Where a maximum may fail to be interior or finite
 

@@ -108,9 +108,19 @@ class Categorical(BaseFamily):
         log_pi, u, W = self.link.log_probability(y, eta, information)
         return weighted(-log_pi, u, W, w)
 
+    def bias_score(self, eta: Array, Q: Array) -> Array:
+        # ½ Σ s tr(Q π″) over the classes, where s = π′/π and π″/π = ssᵀ − W for observed W.
+        (k, j), total = self.pairs, np.zeros_like(eta)
+        full, entries = np.ascontiguousarray(Q.T), (Q[:, k, j] * (1 + (k != j))).T
+        for y in range(self.K + 1):
+            log_pi, s, W = self.link.log_probability(np.full(len(Q), y), eta, "observed")
+            trace = np.einsum("km,klm,lm->m", s, full, s) - (entries * W).sum(axis=0)
+            total += s * (0.5 * np.exp(log_pi) * trace)
+        return total
+
     def escapes(self, y: Array, eta: Array) -> tuple[Array, Array]:
         gains = self.link.gains(self.K)
-        return np.moveaxis(gains, 0, -1)[:, :, y], gains.any(axis=2).T[:, y]
+        return np.moveaxis(gains, 0, -1)[:, :, y], (np.abs(gains).sum(axis=2) > 0).T[:, y]
 
     def fate(self, sign: Sign) -> Array:
         return self.link.fate(self.K, sign)
@@ -317,8 +327,8 @@ class Ordinal(Categorical):
         for j in range(1, len(columns)):
             index[:, j] = len(names) + free[j] * np.arange(len(index))
             names += [f"{columns[j]}[{cut}]" for cut in cuts] if free[j] else [columns[j]]
-        index = np.append(index, len(names) + np.arange(K))
-        return Loadings(slopes, np.eye(K), -np.ones(K), index, names + cuts)
+        entries = np.append(index, len(names) + np.arange(K))
+        return Loadings(slopes, np.eye(K), -np.ones(K), entries, names + cuts)
 
     def walls(self, y: Array) -> list[Wall]:
         gaps = np.diff(np.eye(self.K), axis=0) if self.link.increasing else ()

@@ -189,7 +189,7 @@ class NegativeBinomial(Family):
         return weighted(loss - peak[0], score, W, w)
 
     def walls(self, y: Array) -> list[Wall]:
-        walls = [Wall(np.pad(c, (0, self.n_shape)), *rest) for c, *rest in super().walls(y)]
+        walls = [wall._replace(c=np.pad(wall.c, (0, self.n_shape))) for wall in super().walls(y)]
         return walls + [Wall(np.array([0.0, 1.0]), 0.0, True)] * self.n_shape
 
     def _reaches(self, y: Array, end: Any) -> Array:

@@ -204,5 +204,5 @@ class InverseGaussian(_NormalDeviance):
         return stats().invgauss(mu * phi, scale=1 / phi)
 
     def _reaches(self, y: Array, end: Any) -> Array:
-        # An infinite mean has a finite deviance, but the canonical link meets it infinitely steeply.
+        # An infinite mean has a finite deviance, but powers below −1 meet it too steeply.
         return super()._reaches(y, end) & (getattr(self.link, "power", 0) >= -1)

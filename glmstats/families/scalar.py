@@ -230,6 +230,10 @@ class Family(BaseFamily):
             W[edge] = 0.0
         return loss, u, W
 
+    def bias_score(self, eta: Array, Q: Array) -> Array:
+        W = self.terms(self.mean(eta)[0], eta, None, "expected").weight
+        return 0.5 * W * Q[:, 0, 0] * self.link.curvature(eta)
+
     def _deviance_at(self, y: Array, mu: Array) -> Array:
         """Return the unit deviance where the mean may be at an end of its range."""
         d = self.unit_deviance(y, mu)

@@ -50,7 +50,7 @@ class Basis:
 
 def _to_parameters(predictor: Predictor, raw: Matrix) -> Matrix:
     """Turn columns that hold the entries of B and a into columns of θ that give the same η."""
-    index, grid, (L, A) = predictor.loadings.index, predictor.grid, predictor.loadings[:2]
+    index, grid, (L, A) = predictor.loadings.entries, predictor.grid, predictor.loadings[:2]
     values, first = np.unique(index, return_index=True)
     raw = sparse.csr_array(raw)
     theta = raw[first[values >= 0]]
@@ -85,7 +85,7 @@ def condition(
     # A column may be replaced only by its residual on columns that are at least as free.
     shared = (predictor.grid == predictor.grid[0]).all(axis=0) & (predictor.grid[0] >= 0)
     order = np.argsort(shared, kind="stable")
-    if len(predictor.grid) > 1 and shared.any() or (predictor.grid < 0).any() and p < 2000:
+    if (len(predictor.grid) > 1 and shared.any()) or ((predictor.grid < 0).any() and p < 2000):
         G = dense(G)
     found = rank.dependence(G, products, order, spread)
     dropped = order[rank.last_columns(sparse.csc_array(found.null[order]), norm[order])]
@@ -139,6 +139,6 @@ def _null_parameters(predictor: Predictor, null: Matrix, dropped: Array, norm: A
     )
     layout = replace(predictor.layout, position=np.arange(len(dropped)))
     like = replace(
-        predictor, layout=layout, loadings=predictor.loadings._replace(index=index.astype(int))
+        predictor, layout=layout, loadings=predictor.loadings._replace(entries=index.astype(int))
     )
     return compact(_spread_over(predictor, null, like))

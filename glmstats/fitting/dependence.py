@@ -30,10 +30,7 @@ def normal_equations(
 
         def sums(item: Any) -> Any:
             (block, c), total = contrasts(item), None
-            step = max(256, 2**21 // (s * c.shape[1]))
-            for start in range(0, len(block), step):
-                rows = slice(start, start + step)
-                X = block.X if step >= len(block) else block.X.take(rows)
+            for rows, X in block.X.chunks(s * c.shape[1] // 4):
                 AU = np.einsum("rkm,skm->srm", c[..., rows], f.predictor.eta(X, bound))
                 u, flat = np.einsum("rkm,srm->skm", c[..., rows], AU), AU.reshape(s, -1)
                 total = parallel.add(total, (f.predictor.score_sums(X, u), flat @ flat.T))

@@ -40,7 +40,7 @@ class Solution:
     maximum: Maximum
 
 
-class _Reconditioned(Exception):  # noqa: N818
+class _Reconditioned(Exception):
     """Start again with the objective and basis in ``args``."""
 
 
@@ -68,7 +68,7 @@ def _climb(
     """Choose a start, run any first-order method, and finish with Newton's."""
     x, curvature, history, warm = cold, None, list[Visit](), False
     if given is not None:
-        # A start that is invalid, or absurdly far out, would only be a worse way to the same answer.
+        # A start that is invalid, or absurdly far out, is only a worse way to the same answer.
         loss = f(given).loss
         if loss < np.inf and (cold is None or not loss > 100 * abs(f(cold).loss)):
             x = given

@@ -152,7 +152,7 @@ def maximise(
             spent, rising = len(history) > control.maxiter and not state.converged, False
             if can_separate and (watch.suspects(g, state, len(history) - 1) or spent):
                 point = in_f(state.x, anchor)
-                blind = state.stuck or spent or not state.curvature.exact and state.converged
+                blind = state.stuck or spent or (not state.curvature.exact and state.converged)
                 step = None if blind and g.size < 500 else in_f(state.step, 0 * point)
                 marked, rising = nominate(f, point, step, separation)
                 found = separate(f, point, marked)

@@ -5,6 +5,7 @@ maximum, in standard errors, of every coefficient and contrast.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -108,6 +109,28 @@ def _line_search(
     return None
 
 
+class _Secants:
+    """Anderson's acceleration: recent steps stand in for curvature that the information omits."""
+
+    def __init__(self) -> None:
+        self.points: deque[Array] = deque(maxlen=12)
+        self.steps: deque[Array] = deque(maxlen=12)
+
+    def improve(self, state: Iterate, score: Array) -> Array:
+        self.points.append(state.x)
+        self.steps.append(state.step)
+        scale = state.curvature.factor.scale
+        dx, dr = (
+            np.diff(np.array(a)[-len(scale) - 1 :], axis=0) for a in (self.points, self.steps)
+        )
+        if state.decrement < 1 and len(dx):
+            gamma = np.linalg.lstsq((dr / scale).T, state.step / scale, rcond=1e-10)[0]
+            step = state.step - gamma @ (dx + dr)
+            if 0.1 < score @ step / (score @ state.step) < 100:
+                return step
+        return state.step
+
+
 def newton(
     f: Objective,
     x: Array,
@@ -135,6 +158,8 @@ def newton(
     kind: Information | None = first if curvature is None else None
     q, fence, canonical = f(x, kind), None, f.family.is_canonical
     previous, stalls, constant = math.inf, 0, f.family.is_quadratic and f.penalty is None
+    secants = None if f.penalty is None or f.penalty.has_curvature else _Secants()
+    reuse = reuse and secants is None
     while math.isfinite(q.loss):
         reported = None
         if kind is not None and (curvature is None or kind == "observed" or canonical):
@@ -174,7 +199,7 @@ def newton(
         else:
             kind = None if reuse and passes < f.cost + 1 and not converged else "observed"
 
-        step = state.step
+        step = planned = state.step if secants is None or fence else secants.improve(state, q.score)
         trial = f(x + step, kind)
         for _ in range(50 if f.is_walled else 0):
             wider = None if trial.loss < math.inf else walls.extend(fence, f, x, x + step)
@@ -184,7 +209,7 @@ def newton(
             trial = f(x + step, kind)
         has_loss = f.penalty is None or f.penalty.has_loss
         noise = 64 * EPS * (abs(q.loss) + grain) if has_loss else math.inf
-        if step is not state.step and z is not None and float(z @ z) <= goal:
+        if step is not planned and z is not None and float(z @ z) <= goal:
             previous, kind = math.inf, None  # the wall was all that lay ahead: look again
             continue
         found = _line_search(f, x, q, step, trial, noise, kind)

@@ -19,7 +19,7 @@ class Quadratic(NamedTuple):
 
     loss: float
     score: Array
-    information: Matrix | None = None
+    information: Matrix = None
     mass: float = 0.0  # the sum of the rows' weights in the information
 
 
@@ -30,15 +30,17 @@ class Penalty(Protocol):
     ----------
     has_loss : bool
         False for an adjustment to the score that is not the gradient of anything.
+    has_curvature : bool
+        False if the information that it returns leaves out its own.
     """
 
     @property
     def has_loss(self) -> bool: ...
+    @property
+    def has_curvature(self) -> bool: ...
 
-    def __call__(
-        self, objective: "Objective", x: Array, information: Information | None
-    ) -> Quadratic:
-        """Return the penalised quadratic in θ, building on ``objective.likelihood``."""
+    def __call__(self, f: "Objective", theta: Array, information: Information | None) -> Quadratic:
+        """Return the penalised quadratic in θ, building on ``f.likelihood``."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +50,13 @@ class Ridge:
     k: Array
     centre: Array | float = 0.0
     has_loss: bool = True
+    has_curvature: bool = True
 
-    def __call__(
-        self, objective: "Objective", x: Array, information: Information | None
-    ) -> Quadratic:
-        theta = objective.theta(x)
-        loss, score, H, mass = objective.likelihood(theta, information)
+    def __call__(self, f: "Objective", theta: Array, information: Information | None) -> Quadratic:
+        loss, score, H, mass = f.likelihood(theta, information)
         pull = self.k * (theta - self.centre)
         H = None if H is None else add_diagonal(H, self.k)
-        return Quadratic(loss + 0.5 * pull @ (theta - self.centre), score - pull, H, mass)
+        return Quadratic(loss + float(pull @ (theta - self.centre)) / 2, score - pull, H, mass)
 
 
 def add_diagonal(H: Matrix, d: Array) -> Matrix:
@@ -174,7 +174,7 @@ class Objective:
 
     def __call__(self, x: Array, information: Information | None = None) -> Quadratic:
         if self.penalty is not None:
-            return self.pull(self.penalty(self, x, information))
+            return self.pull(self.penalty(self, self.theta(x), information))
         return self.pull(self.likelihood(self.theta(x), information))
 
     def outer(self, c: Array) -> Array:

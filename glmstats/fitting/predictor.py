@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, compact, join, scale_rows
+from glmstats.arrays import Array, Matrix, compact, join, row_squares, row_width, scale_rows
 from glmstats.data.design import Design, Layout
 from glmstats.families.base import Loadings
 from glmstats.lazy import cached_property
@@ -48,13 +48,13 @@ class Predictor:
     @cached_property
     def size(self) -> int:
         """The number of parameters."""
-        return int(self.loadings.index.max(initial=-1)) + 1
+        return int(self.loadings.entries.max(initial=-1)) + 1
 
     @cached_property
     def grid(self) -> Array:
         """The parameter behind each entry of B, or −1."""
         J, p = self.loadings.slopes.shape[1], self.layout.size
-        return self.loadings.index[: J * p].reshape(J, p)
+        return self.loadings.entries[: J * p].reshape(J, p)
 
     @cached_property
     def column(self) -> Array:
@@ -72,7 +72,7 @@ class Predictor:
     @cached_property
     def tie(self) -> Matrix | None:
         """The matrix from θ to the entries of B and a, or None for the identity."""
-        index = self.loadings.index
+        index = self.loadings.entries
         if len(index) == self.size and (index[1:] > index[:-1]).all():
             return None
         if len(index) <= 256:
@@ -123,6 +123,17 @@ class Predictor:
         parts = [scale_rows(M, s) for s in L.T @ c] + [c.T @ A] * (A.size > 0)
         J = parts[0] if len(parts) == 1 else join([parts])
         return J if self.tie is None else J @ self.tie
+
+    def covariance(self, X: Design, root: Matrix, K: int) -> Array:
+        """Return the covariance of each row's first K predictors, (rows, K, K), if θ's is RRᵀ."""
+        Q = np.empty((len(X), K, K))
+        for rows, part in X.chunks(K * row_width(root)):
+            G = [self.jacobian(part, c) @ root for c in np.eye(K)]
+            for k in range(K):
+                Q[rows, k, k] = row_squares(G[k])
+                for j in range(k):
+                    Q[rows, k, j] = Q[rows, j, k] = (G[k] * G[j]).sum(axis=1)
+        return Q
 
     def _mixing(self, F: Array, G: Array, upper: bool) -> tuple[Array, Array, Array]:
         """Return the non-zero entries (i, j) of FᵀWG, and how they combine the rows of W."""
@@ -183,15 +194,15 @@ class Predictor:
             if sums[1] is not None:
                 cross[self._cross_pairs[1], self._cross_pairs[0]] = self.layout.collect(sums[1])
             W[self.pairs] = W[self.pairs[::-1]] = sums[2]
-            cross = cross.reshape(len(cross), J * p)
-            H = join([[H, cross.T], [cross, A.T @ W @ A]])
+            side = cross.reshape(len(cross), J * p)
+            H = join([[H, side.T], [side, A.T @ W @ A]])
         return H if self.tie is None else self.tie.T @ H @ self.tie
 
     def with_grid(self, layout: Layout, grid: Array) -> tuple["Predictor", Array]:
         """Return the predictor with B's entries given anew, and the parameters that remain."""
-        index = np.append(grid, self.loadings.index[self.grid.size :])
+        index = np.append(grid, self.loadings.entries[self.grid.size :])
         kept = np.unique(index[index >= 0])
         loadings = self.loadings._replace(
-            index=np.where(index < 0, -1, np.searchsorted(kept, index))
+            entries=np.where(index < 0, -1, np.searchsorted(kept, index))
         )
         return replace(self, layout=layout, loadings=loadings), kept

@@ -65,9 +65,9 @@ def valid_start(f: Objective) -> Array:
 def pilot(f: Objective, x: Array) -> tuple[Array, Curvature | None] | None:
     """Fit a fraction of many rows roughly. The start may be poor, never the answer."""
     k = min(16, f.rows // max(4000, 25 * f.size))
-    if k < 4 or f.rows < PILOT_ROWS or f.family.is_quadratic or f.penalty is not None:
+    if k < 4 or f.rows < PILOT_ROWS or f.family.is_quadratic:
         return None
-    few = replace(f, source=f.source.thin(k), n=f.n / k, rows=f.rows // k)
+    few = replace(f, source=f.source.thin(k), n=f.n / k, rows=f.rows // k, penalty=None)
     q = few(x, "expected")
     if q.information is None:
         return None

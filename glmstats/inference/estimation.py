@@ -10,6 +10,7 @@ from glmstats.arrays import Array
 from glmstats.data.sample import Sample
 from glmstats.errors import ConvergenceError, InputError, count, listing
 from glmstats.families.base import BaseFamily
+from glmstats.fitting.firth import Firth
 from glmstats.fitting.fit import FIRST_ORDER, Solution, objective_for, solve
 from glmstats.fitting.maximum import ILL_CONDITIONED, Control, StalledError, Visit
 from glmstats.inference.fit import Fit
@@ -49,7 +50,8 @@ def _start(spec: Specification, given: Any, default: Array) -> Array | None:
     values = np.asarray(given, dtype=float).ravel(order="F")
     if len(values) not in (len(names), len(names) + len(default)):
         raise InputError(
-            f"start_params has {len(values)} values, but the model has {len(names)}: {listing(names)}."
+            f"start_params has {len(values)} values, but the model has {len(names)}: "
+            f"{listing(names)}."
         )
     values = np.append(values, default[len(values) - len(names) :])
     return np.where(np.isfinite(values), values, 0.0)
@@ -60,14 +62,16 @@ def _solve(
 ) -> Solution:
     f, offset = objective_for(sample, family, spec.loadings)
     start = _start(spec, options.start_params, f.eta0[family.K - family.n_shape :])
+    penalty = Firth.of(spec.family) if options.firth else None
     try:
-        return solve(f, spec.encoder.intercept, offset, control, start)
+        return solve(f, spec.encoder.intercept, offset, control, start, penalty)
     except StalledError as stalled:
         history = as_history(spec, stalled.history)
         last = shaped(spec, history["params"][-1]) if stalled.history else None
         raise ConvergenceError(
-            f"The fit did not converge after {count(history['iteration'], 'iteration')}: {stalled}. "
-            "Raise maxiter, or try another link. The last iterate is this error's `params`.",
+            f"The fit did not converge after {count(history['iteration'], 'iteration')}: "
+            f"{stalled}. Raise maxiter, or try another link. The last iterate is this error's "
+            "`params`.",
             last,
             history,
         ) from None

@@ -110,7 +110,11 @@ class Fit:
         return -2 * self.llf + 2 * self.n_parameters
 
     def _null(self, family: BaseFamily) -> Goodness | None:
-        return null_model(self.sample, family, self.spec.encoder.intercept is not None)
+        intercept, penalty = (
+            self.spec.encoder.intercept is not None,
+            self.solution.objective.penalty,
+        )
+        return null_model(self.sample, family, intercept, penalty)
 
     @cached_property
     def null(self) -> Goodness | None:
@@ -250,7 +254,7 @@ class Fit:
             if self.information == "observed" and not self.is_robust:
                 return float(np.linalg.norm(dense(self.inverse_root("observed")[[-1]])))
             curvature = maximum.objective.likelihood(maximum.theta, "observed").information
-            H = curvature.diagonal()[-1]  # type: ignore[union-attr]
+            H = curvature.diagonal()[-1]
             return float(
                 H**-0.5 if self.meat is None else self.meat.matrix.diagonal()[-1] ** 0.5 / H
             )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array, Matrix, join, row_squares
+from glmstats.arrays import Array, Matrix, join, row_squares, row_width
 from glmstats.data.new_rows import NewRows, encode, read_new
 from glmstats.data.sample import Idle, labelled
 from glmstats.data.sources import Block, split
@@ -18,7 +18,6 @@ from glmstats.fitting.separation import limit_signs
 from glmstats.inference.coefficients import Coefficients, Location
 from glmstats.inference.distributions import critical
 from glmstats.inference.fit import Fit
-from glmstats.inference.scores import chunks, row_width
 from glmstats.inference.specification import Specification
 from glmstats.links.categorical import send_to_infinity, signs_of_each
 from glmstats.parallel import numerics
@@ -71,7 +70,7 @@ class Predictions:
         assert self.coefficients is not None
         predictor, root = self.predictor(block), self.coefficients.root
         se = np.empty((len(gradient), len(block)))
-        for rows, X in chunks(block.X, row_width(root)):
+        for rows, X in block.X.chunks(row_width(root)):
             for out, c in zip(se, gradient, strict=True):
                 J: Matrix = predictor.jacobian(X, c[:, rows])
                 out[rows] = np.sqrt(row_squares(J @ root))
@@ -101,7 +100,7 @@ class Predictions:
         margin = critical(alpha, self.coefficients.df) * se
         limits = (eta - margin, eta + margin) if linear else family.mean_interval(eta, margin)
         if not linear:
-            limits = tuple(np.where(se == 0, value, limit) for limit in limits)
+            limits = np.where(se == 0, value, limits[0]), np.where(se == 0, value, limits[1])
         return np.concatenate([value, se, *limits]), invalid
 
 

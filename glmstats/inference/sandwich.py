@@ -58,7 +58,7 @@ def _inflate(u: Array, W: Array, Q: Array, power: float) -> tuple[Array, int]:
 
 def _heteroskedastic(rows: Contributions, kind: str, root: Matrix, df_resid: float) -> Meat:
     f, K = rows.objective, rows.objective.family.K
-    f = replace(f, predictor=replace(f.predictor, pairs=np.triu_indices(K)))  # type: ignore[arg-type]
+    f = replace(f, predictor=replace(f.predictor, pairs=np.triu_indices(K)))
 
     def terms(block: Block) -> tuple[Block, RowTerms]:
         u, exact = rows.score(block), 0
@@ -137,7 +137,7 @@ def _clustered(rows: Contributions, sample: Sample, groups: Any) -> Meat:
 
 def _autocorrelated(rows: Contributions, lags: Any) -> Meat:
     """Newey and West's estimator, with Bartlett weights and the rows in the data's order."""
-    if not isinstance(lags, Integral) or not 0 <= lags < rows.objective.n:
+    if not isinstance(lags, Integral) or not 0 <= int(lags) < rows.objective.n:
         raise InputError(f"maxlags must be a whole number below the number of rows, not {lags!r}.")
     L, predictor = int(lags), rows.objective.predictor
 

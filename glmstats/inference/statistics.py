@@ -13,6 +13,7 @@ from glmstats.data.sources import Block
 from glmstats.families.base import BaseFamily
 from glmstats.fitting.fit import objective_for, solve
 from glmstats.fitting.maximum import Control, Maximum
+from glmstats.fitting.objective import Penalty
 from glmstats.fitting.starts import InfeasibleError
 from glmstats.inference.scores import Contributions
 from glmstats.lazy import cached_property
@@ -80,8 +81,10 @@ class Goodness:
         return float(self.total(lambda y, eta, w: self.family.row_loglike(y, eta, w, phi)))
 
 
-def null_model(sample: Sample, family: BaseFamily, intercept: bool) -> Goodness | None:
-    """Fit the intercept, or the offset alone, with the same weights. None if it has no valid mean."""
+def null_model(
+    sample: Sample, family: BaseFamily, intercept: bool, penalty: Penalty | None
+) -> Goodness | None:
+    """Fit the intercept, or the offset alone, with the same weights; None if no mean is valid."""
     p = int(intercept)
     layout = Layout(np.arange(p), p)
     source = sample.source.map(lambda b: replace(b, X=Design(layout, np.ones((p, len(b))))))
@@ -92,6 +95,8 @@ def null_model(sample: Sample, family: BaseFamily, intercept: bool) -> Goodness 
     with numerics():
         f, offset = objective_for(bare, family, family.loadings(["Intercept"] * p, {}))
         try:
-            return Goodness.at(solve(f, (0, 1.0) if p else None, offset, Control()).maximum)
+            return Goodness.at(
+                solve(f, (0, 1.0) if p else None, offset, Control(), None, penalty).maximum
+            )
         except InfeasibleError:
             return None

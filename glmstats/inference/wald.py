@@ -18,7 +18,7 @@ def explain_gaps(fit: Fit, estimate: Estimate) -> Estimate:
             (fit.location.cone is not None, "separation leaves it infinite or undetermined"),
             (fit.withheld is not None, "the maximum is on a boundary"),
         ]
-        names = listing(estimate.names[i] for i in np.flatnonzero(~estimate.known))
+        names = listing(estimate.names[i] for i in np.flatnonzero(~estimate.known).tolist())
         reason = ", or ".join(text for applies, text in reasons if applies) or "it is not finite"
         warn(InferenceWarning(f"There is no Wald inference for {names}: {reason}."))
     return estimate

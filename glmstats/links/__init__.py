@@ -9,9 +9,9 @@ from glmstats.links.probability import Cauchy, CLogLog, Logit, LogLog, Probit
 __all__ = [
     "AdjacentCategory",
     "CLogLog",
-    "ContinuationRatio",
     "CategoricalLink",
     "Cauchy",
+    "ContinuationRatio",
     "Cumulative",
     "Identity",
     "InversePower",

@@ -110,7 +110,8 @@ class Softmax(CategoricalLink):
         return pi[:, None] * (np.eye(len(pi))[:, 1:, None] - pi[1:])
 
     def pairs(self, K: int) -> tuple[Array, Array]:
-        return np.nonzero(np.tri(K, dtype=bool).T)
+        k, j = np.nonzero(np.tri(K, dtype=bool).T)
+        return k, j
 
     def log_probability(
         self, y: Array, eta: Array, information: Information | None

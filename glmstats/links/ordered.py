@@ -72,7 +72,7 @@ class Cumulative(_Binary):
         # In the upper half, 1 − F keeps the digits that F has lost.
         p = self.link.inverse(lower)
         pi = self.link.inverse(upper) - p
-        high = np.flatnonzero(p > 0.99)
+        high: Array = np.flatnonzero(p > 0.99)
         pi[high] = self.link.complement(lower[high]) - self.link.complement(upper[high])
         log_pi = np.log(pi)
         a, b = self.link.inverse_deriv(lower) / pi, self.link.inverse_deriv(upper) / pi

@@ -75,7 +75,7 @@ def specify(
     if copies * len(encoder.names) > limits.COEFFICIENTS:
         raise too_wide({name: copies * len(at) for name, at in encoder.terms.items()})
     loadings = family.loadings(encoder.names, encoder.terms)
-    if loadings.index.size > 2 * limits.COEFFICIENTS:
+    if loadings.entries.size > 2 * limits.COEFFICIENTS:
         raise too_wide({name: family.K * len(at) for name, at in encoder.terms.items()})
     notes = notes + lookalikes(family.outcomes or (), recipe.name)
     named = {role: given if isinstance(given, str) else None for role, given in beside.items()}

@@ -123,9 +123,9 @@ class MatrixRecipe:
     ) -> tuple["MatrixRecipe", Table, dict[str, Column]]:
         """Read the response and the matrix."""
         table, given = matrix_table(exog)
-        if isinstance(endog, pd.Series | pd.DataFrame) and not table.labelled:
-            if len(endog) == len(table):
-                table.index, table.labelled = endog.index, True
+        has_index = isinstance(endog, pd.Series | pd.DataFrame) and len(endog) == len(table)
+        if has_index and not table.labelled:
+            table.index, table.labelled = endog.index, True
         name, parts = getattr(endog, "name", None), [endog]
         if hasattr(endog, "columns"):
             names = endog.columns if isinstance(endog, pd.DataFrame) else Table(endog).names

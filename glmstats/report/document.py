@@ -24,7 +24,7 @@ _LATEX = {
 
 
 def plain(text: str) -> str:
-    """Make control characters visible, so that a label can neither break a line nor drive a terminal."""
+    """Show control characters, so that a label can neither break a line nor drive a terminal."""
     return re.sub(
         r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e]", lambda m: ascii(m[0])[1:-1], text
     )
@@ -32,7 +32,7 @@ def plain(text: str) -> str:
 
 def latex(text: str) -> str:
     """Escape text for LaTeX."""
-    return plain(text).translate(str.maketrans(_LATEX)).replace("--", "-{}-")  # type: ignore[arg-type]
+    return plain(text).translate(str.maketrans(_LATEX)).replace("--", "-{}-")
 
 
 def markdown(text: str) -> str:

@@ -89,7 +89,7 @@ def _coefficients(fit: Fit, alpha: float, exponentiate: bool) -> Table:
             name = name[1]
         if j == cuts:
             rows.append(["Cut points, on the link scale" if exponentiate else "Cut points"])
-        text = [w(cell) if cell == cell else "" for w, cell in zip(write, cells, strict=True)]  # type: ignore[operator]
+        text = [w(cell) if cell == cell else "" for w, cell in zip(write, cells, strict=True)]
         rows.append([name, text[0] or ("aliased" if j in aliased else "NaN"), *text[1:]])
     return Table(rows, headers, "l" + "r" * len(columns))
 

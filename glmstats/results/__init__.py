@@ -7,14 +7,17 @@ from glmstats.inference.diagnoses import diagnose
 from glmstats.inference.estimation import estimate
 from glmstats.inference.fit import Fit
 from glmstats.inference.specification import Options
+from glmstats.results.diagnostics import Diagnostics
+from glmstats.results.effects import Effects
 from glmstats.results.estimates import Estimates
 from glmstats.results.model import Model
 from glmstats.results.output import Output
 from glmstats.results.rows import RowWise
+from glmstats.results.saving import Saving
 from glmstats.results.testing import Testing
 
 
-class GLMResults(Estimates, RowWise, Testing, Output):
+class GLMResults(Estimates, RowWise, Testing, Effects, Diagnostics, Output, Saving):
     """A fitted generalized linear model.
 
     It owns a copy of the columns that it uses, and computes each statistic when first asked.

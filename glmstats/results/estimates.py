@@ -1,6 +1,5 @@
 """The results' estimates and measures of fit."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -63,7 +62,7 @@ class Estimates(Part):
         """
         index = self._fit.spec.index
         index = index.rename("term") if index.nlevels == 1 else index
-        return replace(self._fit.estimate, names=index).tidy(alpha, exponentiate).set_axis(index)
+        return self._fit.estimate.tidy(alpha, exponentiate).set_axis(index)
 
     @property
     def family(self) -> BaseFamily:

@@ -1,0 +1,7 @@
+"""The results' checks of the fit, and figures."""
+
+from glmstats.results.base import Part
+
+
+class Diagnostics(Part):
+    """Checks of the fit, and figures."""
