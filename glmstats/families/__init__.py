@@ -6,8 +6,10 @@ from glmstats.families.binomial import Binomial
 from glmstats.families.categorical import Multinomial, Ordinal
 from glmstats.families.negative_binomial import NegativeBinomial
 from glmstats.families.power import Gamma, Gaussian, InverseGaussian, Poisson
+from glmstats.families.quasi import Quasi, QuasiBinomial, QuasiPoisson
 from glmstats.families.scalar import Family, Support
 from glmstats.families.suggest import Suggestion, suggest_family
+from glmstats.families.tweedie import Tweedie
 
 __all__ = [
     "BaseFamily",
@@ -20,8 +22,12 @@ __all__ = [
     "NegativeBinomial",
     "Ordinal",
     "Poisson",
+    "Quasi",
+    "QuasiBinomial",
+    "QuasiPoisson",
     "Suggestion",
     "Support",
+    "Tweedie",
     "links",
     "suggest_family",
 ]

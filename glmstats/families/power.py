@@ -7,7 +7,8 @@ import numpy as np
 from glmstats import links
 from glmstats.arrays import Array
 from glmstats.families.base import Total
-from glmstats.families.scalar import Family, Lattice, Support
+from glmstats.families.scalar import End, Family, Lattice, Support
+from glmstats.lazy import cached_property
 from glmstats.special import LOG_2PI, log_positive, stirling_error
 
 
@@ -57,6 +58,44 @@ class PowerVariance(Family):
     def anscombe(self, y: Array, mu: Array) -> Array:
         q = 1 - self.var_power / 3
         return np.log(y / mu) if q == 0 else (y**q - mu**q) / q
+
+
+def _box_cox(log_t: Array, power: float) -> Array:
+    """Return (t^λ − 1) / λ, which is smooth through λ = 0."""
+    return np.expm1(power * log_t) / power if power else log_t
+
+
+class AnyPower(PowerVariance):
+    """A power p that the user chooses, with d/2 = y ∫ t^−p dt − ∫ t^(1−p) dt from μ to y."""
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        p = self.var_power
+        if p == 0:
+            return (y - mu) ** 2
+        t, some = y / mu, y > 0
+        log_t = np.log(np.where(some, t, 1.0))
+        half = t * _box_cox(log_t, 1 - p) - _box_cox(log_t, 2 - p)
+        if not np.all(some):
+            rest = np.inf if p >= 2 else 1 / (2 - p) - (t / (1 - p) if p < 0 else 0.0)
+            half = np.where(some, half, rest)
+        return 2 * half * mu ** (2 - p)
+
+    @cached_property
+    def _ends(self) -> tuple[End, End]:
+        # The mean is positive even where, as for p < 0, the response need not be.
+        return (Poisson if self.var_power else Gaussian)(self.link)._ends
+
+    def _deviance_at(self, y: Array, mu: Array) -> Array:
+        p = self.var_power
+        if p == 0 or 1 <= p <= 2:
+            return super()._deviance_at(y, mu)
+        limit = 2 * np.maximum(y, 0) ** (2 - p) / ((1 - p) * (2 - p))
+        return np.where(mu == (0 if p < 1 else np.inf), limit, super()._deviance_at(y, mu))
+
+    def _reaches(self, y: Array, end: End) -> Array:
+        # An infinite mean has a finite deviance if p > 2, but some links meet it too steeply.
+        gentle = np.isfinite(end.mu) or getattr(self.link, "power", 0) >= 2 - self.var_power
+        return super()._reaches(y, end) & gentle
 
 
 class _NormalDeviance(PowerVariance):

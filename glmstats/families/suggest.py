@@ -15,6 +15,7 @@ from glmstats.families.binomial import Binomial
 from glmstats.families.categorical import Multinomial, Ordinal
 from glmstats.families.negative_binomial import NegativeBinomial
 from glmstats.families.power import Gamma, Gaussian, Poisson
+from glmstats.families.tweedie import Tweedie
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,7 +114,10 @@ def _for_amounts(y: Array) -> Suggestion:
             "without trials, use QuasiBinomial().",
         )
     if y.min() == 0:
-        return Suggestion(Poisson(), "It is a positive amount or exactly 0.")
+        return Suggestion(
+            Tweedie(),
+            f"It is a positive amount or, in {np.mean(y == 0):.1%} of the rows, exactly 0.",
+        )
     skewness = np.mean((y - y.mean()) ** 3) / y.std() ** 3
     if y.std() < 0.25 * y.mean() and skewness < 0.5:
         return Suggestion(Gaussian(), "It is positive, but far from 0 and not skewed to the right.")
