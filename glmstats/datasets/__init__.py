@@ -61,4 +61,4 @@ def load(name: str) -> pd.DataFrame:
         if column.levels
     }
     with (files(__name__) / f"{name}.csv.gz").open("rb") as file:
-        return pd.read_csv(file, compression="gzip", dtype=factors, float_precision="round_trip")
+        return pd.read_csv(file, compression="gzip", dtype=factors)
