@@ -37,7 +37,7 @@ class Hypothesis:
         return Hypothesis(self.R[kept], self.q[kept], [self.labels[i] for i in kept])
 
 
-def _spellings(spec: Specification) -> dict[str, list[int]]:
+def spellings(spec: Specification) -> dict[str, list[int]]:
     """Map each way to write a name to its parameters. A bare term stands for it in every class."""
     known = defaultdict(list)
     for j, name in enumerate(spec.loadings.names):
@@ -88,7 +88,7 @@ def _linear(node: ast.expr, names: list[str]) -> Array:
 
 
 def _from_text(text: str, spec: Specification) -> Hypothesis:
-    known = _spellings(spec)
+    known = spellings(spec)
     code, names = _tokenise(text, known)
 
     def written(code: str) -> str:

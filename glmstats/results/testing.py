@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from glmstats.errors import choose
 from glmstats.inference import wald
 from glmstats.inference.estimate import Estimate, Test
 from glmstats.inference.hypotheses import hypothesis
+from glmstats.inference.profile import Profile, profile
 from glmstats.results.base import Part
 
 
@@ -21,12 +23,38 @@ class Testing(Part):
         ----------
         alpha : float, default 0.05
             One minus the coverage.
-        method : {"wald"}
-            Wald's is params ± c · bse.
+        method : {"wald", "profile"}
+            Wald's is params ± c · bse. The profile interval holds the values b that the
+            likelihood-ratio test accepts, D(b) − D ≤ φc². It is one-sided under separation, and
+            valid on a boundary. In both, c is from t if `use_t`, and otherwise from the normal.
         """
-        choose("method", method, ("wald",))
-        limits, spec = self._fit.estimate.conf_int(alpha), self._fit.spec
+        choose("method", method, ("wald", "profile"))
+        fit, spec = self._fit, self._fit.spec
+        limits = np.array((fit.estimate if method == "wald" else profile(fit)).conf_int(alpha))
         return limits if spec.plain else pd.DataFrame(limits, spec.index)
+
+    def profile(self, terms: Any = None, alpha: float = 0.01, points: int = 10) -> Profile:
+        """Profile the likelihood: z(b) = sign(b − θ̂) √((D(b) − D) / φ).
+
+        D(b) is the least deviance with the parameter held at b. Where z is straight, Wald
+        intervals are accurate.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Coefficients, whole terms, or the negative binomial's ``"alpha"``. By default, every
+            coefficient.
+        alpha : float, default 0.01
+            The curves span the intervals of coverage 1 − alpha.
+        points : int, default 10
+            How many values to take on each side of the estimate.
+
+        Returns
+        -------
+        Profile
+            With ``table``, a frame of ``term``, ``value`` and ``z``, and ``conf_int()``.
+        """
+        return profile(self._fit, terms, alpha, points)
 
     def t_test(self, r_matrix: Any) -> Estimate:
         """Test linear restrictions one at a time, by (rθ − q) / se(rθ).

@@ -1,0 +1,232 @@
+"""Fit a model again under linear restrictions, from where the first fit ended.
+
+Likelihood-ratio and score tests, deviance tables, profiles and constrained fits all rest on this.
+Nothing is encoded again: a restriction only narrows the objective to a subspace.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from glmstats.arrays import Array, Matrix, dense, product, row_squares, selection
+from glmstats.errors import ConvergenceError, InputError
+from glmstats.fitting.firth import Firth
+from glmstats.fitting.maximum import Control, Maximum, StalledError, maximise
+from glmstats.fitting.newton import Curvature
+from glmstats.fitting.objective import Objective, Quadratic
+from glmstats.fitting.starts import InfeasibleError, valid_start
+from glmstats.inference.fit import Fit
+from glmstats.lazy import cached_property
+from glmstats.linalg.cholesky import Cholesky, cholesky
+from glmstats.linalg.rank import solution_set
+from glmstats.parallel import numerics
+
+
+def require_likelihood(fit: Fit, what: str) -> None:
+    """Refuse what rests on the likelihood, where the fit was asked not to rely on it."""
+    if fit.is_robust:
+        raise InputError(
+            f"{what} trusts the model's variance, and would ignore cov_type="
+            f"{fit.options.cov_type!r}. Use Wald's, which takes the sandwich into account, or ask "
+            "it of res.fit(cov_type='nonrobust')."
+        )
+    if not has_loss(fit):
+        raise InputError(
+            f"{what} needs a penalised likelihood, but with the {fit.family.link.name} link "
+            "Firth's adjustment is not the gradient of one. Use Wald's, or the bootstrap."
+        )
+
+
+def has_loss(fit: Fit) -> bool:
+    """Say whether the estimates minimise something, as all do but some of Firth's."""
+    return not fit.options.firth or Firth.of(fit.spec.family).has_loss
+
+
+def estimable(R: Matrix, q: Array, null: Matrix | None) -> tuple[Matrix, Array]:
+    """Return the combinations of the restrictions Rθ = q that no direction in ``null`` changes.
+
+    The others restrict nothing, since aliased columns can always make up for them.
+    """
+    if null is None:
+        return R, q
+    M = product(R, null)
+    moved = row_squares(M) > 0
+    if not moved.any():
+        return R, q
+    touched, kept = np.flatnonzero(moved), np.flatnonzero(~moved)
+    M = dense(M[touched])
+    M = M[:, M.any(axis=0)]
+    M = M / np.abs(M).max(axis=0)
+    size = np.abs(M).max(axis=1)
+    C = solution_set(M.T / size, np.zeros(M.shape[1]))[1].T @ sparse.diags_array(1 / size)
+    rows = [sparse.csr_array(R[kept]), sparse.csr_array(product(C, R[touched]))]
+    stacked = sparse.vstack(rows, format="csr")
+    return dense(stacked) if isinstance(R, np.ndarray) else stacked, np.append(
+        q[kept], C @ q[touched]
+    )
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """The solutions x = origin + basis · x[free] of some equations, if they are ``consistent``."""
+
+    origin: Array
+    basis: Matrix
+    free: Array
+    consistent: bool
+
+    @staticmethod
+    def solving(A: Matrix, b: Array, scale: Array) -> "Subspace":
+        """Solve Ax = b, where x · scale is in comparable units."""
+        p, (i, j) = len(scale), A.nonzero()
+        if len(np.unique(i)) == len(i):  # each equation holds one coordinate
+            origin, free = np.zeros(p), np.setdiff1d(np.arange(p), j)
+            origin[j] = b[i] / (A @ np.ones(p))[i]
+            basis = selection(p, free)
+        else:
+            origin, basis, free = solution_set(dense(A) / scale, b)
+            origin = origin / scale
+            basis = sparse.diags_array(1 / scale) @ basis @ sparse.diags_array(scale[free])
+        size = abs(A) @ (np.abs(origin * scale).max(initial=0) / scale) + np.abs(b)
+        return Subspace(origin, basis, free, bool((np.abs(A @ origin - b) <= 1e-8 * size).all()))
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    """Makes restricted fits of one model. They share its maximum and its information there."""
+
+    fit: Fit
+
+    @cached_property
+    def objective(self) -> Objective:
+        return self.fit.solution.objective
+
+    @cached_property
+    def x(self) -> Array:
+        """The maximum, or its finite part, in the objective's coordinates."""
+        f, theta = self.objective, self.fit.solution.maximum.theta
+        if f.basis is None:
+            return theta
+        return np.linalg.lstsq(dense(f.basis) * f.scale[:, None], (theta - f.origin) * f.scale)[0]
+
+    @cached_property
+    def quadratic(self) -> Quadratic | None:
+        """The objective about the maximum, unless that is infinite or on a wall."""
+        maximum = self.fit.solution.maximum
+        if maximum.separation is not None:
+            return None
+        with numerics():
+            q = self.objective(self.x, "observed" if maximum.contact is None else "expected")
+        return None if q.information is None else q
+
+    def equations(self, R: Matrix, q: Array) -> tuple[Matrix, Array]:
+        """Write Rθ = q in the objective's coordinates, with aliased parameters held at zero."""
+        f, lift = self.objective, self.fit.solution.basis.lift
+        A = self.fit.padded(R)
+        A = A if lift is None else product(A, lift, 1e-14)
+        if f.basis is None:
+            return A, q
+        b = q - A @ f.origin
+        return product(A, f.basis), b * (np.abs(b) > 1e-12 * np.abs(q))
+
+    def restrict(self, R: Matrix, q: Array | float = 0.0) -> "Refit":
+        """Return the fit under what is estimable of Rθ = q, in the user's parameters."""
+        R, q = self.fit.padded(R), np.broadcast_to(q, R.shape[0])
+        A, b = self.equations(*estimable(R, q, self.fit.location.null))
+        return Refit(self, Subspace.solving(A, b, self.objective.x_scale))
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """A model under restrictions. It is fitted when its maximum is first asked for.
+
+    Attributes
+    ----------
+    start : ndarray, optional
+        A guess at the maximum, in the parent's coordinates.
+    """
+
+    parent: Refits
+    subspace: Subspace
+    start: Array | None = None
+
+    @property
+    def df(self) -> int:
+        """The number of independent restrictions."""
+        return self.parent.objective.size - len(self.subspace.free)
+
+    @cached_property
+    def objective(self) -> Objective:
+        f = self.parent.objective
+        return f.restrict(self.subspace.origin, self.subspace.basis) if self.df else f
+
+    @cached_property
+    def factor(self) -> Cholesky | None:
+        """The parent's information within the subspace."""
+        q, basis = self.parent.quadratic, self.subspace.basis
+        return None if q is None else cholesky(basis.T @ q.information @ basis)
+
+    def _warm_start(self) -> tuple[Array | None, Curvature | None]:
+        """Minimise the parent's quadratic in the subspace, and keep its curvature if it is near."""
+        parent, space, g = self.parent, self.subspace, self.objective
+        q, z = parent.quadratic, (parent.x if self.start is None else self.start)[space.free]
+        if q is None or self.factor is None:
+            return self._better(z), None
+        if self.start is None:
+            gap = parent.x - space.origin - space.basis @ z
+            z = z + self.factor.solve(space.basis.T @ (q.information @ gap))
+        if g.family.is_quadratic and g.penalty is None:
+            return z, Curvature(self.factor, q.mass)
+        # The weights change by about as much as η does.
+        move = space.origin + space.basis @ z - parent.x
+        shift = np.sqrt(abs(move @ (q.information @ move)) / q.mass) / g.unit
+        if not shift < 0.5:
+            return self._better(z), None
+        return z, Curvature(self.factor, q.mass, rate=float(shift) / 2)
+
+    def _better(self, z: Array) -> Array | None:
+        """Return a start from far away, unless it fits worse than a constant mean does."""
+        g = self.objective
+        loss = g(z).loss
+        if loss <= 1.5 * abs(self.parent.fit.solution.maximum.loss):
+            return z
+        try:
+            cold = valid_start(g)
+        except InfeasibleError:
+            return z
+        return z if loss <= g(cold).loss else cold
+
+    @cached_property
+    def maximum(self) -> Maximum | None:
+        """The restricted maximum, or None if the restrictions leave no valid means."""
+        if not self.subspace.consistent:
+            return None
+        if not self.df:
+            return self.parent.fit.solution.maximum
+        with numerics():
+            z, curvature = self._warm_start()
+            try:
+                try:
+                    return maximise(self.objective, z, Control(), curvature=curvature, warm=True)
+                except StalledError:
+                    return maximise(self.objective, None, Control())
+            except InfeasibleError:
+                return None
+            except StalledError as stalled:
+                raise ConvergenceError(f"A restricted fit did not converge: {stalled}.") from None
+
+    @property
+    def loss(self) -> float:
+        """Half the deviance, with any penalty or term in a shape parameter."""
+        return np.inf if self.maximum is None else self.maximum.loss
+
+    def as_fit(self) -> Fit:
+        """Return the restricted model as a fit in its own right."""
+        fit = self.parent.fit
+        if self.maximum is None:
+            raise InputError(
+                "No coefficients meet the constraints and give every row a valid mean."
+            )
+        solution = replace(fit.solution, objective=self.objective, maximum=self.maximum)
+        return Fit(fit.spec, fit.options, (fit.sample, solution))
