@@ -1,0 +1,71 @@
+site_name: glmstats
+site_description: Inference with generalized linear models in Python.
+# MkDocs refuses this file's own folder here, so the hook sets it.
+docs_dir: theme
+site_dir: ../site
+hooks: [theme/hooks.py]
+watch: [../glmstats]
+exclude_docs: |
+  mkdocs.yml
+  theme/hooks.py
+  __pycache__/
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+extra_css: [theme/extra.css]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - admonition
+  - pymdownx.arithmatex: { generic: true }
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [..]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            # Types are in the signatures.
+            docstring_options: { warn_missing_types: false }
+            filters: ["!^_", "^__call__$"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_labels: false
+            show_attribute_values: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
+nav:
+  - index.md
+  - getting-started.md
+  - Models:
+      - formulas.md
+      - data.md
+      - warnings.md
+  - Background:
+      - mathematics.md
+      - extending.md
+      - architecture.md
+      - changelog.md
+  - API reference:
+      - reference/models.md
+      - reference/results.md
+      - reference/families.md
+      - reference/links.md
+      - reference/datasets.md
+      - reference/errors.md
