@@ -37,12 +37,12 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            # Types are in the signatures.
-            docstring_options: { warn_missing_types: false }
+            # Types are in the signatures, and options that arrive by ** are documented by name.
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             filters: ["!^_", "^__call__$"]
             members_order: source
             merge_init_into_class: true
-            separate_signature: true
+            group_by_category: false
             show_bases: false
             show_labels: false
             show_attribute_values: false
@@ -51,7 +51,7 @@ plugins:
             show_source: false
 
 nav:
-  - index.md
+  - Home: index.md
   - getting-started.md
   - Models:
       - formulas.md

@@ -95,14 +95,18 @@ def test_importing_leaves_the_slow_libraries_alone():
     assert not {"dask", "matplotlib", "scipy.optimize", "scipy.stats", "sklearn"} & set(loaded)
 
 
+def exported(entry):
+    """Return all that a module exports, with its submodules' exports; or any other thing itself."""
+    if not inspect.ismodule(entry):
+        return {entry}
+    return {value for name in entry.__all__ for value in exported(getattr(entry, name))}
+
+
 def test_the_reference_covers_every_public_name():
     pages = "\n".join(p.read_text(encoding="utf-8") for p in (ROOT / "docs/reference").glob("*.md"))
-    covered = []
-    for path in re.findall(r"^::: (\S+)", pages, re.MULTILINE):
-        covered.append(entry := pkgutil.resolve_name(path))
-        if inspect.ismodule(entry):
-            covered += [getattr(entry, name) for name in getattr(entry, "__all__", ())]
-    assert [name for name in glmstats.__all__ if getattr(glmstats, name) not in covered] == []
+    entries = map(pkgutil.resolve_name, re.findall(r"^::: (\S+)", pages, re.MULTILINE))
+    covered = {value for entry in entries for value in exported(entry)}
+    assert exported(glmstats) - covered == set()
 
 
 def test_the_manual_explains_every_warning_and_error():
