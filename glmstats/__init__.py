@@ -1,6 +1,6 @@
 """Inference with generalized linear models: statsmodels' names, R's statistics."""
 
-from glmstats import datasets, families, links
+from glmstats import datasets, families, links, tools
 from glmstats.errors import (
     AliasingWarning,
     BoundaryWarning,
@@ -24,9 +24,14 @@ from glmstats.families import (
     NegativeBinomial,
     Ordinal,
     Poisson,
+    Quasi,
+    QuasiBinomial,
+    QuasiPoisson,
     Support,
+    Tweedie,
     suggest_family,
 )
+from glmstats.inference.multiplicity import adjust_pvalues
 from glmstats.links import Link
 from glmstats.model.constant import add_constant
 from glmstats.model.glm import GLM, glm
@@ -57,12 +62,18 @@ __all__ = [
     "NegativeBinomial",
     "Ordinal",
     "Poisson",
+    "Quasi",
+    "QuasiBinomial",
+    "QuasiPoisson",
     "SeparationWarning",
     "Support",
+    "Tweedie",
     "add_constant",
+    "adjust_pvalues",
     "datasets",
     "families",
     "glm",
     "links",
     "suggest_family",
+    "tools",
 ]

@@ -4,6 +4,7 @@ import ast
 import builtins
 import copy
 import importlib
+from collections import ChainMap
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -21,6 +22,12 @@ from glmstats.data.transforms import BUILTIN, UNCENTRED
 from glmstats.errors import DataError, FormulaError, InputError, nearest
 
 _RESERVED = {"C": BUILTIN["C"], "I": BUILTIN["I"], "offset": BUILTIN["I"]}
+_FROM_R = {"TRUE": True, "FALSE": False, "ifelse": np.where, "pmin": np.minimum, "pmax": np.maximum}
+_IN_PLACE_OF = {
+    "relevel": "To choose the reference level, write C(g, Treatment('b')).",
+    "s": "For a smooth curve, write ns(x, df=4).",
+    "lag": "Compute a lag in the data, where the order of the rows is yours to set.",
+}
 _LOGICAL = (ast.BitAnd, ast.BitOr)
 
 
@@ -226,7 +233,10 @@ class Expression:
                 f"{frame[name].series(name).iloc[0]!r}."
                 for name in text[: min(frame.size, 2)]
             )
-            raise FormulaError(f"{self.name!r} cannot be evaluated: {error}.{hint}") from error
+            reason = str(error).rstrip(".")
+            if "truth value" in reason:
+                reason = "join conditions with & and |, as in (a > 1) & (b > 2)"
+            raise FormulaError(f"{self.name!r} cannot be evaluated: {reason}.{hint}") from error
 
     def learn(self, frame: Frame) -> tuple["Expression", Any, bool]:
         """Return the factor with its state learned, its values, and whether they need a check.
@@ -236,16 +246,19 @@ class Expression:
         if self.is_column:
             return self, self(frame), False
         fresh, seen = replace(self, state={}), list[Any]()
-        values = fresh(frame, seen)
+        return fresh, fresh(frame, seen), self.is_doubtful(seen)
+
+    def is_doubtful(self, seen: list[Any]) -> bool:
+        """Say whether the factor, having called ``seen``, might not work row by row."""
         known = [*BUILTIN.values(), *UNCENTRED.values(), np.where, np.clip]
         safe = all(isinstance(f, np.ufunc) or any(f is g for g in known) for f in seen)
-        return fresh, values, not (safe and self.program.elementwise)
+        return not (safe and self.program.elementwise)
 
 
 def _builtin(name: str, centred: bool) -> Any:
     if not centred and name in UNCENTRED:
         return UNCENTRED[name]
-    return _RESERVED.get(name) or BUILTIN.get(name) or getattr(builtins, name, None)
+    return ChainMap[str, Any](_RESERVED, BUILTIN, _FROM_R, vars(builtins)).get(name)
 
 
 class Scope:
@@ -287,7 +300,8 @@ class Scope:
                 elif value is not builtin:
                     objects[name] = value if callable(value) else copy.deepcopy(value)
             elif builtin is None and called:
-                raise FormulaError(f"There is no function {spelt!r}. {nearest(spelt, BUILTIN)}")
+                advice = _IN_PLACE_OF.get(spelt) or nearest(spelt, BUILTIN)
+                raise FormulaError(f"There is no function {spelt!r}. {advice}")
             elif builtin is None:
                 raise self._unknown(spelt)
         if not program.columns:

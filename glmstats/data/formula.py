@@ -170,6 +170,10 @@ def parse(right: Code, others: tuple[str, ...] = ("_",)) -> Formula:
         expanded = _expand(tree, tuple(aliased.get(name, name) for name in others))
     except (FormulaicError, SyntaxError) as error:
         reason = right.resolve(str(error).splitlines()[0])
+        if "`|`" in reason:
+            reason = "there are no random or absorbed effects. Write + C(g), or cluster by g."
+        elif "as.factor" in right.text:
+            reason = "for as.factor(x), write C(x)."
         raise FormulaError(f"The terms {right.name!r} cannot be read: {reason}") from None
 
     def code(factor: Any) -> Code:

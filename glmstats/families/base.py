@@ -202,12 +202,21 @@ class BaseFamily(Value, ABC):
         """Whether a maximum can lie on a wall."""
         return False
 
+    @property
+    def can_be_level(self) -> bool:
+        """Whether a row's loss can be linear all the way to a wall, so that maxima may tie."""
+        return self.is_walled
+
     def snap(self, y: Array, eta: Array, tol: float) -> Array:
-        """Put exactly on a wall the rows that may reach it and are within ``tol`` of it."""
+        """Put exactly on a wall the rows that are within ``tol`` of it.
+
+        One that may not reach it must be nearer still, and then has infinite loss: a step must
+        not leave it at a distance that is only rounding error.
+        """
         for c, bound, reachable in self.walls(y):
             k = np.flatnonzero(c)[-1]
             rest = bound - c[:k] @ eta[:k] if c[:k].any() else bound
-            near = (np.abs(c[k] * eta[k] - rest) <= tol) & reachable
+            near = np.abs(c[k] * eta[k] - rest) <= tol * (0.1 + 0.9 * reachable)
             eta[k] = np.where(near, rest / c[k], eta[k])
         return eta
 

@@ -105,7 +105,7 @@ class Binomial(Family):
 
     def log_density(self, y: Array, mu: Array, phi: Array = 1.0) -> Array:
         misfit = 0.0 if mu is y else self.unit_deviance(y, mu) / (2 * phi)
-        if self._binary:
+        if not np.any(y * (1 - y)):  # there is one way for all trials to agree
             return np.zeros_like(y) - misfit
         # A binomial is two Poisson counts given their sum. Rounding keeps whole counts whole.
         n = np.round(np.broadcast_to(1 / phi, np.shape(y)), 9)

@@ -199,6 +199,10 @@ class NegativeBinomial(Family):
     def is_walled(self) -> bool:
         return bool(self.n_shape) or super().is_walled
 
+    @property
+    def can_be_level(self) -> bool:
+        return super().is_walled
+
     def snap(self, y: Array, eta: Array, tol: float) -> Array:
         if super().is_walled:
             Poisson(self.link).snap(y, eta[:1], tol)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from glmstats import links
-from glmstats.arrays import Array, Information
+from glmstats.arrays import EPS, Array, Information
 from glmstats.data.response import Response
 from glmstats.errors import DataError, InputError
 from glmstats.families.base import BaseFamily, Residual, RowTerms, Total, Wall, weighted
@@ -122,10 +122,43 @@ class Family(BaseFamily):
         integrand = self.variance(y + (mu - y) * s**3) ** (-1 / 3) * (y - mu) * s**2
         return 1.5 * integrand @ weights
 
-    def deviance(self, y: Array, mu: Array, var_weights: Array = 1.0) -> float:
-        """Return Σ w d(y, μ), for any means."""
-        y, mu = np.asarray(y, dtype=float), np.asarray(mu, dtype=float)
-        return float(np.sum(np.asarray(var_weights) * self.unit_deviance(y, mu)))
+    def deviance(
+        self,
+        y: Array,
+        mu: Array,
+        var_weights: Array = 1.0,
+        freq_weights: Array = 1.0,
+        scale: float = 1.0,
+    ) -> float:
+        """Return Σ f w d(y, μ) / φ for any means, such as predictions for held-out rows."""
+        return float(
+            np.sum(np.asarray(freq_weights) * self.resid_dev(y, mu, var_weights, scale) ** 2)
+        )
+
+    def resid_dev(self, y: Array, mu: Array, var_weights: Array = 1.0, scale: float = 1.0) -> Array:
+        """Return sign(y − μ) √(w d(y, μ) / φ) for any means."""
+        y, mu, w = (np.asarray(a, dtype=float) for a in (y, mu, var_weights))
+        with np.errstate(all="ignore"):
+            return np.sign(y - mu) * np.sqrt(np.maximum(w * self._deviance_at(y, mu) / scale, 0))
+
+    def loglike_obs(
+        self, y: Array, mu: Array, var_weights: Array = 1.0, scale: float = 1.0
+    ) -> Array:
+        """Return log f(y; μ, φ/w) for any means."""
+        y, mu, w = (np.asarray(a, dtype=float) for a in (y, mu, var_weights))
+        with np.errstate(all="ignore"):
+            return self.log_density(y, mu, scale / w)
+
+    def loglike(
+        self,
+        y: Array,
+        mu: Array,
+        var_weights: Array = 1.0,
+        freq_weights: Array = 1.0,
+        scale: float = 1.0,
+    ) -> float:
+        """Return Σ f log f(y; μ, φ/w) for any means."""
+        return float(np.sum(np.asarray(freq_weights) * self.loglike_obs(y, mu, var_weights, scale)))
 
     @property
     def has_likelihood(self) -> bool:  # type: ignore[override]
@@ -227,7 +260,13 @@ class Family(BaseFamily):
         loss, u, W = self._interior(y, z, information)
         loss[edge], u[gone] = 0.5 * self.row_deviance(y[edge], eta[None, edge]), 0.0
         if W is not None:
-            W[edge] = 0.0
+            # Expected information can be infinite on a wall. The observed is finite, but is found
+            # as a difference from it, and what is left may be only rounding error.
+            expected = self._interior(y[edge], z[edge], "expected")[2]
+            W[edge] = np.where(
+                (W[edge] > 8 * EPS * expected) & (information == "observed"), W[edge], 0
+            )
+            W[gone] = 0.0
         return loss, u, W
 
     def bias_score(self, eta: Array, Q: Array) -> Array:

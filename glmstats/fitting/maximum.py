@@ -77,7 +77,7 @@ class Maximum:
         if key not in self.factors:
             q = f.pull(f.likelihood(self.theta, kind))
             H = q.information
-            if self.contact is not None:
+            if self.contact is not None and self.contact.gram is not None:
                 # Any weight on the walls' rows will do: it changes only what is withheld.
                 H = H + self.contact.gram * (q.mass / f.rows or f.unit**-2)
             self.factors[key] = cholesky(H)
@@ -190,6 +190,8 @@ def _finish(
         if walls.extend(None, f, state.x, x) is not None:
             x = state.x
         contact = walls.contact(f, x)
+        if contact is not None:  # what a wall holds at zero is exactly zero
+            x = np.where(np.abs(x) * f.x_scale < 1e-14 * f.unit, 0.0, x)
     maximum = Maximum(f, x, loss, history, state.curvature, separation, contact)
     if state.reported is not None and contact is None and f.penalty is None and control.report:
         key = "observed" if f.family.is_canonical else control.report

@@ -10,11 +10,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from glmstats.arrays import EPS, Array, Information
 from glmstats.fitting import walls
 from glmstats.fitting.objective import Objective, Quadratic, add_diagonal
 from glmstats.linalg.cholesky import Cholesky, cholesky
+
+_TRUSTED = 1.0  # how far one term may move η before an old factorisation says nothing
 
 
 @dataclass(frozen=True)
@@ -57,19 +60,26 @@ class Iterate:
     stuck: bool = False
 
 
-def _curvature(f: Objective, x: Array, q: Quadratic, kind: Information, fenced: bool) -> Curvature:
+def _curvature(
+    f: Objective, x: Array, q: Quadratic, kind: Information, fence: walls.Fence | None
+) -> Curvature:
     """Factor the information, damping it if need be."""
-    factor = cholesky(q.information)
-    if factor is not None and factor.pivot > 1e-14 and not fenced:
-        return Curvature(factor, q.mass)
-    # Beside a wall the loss can be linear in some direction, so a little damping is always due.
-    ridge = f.x_scale**2 * (q.mass / f.rows or f.unit**-2)
-    ridge = ridge + 1e-4 * np.abs(q.information.diagonal())
+    H, mass = q.information, q.mass or f.rows / f.unit**2
+    row = mass / f.rows * f.x_scale**2  # what one typical row adds to the diagonal
+    if fence is not None:
+        # The loss may be linear towards a wall. Curvature added that way moves no maximum.
+        A = fence.A if isinstance(H, np.ndarray) else sparse.csr_array(fence.A)
+        H = H + 1e-9 * mass / f.rows * (A.T @ A)
+    factor = cholesky(H)
+    is_level = f.is_walled and (H.diagonal() < 1e-13 * row).any()
+    if factor is not None and factor.pivot > 1e-14 and not is_level:
+        return Curvature(factor, mass)
+    ridge = row + 1e-4 * np.abs(H.diagonal())
     for damping in 10.0 ** np.arange(-9, 30, 3):
-        if (damped := cholesky(add_diagonal(q.information, damping * ridge))) is not None:
-            return Curvature(damped, q.mass, exact=factor is not None and factor.pivot > 1e-14)
+        if (damped := cholesky(add_diagonal(H, damping * ridge))) is not None:
+            return Curvature(damped, mass, exact=False)
         if kind == "observed" and not f.family.is_canonical:  # the loss is not convex here
-            return _curvature(f, x, f(x, "expected"), "expected", fenced)
+            return _curvature(f, x, f(x, "expected"), "expected", fence)
     # The information has overflowed; a gradient step is all that is left.
     unit = cholesky(np.diag((f.x_scale / f.unit) ** 2 * f.rows))
     assert unit is not None
@@ -80,7 +90,8 @@ def _grain(f: Objective, x: Array, curvature: Curvature) -> float:
     """Return Σ Wη², with η at the size of its terms: rounding error scales with this."""
     terms = x / curvature.factor.scale
     fixed = 0.0 if f.origin is None else np.abs(f.origin) @ f.scale
-    return float(terms @ terms + curvature.mass * (f.family.unit + f.offset_size + fixed) ** 2)
+    unit = f.unit if f.is_walled else f.family.unit  # walls are met to within this
+    return float(terms @ terms + curvature.mass * (unit + f.offset_size + fixed) ** 2)
 
 
 def _line_search(
@@ -88,14 +99,15 @@ def _line_search(
     x: Array,
     q: Quadratic,
     step: Array,
+    slope: float,
     trial: Quadratic,
     noise: float,
     kind: Information | None,
 ) -> tuple[float, Quadratic] | None:
     """Shorten the step until the loss falls or, where rounding hides that, the slope flattens."""
-    t, slope = 1.0, float(q.score @ step)
-    for _ in range(120):
-        change, new_slope = trial.loss - q.loss, float(trial.score @ step)
+    t = 1.0
+    for _ in range(120 if slope > 0 else 0):
+        change, new_slope = trial.loss - q.loss, slope + float((trial.score - q.score) @ step)
         valid = math.isfinite(change) and math.isfinite(new_slope)
         if valid and abs(change) <= noise:
             change = -0.5 * t * (slope + new_slope)
@@ -159,11 +171,11 @@ def newton(
     q, fence, canonical = f(x, kind), None, f.family.is_canonical
     previous, stalls, constant = math.inf, 0, f.family.is_quadratic and f.penalty is None
     secants = None if f.penalty is None or f.penalty.has_curvature else _Secants()
-    reuse = reuse and secants is None
+    reuse, anchor = reuse and secants is None, x
     while math.isfinite(q.loss):
         reported = None
         if kind is not None and (curvature is None or kind == "observed" or canonical):
-            curvature = _curvature(f, x, q, kind, fence is not None)
+            curvature, anchor = _curvature(f, x, q, kind, fence), x
             if (kind == report or canonical) and curvature.exact and fence is None:
                 reported = curvature.factor
         elif kind is not None:
@@ -172,10 +184,9 @@ def newton(
         factor, fresh = curvature.factor, kind == "observed" or (canonical and kind is not None)
         if constant and curvature.rate == 1 and curvature.exact:
             reported = factor
-        z = free = factor.whiten(q.score)
-        if fence is not None:
-            z = fence.project(factor, x, free)
-            z = free if z is None else z
+        free = factor.whiten(q.score)
+        allowed = None if fence is None else fence.project(factor, x, free)
+        z = free if allowed is None else allowed
 
         phi = min(f.family.dispersion or math.inf, 2 * abs(q.loss) / f.n) or EPS**4
         grain, squared = _grain(f, x, curvature), float(z @ z)
@@ -194,6 +205,8 @@ def newton(
         passes = left / -math.log(min(max(ahead * (2 if fresh else 1), 1e-300), 0.999))
         if constant and (curvature.rate == 1 or passes < f.cost):
             kind = None
+        elif np.abs((x + state.step - anchor) * f.x_scale).max(initial=0) > _TRUSTED * f.unit:
+            kind = "observed"  # some rows' weights may be nothing like they were
         elif report and squared * ahead**2 <= goal and not converged:
             kind = report
         else:
@@ -203,16 +216,18 @@ def newton(
         trial = f(x + step, kind)
         for _ in range(50 if f.is_walled else 0):
             wider = None if trial.loss < math.inf else walls.extend(fence, f, x, x + step)
-            if wider is None or (z := wider.project(factor, x, free)) is None:
+            if wider is None or (allowed := wider.project(factor, x, free)) is None:
                 break
-            fence, step = wider, factor.colour(z)
+            fence, z, step = wider, allowed, factor.colour(allowed)
             trial = f(x + step, kind)
-        has_loss = f.penalty is None or f.penalty.has_loss
-        noise = 64 * EPS * (abs(q.loss) + grain) if has_loss else math.inf
-        if step is not planned and z is not None and float(z @ z) <= goal:
+        if step is not planned and float(z @ z) <= goal:
             previous, kind = math.inf, None  # the wall was all that lay ahead: look again
             continue
-        found = _line_search(f, x, q, step, trial, noise, kind)
+        # Walls bear the part of the score that is normal to them, and make rounding coarser.
+        slope = float(q.score @ step if fence is None else z @ z)
+        noise = (64 * EPS if fence is None else 1e-10) * (abs(q.loss) + grain)
+        has_loss = f.penalty is None or f.penalty.has_loss
+        found = _line_search(f, x, q, step, slope, trial, noise if has_loss else math.inf, kind)
         if found is not None:
             x, q, previous = x + found[0] * step, found[1], squared or math.inf
         elif not fresh:

@@ -114,6 +114,8 @@ class Objective:
     @cached_property
     def cost(self) -> float:
         """Roughly how many score-only passes one pass with the information is worth."""
+        if self.source.streams:  # reading the rows outweighs any arithmetic
+            return 0.0
         layout, J = self.predictor.layout, len(self.predictor.grid)
         return 1.5 + self.predictor.grams / J * (layout.n_dense / 25 + 0.6 * len(layout.codings))
 

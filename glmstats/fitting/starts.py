@@ -67,6 +67,8 @@ def pilot(f: Objective, x: Array) -> tuple[Array, Curvature | None] | None:
     k = min(16, f.rows // max(4000, 25 * f.size))
     if k < 4 or f.rows < PILOT_ROWS or f.family.is_quadratic:
         return None
+    if f.source.streams:  # the fraction is held in memory, so it must not grow with the rows
+        k = max(k, f.rows // max(500_000, 100 * f.size))
     few = replace(f, source=f.source.thin(k), n=f.n / k, rows=f.rows // k, penalty=None)
     q = few(x, "expected")
     if q.information is None:
@@ -83,4 +85,5 @@ def pilot(f: Objective, x: Array) -> tuple[Array, Curvature | None] | None:
     scaled = Curvature(replace(factor, scale=factor.scale / k**0.5), k * mass)
     # Its information stands in well for the whole, except on the rare levels of a factor.
     rate = 2 * (f.size / few.rows) ** 0.5
-    return last.x + last.step, None if f.predictor.layout.codings else replace(scaled, rate=rate)
+    useful = not (f.predictor.layout.codings or f.source.streams)
+    return last.x + last.step, replace(scaled, rate=rate) if useful else None

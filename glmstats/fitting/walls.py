@@ -11,8 +11,8 @@ import numpy as np
 from glmstats.arrays import Array, Matrix, dense
 from glmstats.data.sources import Block
 from glmstats.families.base import RowTerms
-from glmstats.fitting.objective import Objective
-from glmstats.linalg.cholesky import Cholesky
+from glmstats.fitting.objective import Objective, add_diagonal
+from glmstats.linalg.cholesky import Cholesky, cholesky
 from glmstats.linalg.cones import shortest
 
 _PER_BLOCK = 64
@@ -39,6 +39,7 @@ class Fence:
             return None
         z = z + shift
         # The step and its correction may be huge and nearly cancel, so land on the walls again.
+        active &= E.any(axis=1)
         size = np.linalg.norm(E[active], axis=1)
         miss = (self.b - self.A @ (x + factor.colour(z)))[active]
         return z + np.linalg.lstsq(E[active] / size[:, None], miss / size, rcond=1e-13)[0]
@@ -82,19 +83,36 @@ class Contact:
 
     Attributes
     ----------
-    gram : matrix
+    gram : matrix or None
         The sum of aaᵀ over their constraints' normals a.
     normal : ndarray
         A random combination of those normals: whatever is orthogonal to it is so to them all.
+    ridge : ndarray, optional
+        A direction in which the likelihood is level from wall to wall, if there is one.
     """
 
     rows: float
     gram: Matrix
     normal: Array
+    ridge: Array = None
+
+
+def _ridge(f: Objective, x: Array, gram: Matrix) -> Array | None:
+    """Return a direction along the walls in which the loss has no curvature, if there is one."""
+    q = f(x, "observed")
+    weight = q.mass / f.rows or f.unit**-2
+    H = q.information if gram is None else q.information + weight * gram
+    size = weight * f.x_scale**2
+    if (factor := cholesky(add_diagonal(H, 1e-12 * size))) is None:
+        return None
+    d = np.random.default_rng(0).uniform(1, 2, len(x)) / f.x_scale
+    for _ in range(3):  # inverse iteration
+        d = 1e-12 * factor.solve(size * d)
+    return d if np.abs(d * f.x_scale).max(initial=0) > 1e-3 else None
 
 
 def contact(f: Objective, x: Array) -> Contact | None:
-    """Find the rows on a wall, if there are any."""
+    """Find the rows on a wall, and any ridge of maxima between walls."""
     bound = f.predictor.bind(f.theta(x))
 
     def touching(block: Block) -> Array:
@@ -109,7 +127,8 @@ def contact(f: Objective, x: Array) -> Contact | None:
         return block, RowTerms(0.0, u, f.outer(c))
 
     rows = f.source.sum(lambda block: block.total(touching(block).any(axis=(0, 1))))
-    if not rows:
-        return None
-    q = f.pull(f.accumulate(f.source, terms))
-    return Contact(float(rows), q.information, q.score) if q.score.any() else None
+    gram, normal = None, np.zeros(len(x))
+    if rows:
+        _, normal, gram, _ = f.pull(f.accumulate(f.source, terms))
+    ridge = _ridge(f, x, gram) if f.penalty is None and f.family.can_be_level else None
+    return Contact(float(rows), gram, normal, ridge) if ridge is not None or normal.any() else None

@@ -49,11 +49,16 @@ def _boundary(fit: Fit) -> Warning:
         parts.append(fit.family.shape_at_boundary)
     if affected:
         rows = "" if parts else f" in {count(fit.account['on_boundary'], 'row')}"
+        where = (
+            "The likelihood is level along a ridge that ends on a boundary, so the estimates are "
+            "only one of many maxima."
+            if fit.account["ridge"]
+            else f"The maximum is on a boundary: the fitted mean is at the end of its range{rows}. "
+            "The estimates are the constrained maximum."
+        )
         parts.append(
-            f"The maximum is on a boundary: the fitted mean is at the end of its range{rows}. "
-            "The estimates are the constrained maximum. Wald inference is not valid there, so "
-            f"standard errors are withheld for {listing(affected)}. Use profile intervals, or a "
-            "link that keeps the mean in range."
+            f"{where} Wald inference is not valid there, so standard errors are withheld for "
+            f"{listing(affected)}. Use profile intervals, or a link that keeps the mean in range."
         )
     return BoundaryWarning(" ".join(parts))
 
@@ -64,6 +69,6 @@ def diagnose(fit: Fit) -> list[Warning]:
     due = [
         (len(location.aliased) > 0, _aliasing),
         (location.cone is not None, _separation),
-        (fit.account["on_boundary"] > 0, _boundary),
+        (fit.withheld is not None, _boundary),
     ]
     return [*fit.spec.notes, *(explain(fit) for applies, explain in due if applies)]

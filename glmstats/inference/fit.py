@@ -75,8 +75,9 @@ class Fit:
 
     @cached_property
     def rank(self) -> int:
-        """The number of reported parameters that are not aliased."""
-        return len(self.spec.loadings.names) - len(self.location.aliased)
+        """The number of reported parameters that are neither aliased nor constrained."""
+        held = 0 if self.spec.constraints is None else len(self.spec.constraints.q)
+        return len(self.spec.loadings.names) - len(self.location.aliased) - held
 
     @property
     def df_resid(self) -> float:
@@ -84,7 +85,7 @@ class Fit:
 
     @property
     def df_model(self) -> int:
-        return self.rank - self.family.K * (self.spec.encoder.intercept is not None)
+        return max(0, self.rank - self.family.K * (self.spec.encoder.intercept is not None))
 
     @property
     def n_parameters(self) -> int:
@@ -205,8 +206,10 @@ class Fit:
             if factor is None:
                 return np.ones(len(self.location.point))
             move = factor.solve(maximum.contact.normal)
-        size = np.abs(move) * maximum.objective.x_scale
-        move = maximum.objective.direction(move * (size > 1e-8 * size.max()))
+        f, ridge = maximum.objective, maximum.contact.ridge
+        move = move / (np.abs(move * f.x_scale).max() or 1) + (0 if ridge is None else ridge)
+        size = np.abs(move) * f.x_scale
+        move = f.direction(move * (size > 1e-8 * size.max()))
         lift = self.solution.basis.lift
         return move if lift is None else product(lift, move, 1e-7)
 
@@ -271,4 +274,5 @@ class Fit:
             "iterations": max(len(maximum.history) - 1, 0),
             "separated": 0 if maximum.separation is None else maximum.separation.rows,
             "on_boundary": 0 if maximum.contact is None else maximum.contact.rows,
+            "ridge": maximum.contact is not None and maximum.contact.ridge is not None,
         }

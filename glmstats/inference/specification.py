@@ -42,6 +42,8 @@ class Specification:
         Whether the user gave plain arrays, and so gets plain arrays back.
     notes : tuple of Warning
         What was doubtful in the data.
+    constraints : Hypothesis, optional
+        Independent restrictions that the fit must meet.
     """
 
     encoder: Encoder
@@ -52,6 +54,7 @@ class Specification:
     beside: Mapping[str, str | None]
     plain: bool = False
     notes: tuple[Warning, ...] = ()
+    constraints: Any = None
 
     @property
     def index(self) -> pd.Index:
@@ -136,6 +139,8 @@ def unknown_keyword(name: str, known: list[str]) -> KeywordError:
             "row is the mean of that many trials or observations. freq_weights say that a row "
             "stands for that many identical rows. Pass one of those instead of weights."
         )
+    if name == "link":
+        return KeywordError("The link belongs to the family, as in family=Binomial('probit').")
     model = ["family", "offset", "exposure", "var_weights", "freq_weights", "subset", "missing"]
     if name in model:
         return KeywordError(f"{name} belongs to the model. Pass it to glm() or GLM(), not fit().")
