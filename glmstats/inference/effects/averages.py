@@ -1,0 +1,256 @@
+"""Weighted averages of means and of their slopes, with their gradients in θ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glmstats.arrays import Array, join
+from glmstats.data.sources import Block
+from glmstats.families.base import BaseFamily
+from glmstats.fitting.separation import limit_signs
+from glmstats.inference.coefficients import Coefficients, Location
+from glmstats.inference.effects.linear import Linear
+from glmstats.inference.effects.scenarios import Scenarios
+from glmstats.inference.estimate import Estimate
+from glmstats.lazy import cached_property
+
+OUTSIDE = "Some predicted means are outside their possible range: the model does not extend so far."
+NO_LOGARITHM = "A relative change is not defined where the predicted mean is zero or negative."
+NO_SLOPE = "A transform has no finite derivative in some rows, as sqrt(x) has none at 0."
+
+
+@dataclass(frozen=True)
+class Averages:
+    """Sums over rows, which add up across blocks, or the averages that `finish` makes of them.
+
+    Attributes
+    ----------
+    value : ndarray
+        Of shape (quantities, outcomes).
+    gradient : ndarray
+        Of shape (quantities, outcomes, parameters).
+    free : ndarray
+        Non-zero where some row is not at its limit under separation.
+    notes : tuple of str
+        What is doubtful in them.
+    """
+
+    value: Array
+    gradient: Array
+    free: Array
+    weight: float = 1.0
+    notes: tuple[str, ...] = ()
+
+    def __add__(self, other: "Averages") -> "Averages":
+        return Averages(
+            self.value + other.value,
+            self.gradient + other.gradient,
+            self.free | other.free,
+            self.weight + other.weight,
+            tuple(dict.fromkeys(self.notes + other.notes)),
+        )
+
+    @staticmethod
+    def stack(parts: Sequence["Averages"]) -> "Averages":
+        """Put quantities end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        return Averages(
+            np.concatenate([part.value for part in parts]),
+            np.concatenate([part.gradient for part in parts]),
+            np.concatenate([part.free for part in parts]),
+            parts[0].weight,
+            tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        )
+
+    def finish(self) -> "Averages":
+        w = self.weight
+        return Averages(self.value / w, self.gradient / w, self.free, 1.0, self.notes)
+
+    def take(self, rows: Array) -> "Averages":
+        return Averages(
+            self.value[rows], self.gradient[rows], self.free[rows], self.weight, self.notes
+        )
+
+    def transformed(self, value: Array, slope: Array) -> "Averages":
+        """Return a function of each quantity, given its values and its derivatives."""
+        return replace(self, value=value, gradient=self.gradient * slope[..., None])
+
+    def differences(self, first: Array, second: Array) -> "Averages":
+        """Return the quantities ``first`` less the quantities ``second``."""
+        a, b = self.take(first), self.take(second)
+        gradient = a.gradient - b.gradient
+        gradient[np.abs(gradient) < 1e-12 * np.abs(a.gradient)] = 0  # what cancels must be 0
+        return Averages(a.value - b.value, gradient, a.free & b.free, self.weight, self.notes)
+
+    def estimate(self, coefficients: Coefficients) -> Estimate:
+        """Apply the delta method. Aliasing and separation were settled row by row."""
+        value, G = self.value.ravel(), self.gradient.reshape(self.value.size, -1)
+        known = np.isfinite(value) & self.free.ravel() & np.isfinite(G).all(axis=1)
+        G = G if known.all() else np.where(known[:, None], G, 0.0)
+        known &= ~coefficients.is_withheld(G)
+        return Estimate(value, G @ coefficients.root, known, range(len(value)), coefficients.df)
+
+
+def reasons(location: Location, estimate: Estimate, notes: Sequence[str]) -> list[str]:
+    """Say why any estimate or standard error is NaN."""
+    found = list(notes)
+    if estimate.known.all():
+        return found
+    unknown = np.isnan(estimate.value)
+    causes = {"aliased columns": location.null, "separation": location.cone}
+    cause = " or ".join(name for name, present in causes.items() if present is not None)
+    if unknown.any() and cause:
+        found.append(
+            f"Some estimates are NaN. Because of {cause}, the fit does not determine them: the "
+            "fitted rows hold no such combination of predictors."
+        )
+    if (~estimate.known & ~unknown).any():
+        found.append(
+            "Some estimates have no standard error, because they "
+            + (
+                "depend on the boundary that the maximum lies on."
+                if location.cone is None
+                else "are limits under separation."
+            )
+        )
+    return found
+
+
+def _second_derivative(family: BaseFamily, eta: Array, d: Array) -> Array:
+    """Return the derivative of ∂μ/∂η in the direction ``d``."""
+    if family.outcomes is None:
+        return np.where(np.isinf(eta), 0.0, family.link.inverse_deriv2(eta))[None] * d
+    # Class probabilities vary on a scale of 1 in η, so one step serves: the error is near 1e-11.
+    size = np.abs(d).max(axis=0)
+    step = 1e-5 * np.where(size > 0, d / size, 0.0)
+    return (family.mean_deriv(eta + step) - family.mean_deriv(eta - step)) * (size / 2e-5)
+
+
+class Means:
+    """μ, or its logarithm, in each row of some scenarios, with its derivatives in η.
+
+    The scenarios and the rows are flattened into the last axis.
+    """
+
+    def __init__(self, scenarios: Scenarios, log: bool = False) -> None:
+        self.linear, self.theta, self.log = scenarios.eta, scenarios.theta, log
+        self.w = np.ones(1) if scenarios.rows.pooled else scenarios.rows.weights
+        family, self.notes = self.theta.family, tuple[str, ...]()
+        self.eta = limiting(self.linear)
+        if not (valid := family.is_valid(self.eta)).all():
+            self.notes += (OUTSIDE,)
+            self.eta = self.eta if family.outcomes is None else np.where(valid, self.eta, np.nan)
+        self.deriv = family.mean_deriv(self.eta)
+        if log and (self.mu <= 0).any() and self.theta.location.cone is None:
+            self.notes += (NO_LOGARITHM,)
+
+    @cached_property
+    def mu(self) -> Array:
+        return self.theta.family.mean(self.eta)
+
+    @cached_property
+    def first(self) -> Array:
+        """The derivative in η, of shape (outcomes, K, ·)."""
+        if not self.log:
+            return self.deriv
+        ratio, family = (
+            self.deriv / np.where(self.mu > 0, self.mu, np.nan)[:, None],
+            self.theta.family,
+        )
+        if family.outcomes is None and self.theta.location.cone is not None:
+            # Where μ has gone to 0, μ′/μ has the limit of μ″/μ′.
+            ratio = np.where(self.mu == 0, family.link.curvature(self.eta), ratio)
+        return ratio
+
+    def second(self, d: Array) -> Array:
+        """Return the derivative of `first` in the direction ``d``."""
+        H = _second_derivative(self.theta.family, self.eta, d) if len(d) > 1 else self._bend * d
+        if not self.log:
+            return H
+        H = H / self.mu[:, None] - self.first * (self.first * d).sum(axis=1, keepdims=True)
+        return np.where(self.mu[:, None] == 0, 0.0, H)
+
+    @cached_property
+    def _bend(self) -> Array:
+        return _second_derivative(self.theta.family, self.eta, np.ones((1, 1)))
+
+    def _rows(self, a: Array) -> Array:
+        return a.reshape(*a.shape[:-1], *self.linear.shape)
+
+    def _sums(self, value: Array, gradient: Array, notes: tuple[str, ...] = ()) -> Averages:
+        value = (self._rows(value) @ self.w).T
+        free = np.ones(value.shape, dtype=bool)
+        if self.theta.location.cone is not None:
+            free = self._rows(self.first).any(axis=(1, 3)).T
+        return Averages(value, gradient, free, float(self.w.sum()), self.notes + notes)
+
+    @property
+    def values(self) -> Array:
+        return np.log(np.where(self.mu > 0, self.mu, np.nan)) if self.log else self.mu
+
+    def total(self) -> Averages:
+        """Sum the means in each scenario."""
+        return self._sums(self.values, self.linear.gradient(self._rows(self.first) * self.w))
+
+    def slopes(self, slope: Linear) -> Array:
+        """Return the derivative of the means in a variable, given that of η."""
+        values = (self.first * slope.value.reshape(self.eta.shape)).sum(axis=1)
+        if self.theta.is_determined:
+            return values
+        X, where = slope.design(), self.theta.location
+        predictor = self.theta.predictions.predictor(Block(X))
+        loadings = predictor.loadings
+        predictor = replace(predictor, loadings=loadings._replace(constants=0 * loadings.constants))
+        sign = limit_signs(predictor, X, loose_directions(where), where.signs)
+        first = np.nan_to_num(self.first)
+        signs = np.array([sign(c) for c in first])
+        if where.null is not None:  # even a mean at its limit has no slope in an aliased variable
+            aliased = limit_signs(predictor, X, where.null, replace(where, cone=None).signs)
+            signs += sum(aliased(c) for c in np.eye(len(self.eta)))
+        return np.where(signs == 0, values, signs * np.inf)
+
+    def total_slope(self, slope: Linear) -> Averages:
+        """Sum `slopes` in each scenario."""
+        d = slope.value.reshape(self.eta.shape)
+        gradient = self.linear.gradient(self._rows(self.second(d)) * self.w)
+        gradient += slope.gradient(self._rows(self.first) * self.w)
+        return self._sums(self.slopes(slope), gradient, (NO_SLOPE,) * bool(np.isnan(d).any()))
+
+    def total_linear(self, columns: Array) -> Averages:
+        """Sum the slopes in variables that are just these columns of X, by column and scenario.
+
+        They are all combinations of the few slopes in the directions of L, so one pass serves.
+        """
+        theta, V, (S, _) = self.theta, len(columns), self.linear.shape
+        (J, p), b = theta.B.shape, theta.B[:, columns]
+        unit = (self._rows(self.first) @ self.w).transpose(2, 0, 1) @ theta.L  # (S, M, J)
+        bends = [
+            self.linear.gradient(self._rows(self.second(d[:, None])) * self.w) for d in theta.L.T
+        ]
+        M = unit.shape[1]
+        gradient = np.zeros((V, S, M, theta.size + 1))
+        gradient[..., :-1] = (b.T @ np.reshape(bends, (J, -1))).reshape(V, S, M, -1)
+        for j in range(J):
+            gradient[np.arange(V), :, :, theta.entries[j * p + columns]] += unit[..., j]
+        value = (unit @ b).transpose(2, 0, 1).reshape(V * S, M)
+        gradient, free = gradient[..., :-1].reshape(V * S, M, -1), np.ones(value.shape, dtype=bool)
+        if theta.location.cone is not None:
+            free &= np.tile(self._rows(self.first).any(axis=(1, 3)).T, (V, 1))
+        return Averages(value, gradient, free, float(self.w.sum()), self.notes)
+
+
+def loose_directions(location: Location) -> Any:
+    """Return the directions in θ that aliasing or separation leaves without a finite value."""
+    cone = None if location.cone is None else location.cone.null
+    return join([[N for N in (location.null, cone) if N is not None]])
+
+
+def limiting(eta: Linear) -> Array:
+    """Return an η, flattened, that gives the limiting means, or NaN where there are none."""
+    if eta.theta.is_determined:
+        return eta.value.reshape(len(eta.value), -1)
+    offset = None if eta.offset is None else np.broadcast_to(eta.offset, eta.shape).ravel()
+    return eta.theta.predictions.eta(Block(eta.design(), offset=offset))

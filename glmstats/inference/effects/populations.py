@@ -1,0 +1,228 @@
+"""The rows that an effect is averaged over: the fitted ones or a typical one, by group."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.data.columns import Column
+from glmstats.data.sources import Block, Source
+from glmstats.data.table import read
+from glmstats.errors import InputError
+from glmstats.inference.effects.linear import Parameters
+from glmstats.inference.effects.scenarios import Rows, Scenarios
+from glmstats.inference.effects.variables import Variables, labels_of
+from glmstats.inference.fit import Fit
+from glmstats.inference.sandwich import groupings
+from glmstats.parallel import add
+
+TYPICAL = ("mean", "median", "zero")
+Key = tuple[tuple[Any, Any], ...]  # for each grouping, what the group sorts by and its label
+
+
+def _split(block: Block, columns: Sequence[Column]) -> list[tuple[Key, Block]]:
+    """Cut a block into its groups."""
+    if not columns or not len(block):
+        return [((), block)] if len(block) else []
+    columns = [c if c.is_labelled else replace(c.labels(), kind="text") for c in columns]
+    order = np.lexsort([c.values for c in columns])
+    starts = np.flatnonzero(np.diff([c.values[order] for c in columns]).any(axis=0)) + 1
+
+    def key(row: int) -> Key:
+        pairs = [(c.kind == "category", c.values[row], c.levels[c.values[row]]) for c in columns]
+        return tuple((int(code) if declared else label, label) for declared, code, label in pairs)
+
+    return [(key(rows[0]), block.take(rows)) for rows in np.split(order, starts)]
+
+
+def tally(columns: Mapping[str, Column], w: Array) -> pd.Series:
+    """Add up the weights of each distinct combination of values."""
+    keys = [pd.Series(labels_of(column), name=name) for name, column in columns.items()]
+    return pd.Series(w).groupby(keys).sum()
+
+
+def merge(tallies: Sequence[pd.Series]) -> pd.Series:
+    """Add up the tallies of several blocks."""
+    if len(tallies) == 1:
+        return tallies[0]
+    return pd.concat(tallies).groupby(level=list(range(tallies[0].index.nlevels))).sum()
+
+
+def _median(x: Array, w: Array) -> float:
+    """Return the median of values that are repeated as their weights say."""
+    if (w == w[0]).all():
+        return float(np.median(x))
+    order = np.argsort(x)
+    below = np.cumsum(w[order])
+    half = below[-1] / 2
+    ends = np.searchsorted(below, [half * (1 - 1e-12), half * (1 + 1e-12)])
+    return float(x[order[ends]].mean())
+
+
+def reference_level(variables: Variables, name: str, levels: Sequence[Any]) -> int:
+    """Return the place of the level that treatment contrasts compare with, or else 0."""
+    base = getattr(getattr(variables.factor_of(name), "contrasts", None), "base", None)
+    return list(levels).index(base) if base in levels else 0
+
+
+@dataclass(frozen=True)
+class Population:
+    """The fitted rows in groups, each row with the weight that it has in an average.
+
+    Attributes
+    ----------
+    by : list of str
+        The names of the groupings.
+    """
+
+    variables: Variables
+    theta: Parameters
+    source: Source[tuple[Block, Sequence[Column]]] | Source[Block]
+    by: Sequence[str] = ()
+    weighted: bool = False
+
+    @staticmethod
+    def of(fit: Fit, by: Any = None, weighted: bool = False) -> "Population":
+        variables, sample = Variables(fit.spec), fit.sample
+        ways = [] if by is None or (isinstance(by, list | tuple) and not by) else groupings(by)
+        names = [
+            way if isinstance(way, str) else str(getattr(way, "name", None) or f"by{i or ''}")
+            for i, way in enumerate(ways)
+        ]
+        if len(set(names)) < len(names):
+            raise InputError(f"by names a grouping twice: {', '.join(names)}.")
+
+        def own(block: Block) -> tuple[Block, list[Column]]:
+            assert block.variables is not None
+            return block, list(variables.read(block.variables, names).values())
+
+        source: Any = sample.source
+        if ways and all(isinstance(way, str) and way in variables.schema for way in ways):
+            source = source.map(own)
+        elif ways:
+            source = sample.with_columns(source, ways, "by")
+        return Population(variables, Parameters(fit), source, names, weighted)
+
+    def sum(self, f: Callable[[Rows], Any]) -> dict[Key, Any]:
+        """Add up ``f`` of the rows within each group. The groups are in order."""
+        grouped, weighted = bool(self.by), self.weighted
+
+        def sums(item: Any) -> list[tuple[Key, Any]]:
+            found = []
+            for key, block in _split(*item) if grouped else _split(item, ()):
+                w = block.weights if weighted else block.freq_weights
+                found.append((key, f(Rows(np.ones(len(block)) if w is None else w, block))))
+            return found
+
+        totals: dict[Key, Any] = {}
+        first: dict[tuple[Any, ...], Key] = {}  # blocks may code a label differently
+        for key, value in self.source.sum(sums):
+            key = first.setdefault(tuple(label for _, label in key), key)
+            totals[key] = add(totals.get(key), value)
+        return {key: totals[key] for key in sorted(totals, key=lambda k: [rank for rank, _ in k])}
+
+    def gather(
+        self, names: Iterable[str], f: Callable[[dict[str, Column], Array], Any]
+    ) -> dict[Key, Any]:
+        """Add up ``f`` of some variables and the weights, within each group."""
+        variables, names = self.variables, list(names)
+
+        def sums(rows: Rows) -> Any:
+            assert rows.block is not None
+            assert rows.block.variables is not None
+            return f(variables.read(rows.block.variables, names), rows.weights)
+
+        return self.sum(sums)
+
+    def overall(self, names: Iterable[str], f: Callable[[dict[str, Column], Array], Any]) -> Any:
+        """Add up ``f`` of some variables and the weights, over all the groups."""
+        return reduce(add, self.gather(names, f).values())
+
+    def levels(self, name: str) -> list[Any]:
+        """Return the values that a variable takes, in order."""
+        if (factor := self.variables.factor_of(name)) is not None:
+            return list(factor.levels or ())
+        seen = merge(self.overall([name], lambda columns, w: [tally(columns, w)])).index
+        declared = self.variables.schema[name].levels
+        return sorted(seen, key=lambda v: declared.index(v) if v in declared else v)
+
+    def column(self, name: str, values: Any) -> Column:
+        """Return values that a variable was seen to take, as its column."""
+        like = self.variables.schema[name]
+        column = read(np.asarray(values) if like.is_numeric else pd.Series(values), name)
+        if like.is_labelled and like.levels:
+            seen = column if column.is_labelled else column.labels()
+            if set(seen.levels) <= set(like.levels):
+                return replace(like, values=seen.with_levels(like.levels).values)
+        return replace(column, kind=like.kind) if like.is_numeric else column
+
+    def centres(self, kind: str, names: Sequence[str]) -> dict[Key, dict[str, Column]]:
+        """Return the mean or the median of some numeric variables in each group, or zeros."""
+
+        def sums(columns: dict[str, Column], w: Array) -> Any:
+            x = [column.numbers(name) for name, column in columns.items()]
+            if kind == "median":
+                return [(x, w)]
+            return np.array([w.sum(), *(np.dot(values, w) for values in x)])
+
+        found = {}
+        for key, total in self.gather(names, sums).items():
+            if kind == "median":
+                w = np.concatenate([w for _, w in total])
+                columns = zip(*(x for x, _ in total), strict=True)
+                centres = np.array([_median(np.concatenate(x), w) for x in columns])
+            else:
+                centres = total[1:] / total[0] * (kind == "mean")
+            found[key] = {v: Column(centres[j : j + 1], "real") for j, v in enumerate(names)}
+        return found
+
+    def cells(self, names: Sequence[str]) -> dict[Key, Rows]:
+        """Return the combinations of some variables that occur in each group, with weights."""
+        found = {}
+        for key, tallies in self.gather(names, lambda c, w: [tally(c, w)]).items():
+            counts = merge(tallies)
+            columns = {v: self.column(v, counts.index.get_level_values(v)) for v in names}
+            found[key] = Rows(counts.to_numpy(), columns=columns)
+        return found
+
+    def typical(self, kind: str, fixed: Iterable[str]) -> dict[Key, Rows]:
+        """Return a typical row for each group, in all the variables that are not ``fixed``.
+
+        At the mean, factors keep their shares; at the median, they take their commonest level;
+        at zero, their reference. An offset or an exposure is at its mean unless at its median.
+        """
+        variables, fixed = self.variables, set(fixed)
+        free = [v for v in variables.schema if v not in fixed]
+        measured = [v for v in free if variables.is_measured(v)]
+        discrete = [v for v in free if not variables.is_measured(v)]
+        centres = self.centres(kind, measured)
+        if kind == "zero" and (beside := [v for v in measured if v not in variables.predictors]):
+            centres = {key: centres[key] | c for key, c in self.centres("mean", beside).items()}
+        if kind == "mean" and discrete:
+            return {
+                key: Rows(rows.weights, None, centres[key] | dict(rows.columns), pooled=True)
+                for key, rows in self.cells(discrete).items()
+            }
+        for name in discrete:
+            levels = self.levels(name) if kind == "zero" else []
+            for key, rows in self.cells([name]).items():
+                centres[key][name] = (
+                    self.column(name, [levels[reference_level(variables, name, levels)]])
+                    if levels
+                    else rows.columns[name].take(rows.weights.argmax(keepdims=True))
+                )
+        return {key: Rows(np.ones(1), None, columns) for key, columns in centres.items()}
+
+    def average(
+        self, f: Callable[[Scenarios], Any], others: str, fixed: Iterable[str]
+    ) -> dict[Key, Any]:
+        """Add up ``f`` over each group's own rows or, as ``others`` says, its typical row."""
+        variables, theta = self.variables, self.theta
+        if others not in TYPICAL:
+            return self.sum(lambda rows: f(Scenarios(variables, theta, rows)))
+        typical = self.typical(others, fixed)
+        return {key: f(Scenarios(variables, theta, rows)) for key, rows in typical.items()}
