@@ -1,0 +1,253 @@
+"""Tests of the distribution about the mean: its variance, its zeros, its skewness, its tails."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from glmstats.arrays import Array
+from glmstats.data.sources import Block
+from glmstats.errors import choose
+from glmstats.families.scalar import Family
+from glmstats.inference.diagnostics import simulation
+from glmstats.inference.diagnostics.rows import (
+    NotApplicableError,
+    gather,
+    precisions,
+    require_interior,
+    require_residuals,
+)
+from glmstats.inference.distributions import two_sided
+from glmstats.inference.fit import Fit
+from glmstats.links.base import derivative
+from glmstats.parallel import numerics
+
+ALTERNATIVES = ("greater", "less", "two-sided")
+
+
+@dataclass(frozen=True, repr=False)
+class Excess:
+    """A test of whether the data hold more of something than the model expects.
+
+    Attributes
+    ----------
+    statistic : float
+        A z score, which is positive for an excess.
+    pvalue : float
+    observed, expected : float
+        Pearson's χ² and its degrees of freedom, or the numbers of zeros.
+    """
+
+    name: str
+    statistic: float
+    pvalue: float
+    observed: float
+    expected: float
+
+    @property
+    def ratio(self) -> float:
+        """``observed`` over ``expected``."""
+        return self.observed / self.expected
+
+    def __repr__(self) -> str:
+        p = "p < 1e-300" if self.pvalue < 1e-300 else f"p = {self.pvalue:.4g}"
+        return f"{self.name} test: ratio = {self.ratio:.4g}, z = {self.statistic:.5g}, {p}"
+
+
+def _pvalue(z: float, skewness: float, alternative: str) -> float:
+    """Refer z to the χ² that has its skewness. The short lower tail is left to the normal."""
+    choose("alternative", alternative, ALTERNATIVES)
+    shape = 4 / max(skewness, 1e-5) ** 2
+    above = float(special.gammaincc(shape, max(shape + z * shape**0.5, 0.0)))
+    below = float(special.ndtr(z))
+    return {"greater": above, "less": below}.get(alternative, min(1.0, 2 * min(above, below)))
+
+
+def _numeric(fit: Fit, what: str) -> Family:
+    require_interior(fit, what)
+    require_residuals(fit, what)
+    if not isinstance(fit.family, Family):
+        raise NotApplicableError(
+            f"{what} is for counts. In one draw from several classes, the probabilities fix "
+            "the whole distribution."
+        )
+    return fit.family
+
+
+def _squares(family: Family, y: Array, eta: Array, w: Array, phi: float) -> tuple[Array, ...]:
+    """Return r² − 1 − (V′/V)(y − μ), which is uncorrelated with the score; then wV/φ and V′/V."""
+    mu = family.mean(eta)[0]
+    V, slope = family.variance(mu) * w / phi, family.log_variance_deriv(mu)
+    m = w / phi * family.residuals("pearson", y, eta) ** 2 - 1 - slope * (y - mu)
+    return tuple(np.where(V > 0, x, 0.0) for x in (m, V, slope))
+
+
+def overdispersion(fit: Fit, alternative: str = "greater") -> Excess:
+    """Return Dean's (1992) adjusted score test for a random effect on the natural parameter."""
+    family = _numeric(fit, "The test for overdispersion")
+    if fit.estimates_scale or fit.spec.family.n_shape:
+        raise NotApplicableError(
+            f"This {family.name} model estimates its dispersion, so it cannot be overdispersed. "
+            "Test the model in which the dispersion is fixed."
+        )
+    goodness, root, phi = fit.goodness, fit.inverse_root("expected"), fit.scale
+    # V″/2, which is a constant for every standard family whose dispersion is known.
+    mu = family.mean(goodness.rows.objective.eta0[:, None])[0]
+    step = 1e-2 * np.minimum(np.abs(mu - family.support.low), family.support.high - mu).clip(max=1)
+    with numerics():
+        bend = derivative(lambda m: family.variance(m) * family.log_variance_deriv(m), mu, step)
+    curvature = round(float(bend[0]) / 2, 6)
+
+    def sums(block: Block) -> Array:
+        rows, w = goodness.rows, precisions(block)
+        m, a, slope = _squares(family, block.y, goodness.eta(block), w, phi)
+        h = (rows.weight(block) * rows.covariance(block, root))[:, 0, 0]
+        c, skew_squared = curvature * phi / w, (slope * phi / w) ** 2 * a
+        a = np.where(1 + c > 1e-9, a, 0.0)  # a single trial says nothing about the variance
+        second = 2 * (1 + c) * a**2
+        third = second * a * (4 + 8 * c + 2 * skew_squared)
+        return block.total(np.array([a * (m + h * (1 + c)), second, third]))
+
+    total, variance, third = goodness.rows.objective.source.sum(sums)
+    if not variance > 0:
+        raise NotApplicableError(
+            "Single trials cannot be overdispersed, since their mean fixes their variance. If "
+            "rows share a subject or a site, use cov_type='cluster'."
+        )
+    z = float(total / variance**0.5)
+    p = _pvalue(z, third / variance**1.5, alternative)
+    return Excess("Overdispersion", z, p, fit.pearson_chi2 / phi, fit.df_resid)
+
+
+def _require_counts(fit: Fit) -> None:
+    family = _numeric(fit, "The test for excess zeros")
+    if not (family.support.low == 0 and family.support.closed and family.has_likelihood) or (
+        family.dispersion is None
+    ):
+        raise NotApplicableError(
+            f"The test for excess zeros is for counts with a likelihood, not {family.name}."
+        )
+    high = family.support.high
+
+    def kinds(y: Array, eta: Array, w: Array) -> Array:
+        return np.array([np.abs(y * w - np.rint(y * w)) > 1e-6 * (1 + y * w), w * high + 0 * y > 1])
+
+    broken, roomy = fit.goodness.total(kinds)
+    if broken:
+        raise NotApplicableError(
+            "The test for excess zeros needs whole counts, but the response times its "
+            "var_weights is not whole."
+        )
+    if not roomy:
+        raise NotApplicableError("In single trials, the model for the mean is that for the zeros.")
+
+
+def excess_zeros(fit: Fit, alternative: str = "greater") -> Excess:
+    """Compare the number of zeros with its expectation, allowing for the estimates' error."""
+    _require_counts(fit)
+    goodness, shaped = fit.goodness, bool(fit.spec.family.n_shape)
+    rows, f = goodness.rows, goodness.rows.objective
+    root = fit.inverse_root("observed" if shaped else "expected")
+
+    def chance(block: Block) -> Array:
+        zero, eta = np.zeros(len(block)), goodness.eta(block)
+        return np.exp(goodness.family.row_loglike(zero, eta, precisions(block), 1.0))
+
+    def sums(block: Block) -> tuple[Array, Any]:
+        p = chance(block)
+        u = f.family.terms(np.zeros(len(block)), rows.eta(block), block.weights, None).score
+        counts = block.total(np.array([block.y == 0, p, p * (1 - p)]))
+        return counts, f.predictor.score_sums(block.X, np.where(p > 0, p * u, 0.0))
+
+    with numerics():
+        (observed, expected, variance), slope = f.source.sum(sums)
+        explained = root.T @ f.predictor.score(slope)
+        variance -= explained @ explained
+        if shaped:  # the observed information is noisy, and may explain too much
+            bound = f.predictor.bind(root @ explained)
+
+            def squares(block: Block) -> Array:
+                fitted = (f.predictor.eta(block.X, bound) * rows.score(block)).sum(axis=0)
+                return block.total(((block.y == 0) - chance(block) - fitted) ** 2)
+
+            variance = max(variance, f.source.sum(squares))
+        variance = max(variance, 1e-12)
+    # What is left of the count moves in steps of about 1, so it is as skewed as a Poisson count.
+    z = float((observed - expected) / variance**0.5)
+    nearer = float(np.sign(z) * max(abs(z) - 0.5 / variance**0.5, 0.0))
+    p = _pvalue(nearer, variance**-0.5, alternative)
+    return Excess("Excess zeros", z, p, float(observed), max(float(expected), 1e-300))
+
+
+def variance_trend(fit: Fit) -> float:
+    """Return a z score that is positive if the variance grows faster with μ than V(μ) does.
+
+    It correlates the squared residuals with η, as Koenker's (1981) test does, and takes the
+    larger of two estimates of the variance, since those squares are very skewed.
+    """
+    family, goodness, phi = _numeric(fit, "The test of the variance"), fit.goodness, fit.scale
+
+    def parts(block: Block) -> Array:
+        eta = goodness.eta(block)
+        m, V, _ = _squares(family, block.y, eta, precisions(block), phi)
+        x = np.where(V > 0, eta[0] * np.sign(family.mean_deriv(eta)[0, 0]), 0.0)
+        return np.array([V > 0, x, m])
+
+    source = goodness.rows.objective.source
+    n, *sums = source.sum(lambda block: block.total(parts(block)))
+
+    def products(block: Block) -> Array:
+        used, x, m = parts(block)
+        x, m = used * (x - sums[0] / n), used * (m - sums[1] / n)
+        return block.total(np.array([x * m, x * x, m * m, (x * m) ** 2]))
+
+    xm, xx, mm, both = source.sum(products)
+    if not (xx > 1e-20 * sums[0] ** 2 / n and both > 0):
+        raise NotApplicableError("All rows have the same mean.")
+    return float(xm / max(xx * mm / n, both) ** 0.5)
+
+
+def skewness(fit: Fit) -> tuple[float, float]:
+    """Return the skewness of continuous quantile residuals, and D'Agostino's (1970) p-value."""
+    family, goodness, n = _numeric(fit, "The test of shape"), fit.goodness, fit.n
+    atom = family.support.closed and np.isfinite(family.support[:2]).any()
+    if atom or not family.has_likelihood or n < 8:
+        raise NotApplicableError("The test of shape needs a continuous distribution.")
+    phi = goodness.ml_dispersion
+
+    def powers(y: Array, eta: Array, w: Array) -> Array:
+        r = simulation.normal_scores(simulation.bounds(family, y, eta, w, phi), 0.5)
+        return np.array([r, r * r, r * r * r])
+
+    m1, m2, m3 = goodness.total(powers) / n
+    g = float((m3 - 3 * m1 * m2 + 2 * m1**3) / (m2 - m1**2) ** 1.5)
+    kurtosis = (
+        3 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
+    )
+    spread = np.sqrt(2 * (kurtosis - 1)) - 1
+    y = g * np.sqrt((n + 1) * (n + 3) / (6 * (n - 2)) * (spread - 1) / 2)
+    return g, float(two_sided(np.arcsinh(y) / np.sqrt(np.log(spread) / 2), np.inf))
+
+
+def outlier(fit: Fit) -> tuple[int, float]:
+    """Return the fitted row whose response is least likely, and its Bonferroni p-value."""
+    family, goodness = _numeric(fit, "The test for outliers"), fit.goodness
+    if not family.has_likelihood or family.support.high == 1:
+        raise NotApplicableError("The test for outliers needs an unbounded distribution.")
+    phi = family.dispersion or goodness.ml_dispersion
+
+    def tails(block: Block) -> Array:
+        eta, w, p = goodness.eta(block), precisions(block), np.ones(len(block))
+        r = family.residuals("deviance", block.y, eta) * np.sqrt(w)
+        k = min(20, (len(r) - 1) // 2)
+        order = np.argpartition(r, [k, -k - 1]) if len(r) else np.arange(0)
+        far = np.append(order[: k + 1], order[-k - 1 :])  # the distribution function may be slow
+        lower, upper = family.cdf_bounds(block.y[far], eta[:, far], w[far], phi)
+        p[far] = 2 * np.minimum(upper, np.maximum(1 - lower, 1e-16))
+        return np.array([p, np.abs(r)])
+
+    p, size = gather(fit, tails)
+    tied = np.flatnonzero(p <= max(p.min(), 2e-16))
+    row = int(tied[size[tied].argmax()])
+    return row, min(1.0, float(p[row] * fit.n))

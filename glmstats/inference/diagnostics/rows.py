@@ -1,0 +1,92 @@
+"""What the diagnostics share: the fitted rows, and the ways of ordering and grouping them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from glmstats.arrays import Array
+from glmstats.data.sources import Block
+from glmstats.errors import InputError
+from glmstats.inference.fit import Fit
+
+
+class NotApplicableError(InputError):
+    """A diagnostic has no meaning for this model."""
+
+
+def precisions(block: Block) -> Array:
+    """Return each row's variance weight."""
+    return np.ones(len(block)) if block.var_weights is None else block.var_weights
+
+
+def frequencies(block: Block) -> Array:
+    """Return how many observations each row stands for."""
+    return np.ones(len(block)) if block.freq_weights is None else block.freq_weights
+
+
+def design_columns(block: Block, columns: Array) -> Array:
+    """Return some columns of X, as rows."""
+    layout = block.X.layout
+    return block.X.dot(layout.spread(np.equal.outer(columns, np.arange(layout.size)) * 1.0))
+
+
+def gather(fit: Fit, f: Callable[[Block], Array]) -> Array:
+    """Return ``f`` of the fitted rows, along the last axis."""
+    return np.concatenate(fit.goodness.rows.objective.source.sum(lambda b: [f(b)]), axis=-1)
+
+
+def with_idle(fit: Fit, values: Array, fill: float = np.nan) -> Array:
+    """Give the rows of weight zero their places along the last axis."""
+    if (idle := fit.sample.idle) is None:
+        return values
+    kind = object if values.dtype == object else float
+    full = np.full((*values.shape[:-1], len(idle.mask)), fill, dtype=kind)
+    full[..., ~idle.mask] = values
+    return full
+
+
+def require_interior(fit: Fit, what: str) -> None:
+    """Refuse a maximum that a boundary holds in place, where no quadratic describes the fit."""
+    if fit.withheld is not None and fit.withheld[: len(fit.spec.names)].any():
+        raise NotApplicableError(
+            f"{what} assumes an interior maximum, but this one is on a boundary. Use a link "
+            "that keeps the mean in range."
+        )
+
+
+def require_residuals(fit: Fit, what: str) -> None:
+    """Refuse a model that leaves nothing but rounding error to examine."""
+    family, goodness = fit.family, fit.goodness
+    exact = not fit.df_resid > 0
+    if not exact and family.dispersion is None:
+        size = goodness.total(
+            lambda y, eta, w: (
+                w * family.residuals("pearson", 2 * y - family.mean(eta)[0] / 2, eta) ** 2
+            )
+        )
+        exact = not fit.pearson_chi2 > 1e-24 * size
+    if exact:
+        raise NotApplicableError(f"{what} needs residuals, but the model fits the data exactly.")
+
+
+def distinct(key: Array, amounts: Array) -> tuple[Array, Array]:
+    """Sort the keys and add up the amounts, (any, rows), of those that only rounding parts."""
+    order = np.argsort(key)
+    key = key[order]
+    starts = np.flatnonzero(np.append(True, np.diff(key) > 1e-13 * np.abs(key[1:])))
+    return key[starts], np.add.reduceat(amounts[:, order], starts, axis=1)
+
+
+def quantile_groups(key: Array, weight: Array, amounts: Array, groups: int) -> Array:
+    """Add up the amounts between the quantiles of a key, as R's ``cut`` and ``quantile`` do.
+
+    A row counts ``weight`` times, equal keys stay together, and no group is empty.
+    """
+    key, sums = distinct(key, np.vstack([weight, amounts]))
+    reached = np.cumsum(sums[0])
+    if reached[-1] < len(key):  # weights that are not counts
+        reached *= len(key) / reached[-1]
+    # A quantile lies at or just above this order statistic, which therefore ends a group.
+    place = np.floor(1 + (reached[-1] - 1) * np.arange(1, groups) / groups + 1e-9)
+    starts = np.unique(np.append(0, np.searchsorted(reached, place * (1 - 1e-12)) + 1))
+    return np.add.reduceat(sums[1:], starts[starts < len(key)], axis=1)

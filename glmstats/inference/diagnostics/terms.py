@@ -1,0 +1,56 @@
+"""The model's terms and rows, as the user names them."""
+
+from typing import Any
+
+import numpy as np
+
+from glmstats.arrays import Array
+from glmstats.data.design import Layout
+from glmstats.data.encoders import FormulaEncoder
+from glmstats.fitting.predictor import Predictor
+from glmstats.inference.fit import Fit
+from glmstats.inference.terms import Terms
+
+
+def user_predictor(fit: Fit) -> Predictor:
+    """Return the map from the user's parameters to η."""
+    p = len(fit.spec.encoder.names)
+    layout = Layout(np.arange(p), p) if fit.fitted is None else fit.sample.layout
+    return Predictor(layout, fit.spec.loadings, fit.spec.family.pairs)
+
+
+def slope_terms(fit: Fit) -> dict[str, Array]:
+    """Return the columns of each term but the intercept."""
+    return {name: fit.spec.encoder.terms[name] for name in Terms(fit.spec).names}
+
+
+def variables(fit: Fit) -> dict[str, set[str]]:
+    """Return the variables that each term is made of."""
+    encoder = fit.spec.encoder
+    if not isinstance(encoder, FormulaEncoder):
+        return {name: {name} for name in slope_terms(fit)}
+    return {
+        term: {
+            v
+            for f in encoder.structure.factors[term]
+            for v in encoder.factors[f].expression.columns
+        }
+        for term in slope_terms(fit)
+    }
+
+
+def measurements(fit: Fit) -> dict[str, Array]:
+    """Return the terms that are one column made of one variable, which is not taken as levels."""
+    made_of, levelled = variables(fit), fit.spec.encoder.levelled
+    return {
+        term: at
+        for term, at in slope_terms(fit).items()
+        if len(at) == len(made_of[term]) == 1 and min(made_of[term]) not in levelled
+    }
+
+
+def row_labels(fit: Fit, rows: Array) -> list[Any]:
+    """Return the user's labels for some of the fitted rows."""
+    sample = fit.sample
+    rows = rows if sample.idle is None else np.flatnonzero(~sample.idle.mask)[rows]
+    return list((rows if sample.index is None else sample.index[rows]).tolist())

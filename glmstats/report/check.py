@@ -1,0 +1,77 @@
+"""The report of a model's checks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from glmstats.errors import count
+from glmstats.inference.diagnostics import checks
+from glmstats.inference.fit import Fit
+from glmstats.report import numbers
+from glmstats.report.document import Document, Table
+
+_LARGE = 10_000  # from this many rows on, a misfit can be both certain and harmless
+
+
+@dataclass(frozen=True, repr=False)
+class Checks(Document):
+    """What `GLMResults.check` found. It prints itself, and has the forms of a summary.
+
+    Attributes
+    ----------
+    cautions : list of str
+        What deserves a look but is no test of the model, such as influence and collinearity.
+    """
+
+    findings: Sequence[checks.Finding] = ()
+    cautions: Sequence[str] = ()
+    alpha: float = 0.05
+
+    @property
+    def problems(self) -> list[str]:
+        """The names of the checks that failed."""
+        return [finding.check for finding in self.findings if finding.pvalue < self.alpha]
+
+    @property
+    def ok(self) -> bool:
+        """Whether every check passed."""
+        return not self.problems
+
+    def summary_frame(self) -> pd.DataFrame:
+        """Return each check's ``evidence``, adjusted ``pvalue``, and whether it ``failed``."""
+        rows = [(f.check, f.evidence, f.pvalue, f.pvalue < self.alpha) for f in self.findings]
+        return pd.DataFrame(rows, columns=["check", "evidence", "pvalue", "failed"]).set_index(
+            "check"
+        )
+
+
+def report(fit: Fit, alpha: float) -> Checks:
+    """Check a fit, and write down what was found."""
+    findings, cautions = checks.findings(fit, alpha), checks.cautions(fit)
+    failed = [finding for finding in findings if finding.pvalue < alpha]
+    rows = [
+        [f.check, f.evidence, numbers.pvalue(f.pvalue), "PROBLEM" if f in failed else "ok"]
+        for f in findings
+    ]
+    notes = [f"{f.check.capitalize()}: {f.advice}" for f in failed]
+    if len(failed) > 1:
+        notes.append("One fault can fail several checks. Mend the first, and check again.")
+    if failed and fit.n >= _LARGE:
+        notes.append(
+            "With this many rows a small misfit fails too. Judge its size by plot_diagnostics()."
+        )
+    notes += cautions
+    if fit.is_robust:
+        notes.append("The standard errors are robust, so only the model for the mean is tested.")
+    verdict = "No test applies to this model."
+    if findings:
+        verdict = f"{len(failed) or 'None'} of {count(len(findings), 'check')} failed."
+        notes.append(
+            f"The p-values allow for the number of checks: a correct model fails any of them up "
+            f"to about {100 * alpha:g}% of the time."
+        )
+    what = fit.spec.formula or fit.spec.response
+    title = f"Checks of {what} ({fit.family.name}, {fit.family.link.name} link)"
+    tables = [Table(rows, ["check", "evidence", "p", "verdict"], "llrl")] * bool(rows)
+    return Checks(title, verdict, tables, notes, findings, cautions, alpha)

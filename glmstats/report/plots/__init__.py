@@ -1,0 +1,1 @@
+"""Figures of a fit. matplotlib is imported only when one is drawn."""

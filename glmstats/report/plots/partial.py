@@ -1,0 +1,134 @@
+"""Partial residuals: a variable's part of η, plus the working residuals."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from glmstats.arrays import Array
+from glmstats.data.sources import Block
+from glmstats.errors import InputError, nearest
+from glmstats.inference.diagnostics.rows import design_columns, frequencies, gather
+from glmstats.inference.diagnostics.terms import user_predictor, variables
+from glmstats.inference.fit import Fit
+from glmstats.report.plots import canvas
+from glmstats.report.plots.canvas import Axes, literal
+
+
+@dataclass(frozen=True)
+class _Focus:
+    """Some columns of X, and the variable that they are made of; or None for the column itself."""
+
+    name: str
+    columns: Array
+    variable: str | None = None
+
+
+def _focus(fit: Fit, given: Any) -> _Focus:
+    encoder, made_of = fit.spec.encoder, variables(fit)
+    names = encoder.names[fit.family.needs_constant :]
+    if isinstance(given, Integral):
+        if not -len(names) <= int(given) < len(names):
+            raise InputError(f"The model has {len(names)} columns, so there is no column {given}.")
+        given = names[int(given)]
+    own = [encoder.terms[term] for term, used in made_of.items() if used == {given}]
+    if own and fit.spec.formula is not None:
+        return _Focus(given, np.concatenate(own), given)
+    if given in names:
+        return _Focus(given, np.array([encoder.names.index(given)]))
+    if len(made_of.get(given, ())) == 1:
+        return _Focus(min(made_of[given]), encoder.terms[given], min(made_of[given]))
+    alone = [min(used) for used in made_of.values() if len(used) == 1]
+    raise InputError(
+        f"{given!r} is not a column of the model, or a variable with a term of its own. "
+        + nearest(given, [*alone, *names])
+    )
+
+
+def _abscissa(fit: Fit, focus: _Focus) -> tuple[Array, tuple[Any, ...] | None]:
+    """Return where each row goes on the x axis, and the levels if it is a factor."""
+    if (name := focus.variable) is None:
+        return gather(fit, lambda block: design_columns(block, focus.columns)[0]), None
+    values = gather(fit, lambda block: block.variables[name].values)  # type: ignore[index]
+    column = replace(fit.spec.encoder.schema[name], values=values)
+    if column.kind in ("real", "integer") and name not in fit.spec.encoder.levelled:
+        return column.numbers(name), None
+    column = column.labels()
+    return column.values.astype(float), column.levels
+
+
+def partial_residuals(fit: Fit, given: Any, ax: "Axes | None") -> Axes:
+    """Draw the fitted component, and the weighted means of the partial residuals about it."""
+    focus, goodness, family = _focus(fit, given), fit.goodness, fit.family
+    predictor, theta = user_predictor(fit), fit.location.point
+    own = np.isin(predictor.column, focus.columns)
+    if not np.isfinite(fit.location.values()[own]).any():
+        raise InputError(f"{focus.name!r} has no finite coefficient, so no partial residuals.")
+    bound, K = predictor.bind(np.where(own, theta, 0.0)), family.K
+    sign = fit.spec.loadings.slopes[:K].sum(axis=1)[:, None]  # an ordinal η is cut − xβ
+
+    def working(block: Block) -> Array:
+        r = np.atleast_2d(family.residuals("working", block.y, goodness.eta(block)))
+        return np.array([r, _precisions(goodness.rows.weight(block)) * frequencies(block)])
+
+    parts = fit.sample.source.sum(lambda block: [predictor.eta(block.X, bound)[:K]])
+    component, (r, W) = sign * np.concatenate(parts, axis=-1), gather(fit, working)
+    partial, (x, levels) = np.where(W > 0, component + sign * r, np.nan), _abscissa(fit, focus)
+    ax, handles = canvas.panel(ax), []
+    tints = ["C1"] if K == 1 else canvas.colours(K, family.link.ordered)
+    for k, tint in enumerate(tints):
+        live = np.flatnonzero(W[k] > 0)
+        steps = x[live] if levels else np.rint((x[live] - x.min()) * (500 / (np.ptp(x) or 1)))
+        member = np.full(int(steps.max(initial=0)) + 1, -1)  # one row for each place on the page
+        member[steps.astype(np.intp)] = live
+        member = member[member >= 0]
+        at, fitted, shade = x[member], component[k, member], "k" if K == 1 else tint
+        means = canvas.binned(x, partial[k], W[k], fit.n, levels is not None)
+        if levels is None:
+            handles += ax.plot(at, fitted, color=shade, linewidth=1.2)
+        else:
+            handles.append(ax.hlines(fitted, at - 0.35, at + 0.35, color=shade, linewidth=1.2))
+        dots = ax.plot(
+            *means, "o", linestyle=":" if levels is None else "", color=tint, markersize=4
+        )
+    if K == 1:
+        _rows(ax, x, partial[0], levels is not None)
+        canvas.legend(
+            ax,
+            [*handles, *dots],
+            ["fitted", "mean in bins"],
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            ncols=2,
+        )
+    else:
+        canvas.legend(ax, handles, family.predictor_names or (), fit.spec.response)
+    if levels is not None:
+        canvas.name_levels(ax, levels)
+    ax.set(xlabel=literal(focus.name), ylabel="Component plus residual")
+    return ax
+
+
+def _precisions(W: Array) -> Array:
+    """Return one over the variance of each working residual, (K, rows). W may be singular."""
+    diagonal = np.einsum("mkk->mk", W)
+    if W.shape[1] == 1:
+        return diagonal.T
+    ridge = (1e-12 * diagonal + 1e-100)[:, :, None] * np.eye(W.shape[1])
+    return (diagonal.T > 0) / np.einsum("mkk->km", np.linalg.inv(W + ridge))
+
+
+def _rows(ax: Axes, x: Array, y: Array, jitter: bool) -> None:
+    """Draw the rows, but not the few whose tiny weight throws them far off the scale."""
+    low, high = np.nanquantile(y, [0.05, 0.95])
+    low, high = min(low, ax.dataLim.y0), max(high, ax.dataLim.y1)
+    near = np.abs(y - (low + high) / 2) <= 1.5 * (high - low)
+    if jitter:
+        x = x + 0.5 * (np.arange(len(x)) * 0.6180339887 % 1 - 0.5)
+    canvas.cloud(ax, x[near], y[near])
+    if hidden := int((np.isfinite(y) & ~near).sum()):
+        note = f"{hidden:,} off the scale"
+        ax.annotate(
+            note, (0, 1), (4, 9), "axes fraction", "offset points", fontsize="small", color="0.4"
+        )

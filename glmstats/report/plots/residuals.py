@@ -1,0 +1,215 @@
+"""Residuals, leverage and calibration."""
+
+import numpy as np
+from scipy import special
+
+from glmstats.arrays import Array
+from glmstats.data.sources import Block
+from glmstats.errors import InputError
+from glmstats.inference.diagnostics import simulation
+from glmstats.inference.diagnostics.classification import Forecasts, check_groups, has_classes
+from glmstats.inference.diagnostics.influence import Deletions
+from glmstats.inference.diagnostics.rows import (
+    NotApplicableError,
+    frequencies,
+    gather,
+    precisions,
+    quantile_groups,
+    require_residuals,
+)
+from glmstats.inference.diagnostics.terms import row_labels
+from glmstats.inference.distributions import critical
+from glmstats.inference.fit import Fit
+from glmstats.parallel import numerics
+from glmstats.report.plots import canvas
+from glmstats.report.plots.canvas import GUIDE, Axes, Figure, literal
+
+_MOST = 2_000_000  # frequencies are written out to at most this many observations
+
+
+def _observations(f: Array) -> Array:
+    """Return each row's place as often as its frequency, or in proportion if that is too often."""
+    if (f == 1).all():
+        return np.arange(len(f))
+    size = int(np.clip(np.rint(f.sum()), len(f), max(_MOST, len(f))))
+    return np.searchsorted(np.cumsum(f), (np.arange(size) + 0.5) * (f.sum() / size))
+
+
+def _residuals(fit: Fit, seed: object) -> tuple[Array, Array, str]:
+    """Return each observation's fitted value and its most nearly normal residual, by name."""
+    goodness, family, phi, scale = fit.goodness, fit.family, simulation.dispersion(fit), fit.scale
+
+    def place(block: Block) -> Array:
+        mu = goodness.mean(block)
+        return np.array(
+            [frequencies(block), mu[0] if len(mu) == 1 else np.arange(1, len(mu) + 1) @ mu]
+        )
+
+    def deviance(b: Block) -> Array:
+        return family.residuals("deviance", b.y, goodness.eta(b)) * np.sqrt(precisions(b) / scale)
+
+    f, x = gather(fit, place)
+    rows = _observations(f)
+    try:
+        if fit.estimates_scale and family.dispersion is not None:
+            raise NotApplicableError("scale= has replaced the family's distribution.")
+        ends = gather(
+            fit, lambda b: simulation.bounds(family, b.y, goodness.eta(b), precisions(b), phi)
+        )
+    except InputError:  # a quasi-likelihood, or counts that are not whole
+        return x[rows], gather(fit, deviance)[rows], "Scaled deviance residual"
+    position = np.random.default_rng(seed).random(len(rows))  # type: ignore[arg-type]
+    return x[rows], simulation.normal_scores(ends[:, rows], position), "Quantile residual"
+
+
+def _against_fit(fit: Fit, ax: Axes, x: Array, y: Array, level: float) -> None:
+    log = x.min() > 0 and x.max() > 5 * np.median(x) and not has_classes(fit.family)
+    canvas.cloud(ax, x, y, log)
+    ax.axhline(level, **GUIDE)
+    canvas.trend(ax, x, y, np.ones(len(x)), len(x))
+    what = "probability" if has_classes(fit.family) else "mean"
+    ax.set_xlabel(f"Fitted {what}" if fit.family.outcomes is None else "Expected class number")
+    if log:
+        canvas.log_axis(ax)
+
+
+def _normal_quantiles(ax: Axes, r: Array) -> None:
+    """Draw order statistics against the normal's, in a band that holds each 95% of the time."""
+    r, n = np.sort(r), len(r)
+    # Ranks that are evenly spaced on the page include every one in the tails.
+    k = np.unique((special.ndtr(np.linspace(-6, 6, 1500)) * n).astype(int).clip(max=n - 1))
+    k = np.arange(n) if n <= 1000 else k
+    z = special.ndtri((k + 0.625) / (n + 0.25))
+    low, high = (special.ndtri(special.betaincinv(k + 1, n - k, p)) for p in (0.025, 0.975))
+    ax.fill_between(z, low, high, color="0.88", linewidth=0)
+    ax.plot(z[[0, -1]], z[[0, -1]], **GUIDE)
+    ax.scatter(z, r[k], 20 if n < 100 else 9, "C0", linewidths=0, zorder=2)
+    ax.set_xlabel("Normal quantile")
+
+
+def _name_largest(fit: Fit, ax: Axes, x: Array, y: Array, size: Array) -> None:
+    """Label the three rows of greatest size, except where one label would hide another."""
+    size = np.where(np.isfinite(size) & np.isfinite(y), size, 0.0)
+    rows = np.argpartition(-size, min(3, len(size) - 1))[:3]
+    rows = rows[np.argsort(-size[rows])]
+    placed: list[Array] = []
+    ax.margins(0.08)
+    ax.autoscale_view()
+    for row, label in zip(rows, row_labels(fit, rows), strict=True):
+        at = (ax.transScale + ax.transLimits).transform((x[row], y[row]))
+        if size[row] > 0 and all((np.abs(at - other) > [0.15, 0.05]).any() for other in placed):
+            placed.append(at)
+            side = "right" if at[0] > 0.7 else "left"
+            offset = (-3 if side == "right" else 3, 3)
+            ax.annotate(
+                literal(label, 20),
+                (x[row], y[row]),
+                offset,
+                textcoords="offset points",
+                ha=side,
+                fontsize="small",
+            )
+
+
+def leverage(deletions: Deletions, ax: "Axes | None") -> Axes:
+    """Draw standardised residuals against leverage, with contours of Cook's distance."""
+    fit, h, r = deletions.fit, deletions.leverage, deletions.standardised("pearson")
+    ax = canvas.panel(ax)
+    canvas.cloud(ax, h, r)
+    ax.update_datalim([(0, 0)])
+    _name_largest(fit, ax, h, r, deletions.cooks)
+    (_, right), (low, high) = ax.get_xlim(), ax.get_ylim()
+    if fit.family.outcomes is None:
+        ax.axhline(0, **GUIDE)
+        at = np.linspace(0, min(right, 1), 200)[1:]
+        for D, style in ((0.5, ":"), (1.0, "--")):
+            edge = np.sqrt(D * fit.rank * (1 - at) / at)
+            if edge[-1] < max(high, -low):
+                x, y = np.r_[at, np.nan, at], np.r_[edge, np.nan, -edge]
+                ax.plot(x, y, style, color="C3", linewidth=0.9, label=f"Cook's distance {D:g}")
+        if ax.get_legend_handles_labels()[0]:
+            canvas.legend(ax, *ax.get_legend_handles_labels())
+    ax.locator_params(axis="x", nbins=5)
+    ax.set(
+        xlim=(0, right), ylim=(low, high), xlabel="Leverage", ylabel="Standardised Pearson residual"
+    )
+    return ax
+
+
+def by_row(fit: Fit, values: Array, label: str, ax: "Axes | None") -> Axes:
+    """Draw one value for each fitted row, in order."""
+    ax, x = canvas.panel(ax), np.arange(len(values), dtype=float)
+    canvas.cloud(ax, x, values)
+    _name_largest(fit, ax, x, values, np.abs(values))
+    ax.set(xlabel="Fitted row", ylabel=literal(label))
+    return ax
+
+
+def _shares(f: Forecasts, k: int, groups: int, z: float, phi: float) -> tuple[Array, ...]:
+    """Return a class's predicted and observed shares by group, and Wilson's limits."""
+    amounts = np.array([f.trials, f.pi[k] * f.trials, f.counts[k]])
+    n, expected, observed = quantile_groups(f.pi[k], f.trials, amounts, groups)
+    p, c = observed / n, z * z * phi / n
+    half = np.sqrt(c * np.abs(p * (1 - p)) + c * c / 4)
+    return expected / n, p, (p + c / 2 - half) / (1 + c), (p + c / 2 + half) / (1 + c)
+
+
+def _means(fit: Fit, groups: int, z: float) -> tuple[Array, ...]:
+    """Return the predicted and observed means by group, and limits from the model's variance."""
+    goodness = fit.goodness
+
+    def table(block: Block) -> Array:
+        mu, w = goodness.mean(block)[0], precisions(block) * frequencies(block)
+        V = goodness.family.variance(mu)  # type: ignore[attr-defined]
+        return np.array([mu, w, w * mu, w * block.y, w * V])
+
+    rows = gather(fit, table)
+    w, expected, observed, V = quantile_groups(rows[0], rows[1], rows[1:], groups)
+    half = z * np.sqrt(fit.scale * V)
+    return expected / w, observed / w, (observed - half) / w, (observed + half) / w
+
+
+def calibration(fit: Fit, groups: int, alpha: float, ax: "Axes | None") -> Axes:
+    """Draw observed against predicted means, in groups of like prediction."""
+    check_groups(groups, 2)
+    z, labels = critical(alpha, np.inf), fit.family.outcomes
+    with numerics():
+        if has_classes(fit.family):
+            f, names = Forecasts.of(fit, "Calibration"), ("probability", "share")
+            classes = range(int(f.binary), len(f.pi))
+            curves, ordered = [_shares(f, k, groups, z, fit.scale) for k in classes], f.ordered
+        else:
+            curves, ordered, names = [_means(fit, groups, z)], False, ("mean", "mean")
+    ax, handles = canvas.panel(ax, (5.4, 4.4)), []
+    for (x, y, low, high), colour in zip(curves, canvas.colours(len(curves), ordered), strict=True):
+        ax.vlines(x, low, high, color=colour, linewidth=1, alpha=0.8 if labels is None else 0.35)
+        handles += ax.plot(x, y, "o-", color=colour, markersize=4, linewidth=0.8)
+    ends = [min(curve[0].min() for curve in curves), max(curve[0].max() for curve in curves)]
+    ax.plot(ends, ends, **GUIDE)
+    if labels is not None:
+        canvas.legend(ax, handles, labels, fit.spec.response)
+    ax.set(xlabel=f"Predicted {names[0]}", ylabel=f"Observed {names[1]}")
+    return ax
+
+
+def diagnostics(fit: Fit, seed: object) -> Figure:
+    """Draw the four panels that show most faults."""
+    canvas.pyplot()
+    require_residuals(fit, "A diagnostic plot")
+    x, r, name = _residuals(fit, seed)
+    first, second, third, fourth = canvas.grid(4, 2, (4.8, 3.6))
+    _against_fit(fit, first, x, r, 0.0)
+    first.set(title="Residuals against the fit", ylabel=name)
+    _normal_quantiles(second, r)
+    second.set(title="Normal quantiles", ylabel=name)
+    if has_classes(fit.family):
+        calibration(fit, 10, 0.05, third).set_title("Calibration")
+    else:
+        _against_fit(fit, third, x, np.sqrt(np.abs(r)), 2**0.25 * special.gamma(0.75) / np.pi**0.5)
+        third.set(title="Spread against the fit", ylabel=f"√|{name}|")
+    try:
+        leverage(Deletions(fit), fourth).set_title("Influence")
+    except NotApplicableError:
+        fourth.text(0.5, 0.5, "No leverages: the maximum\nis on a boundary.", ha="center")
+        fourth.set_axis_off()
+    return canvas.figure_of(first)

@@ -1,0 +1,137 @@
+"""Each row's influence on the fit, under statsmodels' names."""
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.errors import choose
+from glmstats.inference.diagnostics.influence import Deletions
+from glmstats.inference.diagnostics.rows import with_idle
+from glmstats.inference.distributions import upper_tail
+from glmstats.lazy import cached_property
+from glmstats.report.plots import canvas, residuals
+from glmstats.report.plots.canvas import Axes, Figure
+
+
+class Influence:
+    """What leaving out each observation would change, as `GLMResults.get_influence` gives.
+
+    Each attribute is an array with a row for each complete row of the data, computed when first
+    read. A row with a frequency weight has the influence of one of its copies, and a row of
+    weight zero has none. A row of leverage 1 cannot be left out, and gets NaN.
+
+    For classes, the leverage is the trace of the row's block of the hat matrix, and the residuals
+    are lengths, without a sign (Lesaffre and Albert, 1989).
+    """
+
+    def __init__(self, deletions: Deletions) -> None:
+        self._deletions, self._fit = deletions, deletions.fit
+
+    def _rows(self, values: Array) -> Array:
+        return with_idle(self._fit, values, 0.0).T
+
+    @cached_property
+    def hat_matrix_diag(self) -> Array:
+        """The leverages h = w xᵀ(XᵀWX)⁻¹x, which add up to the rank: R's ``hatvalues``."""
+        return self._rows(self._deletions.leverage.copy())
+
+    @cached_property
+    def cooks_distance(self) -> tuple[Array, Array]:
+        """Cook's distances, D = r² h / (pφ(1 − h)²) for Pearson's r, and P(F > D) for each."""
+        D, fit = self._rows(self._deletions.cooks.copy()), self._fit
+        return D, upper_tail(D, fit.rank, fit.df_resid)
+
+    @cached_property
+    def resid_studentized(self) -> Array:
+        """The Pearson residuals over √(φ(1 − h)): R's ``rstandard(type = "pearson")``."""
+        return self._rows(self._deletions.standardised("pearson"))
+
+    @property
+    def resid_studentized_internal(self) -> Array:
+        """Another name for `resid_studentized`."""
+        return self.resid_studentized
+
+    @cached_property
+    def resid_studentized_deviance(self) -> Array:
+        """The deviance residuals over √(φ(1 − h)): R's ``rstandard``."""
+        return self._rows(self._deletions.standardised("deviance"))
+
+    @cached_property
+    def resid_studentized_external(self) -> Array:
+        """±√(d + r² h/(1 − h)) over √φ, estimated without the row: R's ``rstudent``."""
+        return self._rows(self._deletions.studentised)
+
+    @cached_property
+    def d_params(self) -> Array:
+        """The coefficients less their one-step estimates without each row, (rows, coefficients)."""
+        return self._rows(self._deletions.changes)
+
+    @cached_property
+    def params_one(self) -> Array:
+        """The one-step estimates without each row."""
+        return self._fit.estimate.value - self.d_params
+
+    @cached_property
+    def dfbetas(self) -> Array:
+        """The changes in the coefficients in standard errors, (rows, coefficients).
+
+        As in R's ``dfbetas``, the step uses the deviance residual, and the standard error uses
+        the deviance without the row. For classes it is `d_params` over the standard errors.
+        """
+        return self._rows(self._deletions.scaled_changes)
+
+    @cached_property
+    def d_fittedvalues_scaled(self) -> Array:
+        """The change in each row's own fitted value, in standard errors: ±√(pD)."""
+        return self._rows(self._deletions.dffits)
+
+    @property
+    def d_linpred_scaled(self) -> Array:
+        """The change in each row's own η in standard errors, which is `d_fittedvalues_scaled`."""
+        return self.d_fittedvalues_scaled
+
+    def summary_frame(self) -> pd.DataFrame:
+        """Return ``dfb_*``, ``cooks_d``, ``standard_resid``, ``hat_diag``, ``dffits_internal``."""
+        columns = {
+            "cooks_d": self.cooks_distance[0],
+            "standard_resid": self.resid_studentized,
+            "hat_diag": self.hat_matrix_diag,
+            "dffits_internal": self.d_fittedvalues_scaled,
+        }
+        names = [*(f"dfb_{name}" for name in self._fit.spec.names), *columns]
+        table = np.column_stack([self.dfbetas, *columns.values()])
+        return pd.DataFrame(table, self._fit.sample.index, names, copy=False)
+
+    def plot_influence(self, ax: "Axes | None" = None) -> Figure:
+        """Plot the standardised residuals against the leverages, and return the figure."""
+        return canvas.figure_of(residuals.leverage(self._deletions, ax))
+
+    def plot_index(self, y_var: str = "cooks", *, ax: "Axes | None" = None, idx: int = 0) -> Figure:
+        """Plot a measure against the row's place, name the largest, and return the figure.
+
+        Parameters
+        ----------
+        y_var : {"cooks", "hat_diag", "resid", "dfbeta"}
+        ax : Axes, optional
+        idx : int
+            For "dfbeta", the coefficient's place.
+        """
+        kind = {
+            "cook": "cooks",
+            "hat": "hat_diag",
+            "lev": "hat_diag",
+            "res": "resid",
+            "dfb": "dfbeta",
+        }
+        y_var = next((full for start, full in kind.items() if y_var.startswith(start)), y_var)
+        choose("y_var", y_var, dict.fromkeys(kind.values()))
+        d = self._deletions
+        if y_var == "dfbeta":
+            values, label = d.scaled_changes[idx], f"DFBETAS for {self._fit.spec.names[idx]}"
+        else:
+            values, label = {
+                "cooks": (d.cooks, "Cook's distance"),
+                "hat_diag": (d.leverage, "Leverage"),
+                "resid": (d.standardised("pearson"), "Standardised Pearson residual"),
+            }[y_var]
+        return canvas.figure_of(residuals.by_row(self._fit, values, label, ax))

@@ -1,0 +1,128 @@
+"""The results' figures. They need matplotlib, which the ``plot`` extra installs."""
+
+from typing import Any
+
+import numpy as np
+
+from glmstats.errors import choose
+from glmstats.inference.profile import profile
+from glmstats.report.plots import canvas, estimates, partial, residuals
+from glmstats.report.plots.canvas import Axes, Figure
+from glmstats.results.base import Part
+
+
+class Plots(Part):
+    """Figures. One that is a single panel draws on ``ax``, or else in a new pyplot figure."""
+
+    def plot_diagnostics(self, seed: Any = 0) -> Figure:
+        """Draw residuals against the fit, their normal quantiles, their spread, and influence.
+
+        The residuals are `resid_quantile` or, without a distribution, scaled deviance residuals.
+        For probabilities, calibration takes the place of spread.
+
+        Parameters
+        ----------
+        seed : int or Generator, default 0
+            For the randomisation of discrete responses.
+
+        Returns
+        -------
+        Figure
+        """
+        return residuals.diagnostics(self._fit, seed)
+
+    def plot_coefficients(
+        self,
+        terms: Any = None,
+        *,
+        exponentiate: bool = False,
+        alpha: float = 0.05,
+        method: str = "wald",
+        ax: "Axes | None" = None,
+    ) -> Axes:
+        """Draw a forest plot. What is infinite ends in an arrow, and what is aliased says so.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Terms or coefficients, in order. By default, all but intercepts and cut points.
+        exponentiate : bool, default False
+            Show odds or rate ratios, on a logarithmic axis.
+        alpha : float, default 0.05
+            One minus the intervals' coverage.
+        method : {"wald", "profile"}
+            As for `conf_int`.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        choose("method", method, ("wald", "profile"))
+        fit, at = self._fit, estimates.chosen(self._fit, terms)
+        if method == "wald":
+            limits = fit.estimate.conf_int(alpha)[at]
+        else:
+            limits = np.array(profile(fit, [fit.spec.names[j] for j in at]).conf_int(alpha))
+        return estimates.forest(fit, at, limits, exponentiate, alpha, ax)
+
+    def plot_calibration(
+        self, groups: int = 10, *, alpha: float = 0.05, ax: "Axes | None" = None
+    ) -> Axes:
+        """Draw observed against predicted means, with one curve for each class.
+
+        Parameters
+        ----------
+        groups : int, default 10
+            How many groups of equal weight to make, by predicted value.
+        alpha : float, default 0.05
+            One minus the coverage of the bars, which take the rows as independent. They are
+            Wilson's intervals for shares, and otherwise come from the variance φV(μ)/w.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        return residuals.calibration(self._fit, groups, alpha, ax)
+
+    def plot_partial_residuals(self, focus_exog: str | int, ax: "Axes | None" = None) -> Figure:
+        """Draw a variable's part of η plus the working residuals, against that variable.
+
+        Where the means in bins leave the fitted line, they trace the curve that the model lacks.
+        For classes there is a line for each logit or cut point.
+
+        Parameters
+        ----------
+        focus_exog : str or int
+            A variable, which stands for all the terms made of it alone, such as a spline; or a
+            column of X, by name or place.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Figure
+            As in statsmodels.
+        """
+        return canvas.figure_of(partial.partial_residuals(self._fit, focus_exog, ax))
+
+    def plot_profile(
+        self, terms: Any = None, *, alpha: float = 0.05, ax: "Axes | None" = None
+    ) -> "Axes | Figure":
+        """Draw the `profile` likelihoods as |z|, which is a V where Wald intervals are accurate.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            As for `profile`.
+        alpha : float, default 0.05
+            The curves cross the dashed line at the limits of coverage 1 − alpha.
+        ax : Axes, optional
+            For a single coefficient.
+
+        Returns
+        -------
+        Axes or Figure
+            The axes of one coefficient, or the figure of several.
+        """
+        return estimates.profiles(self._fit, terms, alpha, ax)
