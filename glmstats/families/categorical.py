@@ -307,7 +307,7 @@ class Ordinal(Categorical):
     def for_null(self) -> BaseFamily:
         return self.evolve(nonparallel=())
 
-    def _free_columns(self, p: int, terms: Mapping[str, Array]) -> Array:
+    def free_columns(self, p: int, terms: Mapping[str, Array]) -> Array:
         """Mark the columns that have a slope at each cut."""
         free = np.full(p, self.nonparallel is True)
         known = {name.replace(" ", ""): columns for name, columns in terms.items()}
@@ -321,7 +321,7 @@ class Ordinal(Categorical):
         return free
 
     def loadings(self, columns: Sequence[str], terms: Mapping[str, Array]) -> Loadings:
-        K, cuts, free = self.K, self.predictor_names, self._free_columns(len(columns), terms)
+        K, cuts, free = self.K, self.predictor_names, self.free_columns(len(columns), terms)
         slopes = -np.eye(K) if free.any() else -np.ones((K, 1))
         index, names = np.full((slopes.shape[1], len(columns)), -1), list[str]()
         for j in range(1, len(columns)):

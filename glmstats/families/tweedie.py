@@ -1,6 +1,7 @@
 """The Tweedie family: any power of the mean as the variance."""
 
 from collections.abc import Callable
+from functools import cache
 from numbers import Real
 from typing import Any, Self
 
@@ -129,6 +130,10 @@ class Tweedie(AnyPower):
     def n_shape(self) -> int:  # type: ignore[override]
         return int(self._power is None)
 
+    @property
+    def n_nuisance(self) -> int:
+        return self.n_shape + (self._power != 1)  # at p = 1 the likelihood holds φ at 1
+
     def learn(self, response: Response) -> Self:
         if self._power is None and not response.numbers().any():
             raise DataError(
@@ -144,5 +149,40 @@ class Tweedie(AnyPower):
             return self
         from scipy.optimize import minimize_scalar
 
-        best = minimize_scalar(lambda p: -fit(self.with_shape([p])), bounds=POWERS)
-        return self.with_shape([best.x])
+        @cache
+        def loss(p: float) -> float:
+            if not np.isfinite(value := fit(self.with_shape(np.array([p])))):
+                raise DataError(
+                    "The model fits the response exactly, so var_power cannot be estimated. Give "
+                    "it, as in Tweedie(var_power=1.5)."
+                )
+            return -value
+
+        p = float(minimize_scalar(loss, bounds=POWERS, options={"xatol": 2e-4}).x)
+        end = POWERS[p > 1.5]
+        if abs(p - end) < 1e-3 and loss(end) <= min(loss(p), loss(end + np.sign(p - end) * 1e-5)):
+            return self.evolve(_power=end, shape_at_boundary=_at_boundary(end))
+        # The profile is flat at its top, so differences place it better than a search can.
+        h = 2e-3 * min(p - 1, 2 - p)
+        for _ in range(2):
+            below, here, above = loss(p - h), loss(p), loss(p + h)
+            curvature = (below - 2 * here + above) / h**2
+            if not curvature > 0:
+                return self.evolve(_power=p)
+            p = float(
+                np.clip(p + np.clip((below - above) / (2 * h * curvature), -1e-3, 1e-3), *POWERS)
+            )
+        return self.evolve(_power=p, _power_error=curvature**-0.5)
+
+
+def _at_boundary(end: float) -> str:
+    advice = (
+        "Such data are counts, or multiples of one amount: try QuasiPoisson() or "
+        "NegativeBinomial()."
+        if end < 1.5
+        else "Without zeros, try Gamma('log') or a fixed var_power above 2."
+    )
+    return (
+        f"The likelihood is highest at var_power = {end}, the end of the range searched, so the "
+        f"power has no standard error. {advice}"
+    )

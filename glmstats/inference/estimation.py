@@ -1,6 +1,7 @@
 """From a specification, its rows and the user's options to a fit."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from glmstats.arrays import Array
 from glmstats.data.sample import Sample
-from glmstats.errors import ConvergenceError, InputError, count, listing
+from glmstats.errors import BoundaryWarning, ConvergenceError, InputError, count, listing
 from glmstats.families.base import BaseFamily
 from glmstats.fitting.firth import Firth
 from glmstats.fitting.fit import FIRST_ORDER, Solution, objective_for, solve
@@ -18,6 +19,8 @@ from glmstats.inference.progress import Progress
 from glmstats.inference.specification import Options, Specification
 from glmstats.inference.statistics import Goodness
 from glmstats.parallel import numerics
+
+Solver = Callable[[BaseFamily, Any], Solution]
 
 
 def shaped(spec: Specification, values: Array) -> Any:
@@ -40,7 +43,7 @@ def as_history(spec: Specification, visits: list[Visit]) -> dict[str, Any]:
     }
 
 
-def _start(spec: Specification, given: Any, default: Array) -> Array | None:
+def starting_values(spec: Specification, given: Any, default: Array) -> Array | None:
     """Return the user's starting values as θ; ``default`` supplies any shape parameter."""
     if given is None:
         return None
@@ -57,24 +60,52 @@ def _start(spec: Specification, given: Any, default: Array) -> Array | None:
     return np.where(np.isfinite(values), values, 0.0)
 
 
-def _solve(
-    spec: Specification, sample: Sample, family: BaseFamily, options: Options, control: Control
-) -> Solution:
-    f, offset = objective_for(sample, family, spec.loadings)
-    start = _start(spec, options.start_params, f.eta0[family.K - family.n_shape :])
+def not_converged(spec: Specification, stalled: StalledError) -> ConvergenceError:
+    """Return the error for a solver that gave up, with its last iterate."""
+    history = as_history(spec, stalled.history)
+    return ConvergenceError(
+        f"The fit did not converge after {count(history['iteration'], 'iteration')}: "
+        f"{stalled}. Raise maxiter, or try another link. The last iterate is this error's "
+        "`params`.",
+        shaped(spec, history["params"][-1]) if stalled.history else None,
+        history,
+    )
+
+
+def maximiser(spec: Specification, sample: Sample, options: Options, control: Control) -> Solver:
+    """Return the function that fits these rows under a family, from a start or None."""
     penalty = Firth.of(spec.family) if options.firth else None
-    try:
-        return solve(f, spec.encoder.intercept, offset, control, start, penalty)
-    except StalledError as stalled:
-        history = as_history(spec, stalled.history)
-        last = shaped(spec, history["params"][-1]) if stalled.history else None
-        raise ConvergenceError(
-            f"The fit did not converge after {count(history['iteration'], 'iteration')}: "
-            f"{stalled}. Raise maxiter, or try another link. The last iterate is this error's "
-            "`params`.",
-            last,
-            history,
-        ) from None
+
+    def maximise(family: BaseFamily, given: Any) -> Solution:
+        f, offset = objective_for(sample, family, spec.loadings)
+        start = starting_values(spec, given, f.eta0[family.K - family.n_shape :])
+        try:
+            return solve(f, spec.encoder.intercept, offset, control, start, penalty)
+        except StalledError as stalled:
+            raise not_converged(spec, stalled) from None
+
+    return maximise
+
+
+@dataclass
+class ShapeProfile:
+    """The log-likelihood as a function of a family's shape. Each fit starts from the last."""
+
+    solver: Solver
+    start: Array | None = None
+
+    def __call__(self, family: BaseFamily) -> float:
+        solution = self.solver(family, self.start)
+        if solution.maximum.separation is None:
+            self.start = solution.basis.to_user(solution.maximum.theta)
+        return Goodness.at(solution.maximum).llf
+
+
+def settle_shape(family: BaseFamily, solver: Solver) -> tuple[BaseFamily, tuple[Warning, ...]]:
+    """Fix any shape that needs an outer search, and warn if it ends on a boundary."""
+    chosen = family.choose_shape(ShapeProfile(solver))
+    stranded = chosen is not family and chosen.shape_at_boundary
+    return chosen, (BoundaryWarning(chosen.shape_at_boundary),) if stranded else ()
 
 
 def estimate(spec: Specification, sample: Sample, options: Options) -> Fit:
@@ -94,12 +125,9 @@ def estimate(spec: Specification, sample: Sample, options: Options) -> Fit:
                 )
 
         control = Control(options.tol, maxiter, options.method, kind, observe)
-
-        def log_likelihood(family: BaseFamily) -> float:
-            solution = _solve(spec, sample, family, options, replace(control, report=None))
-            return Goodness.at(solution.maximum).llf
-
-        solution = _solve(spec, sample, spec.family.choose_shape(log_likelihood), options, control)
+        quietly = replace(control, report=None, observe=None)
+        family, notes = settle_shape(spec.family, maximiser(spec, sample, options, quietly))
+        solution = maximiser(spec, sample, options, control)(family, options.start_params)
         factor = solution.maximum.factor(kind)
     if factor is None or factor.inflation > 1e5 * ILL_CONDITIONED:
         raise ConvergenceError(
@@ -108,4 +136,5 @@ def estimate(spec: Specification, sample: Sample, options: Options) -> Fit:
             "error's `params`.",
             shaped(spec, solution.basis.to_user(solution.maximum.theta)),
         )
+    spec = replace(spec, notes=spec.notes + notes) if notes else spec
     return Fit(spec, options, (sample, solution))

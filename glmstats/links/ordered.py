@@ -11,7 +11,15 @@ from glmstats.links.categorical import CategoricalLink, Sign, Softmax
 from glmstats.links.probability import Logit
 
 
-class _Binary(CategoricalLink):
+class _Ordered(CategoricalLink):
+    """A link whose predictors are in the order of the classes."""
+
+    def separately(self) -> CategoricalLink:
+        """Return the link under which each cut can be fitted with slopes of its own, unbounded."""
+        return self
+
+
+class _Binary(_Ordered):
     """A link that applies one binary link to each of K splits of the classes."""
 
     kind: str
@@ -45,6 +53,9 @@ class Cumulative(_Binary):
 
     def __call__(self, pi: Array) -> Array:
         return self.link(np.cumsum(pi, axis=0)[:-1])
+
+    def separately(self) -> CategoricalLink:
+        return Splits(self.link)
 
     def _padded(self, eta: Array) -> Array:
         """Add the cuts at ±∞, as numbers so large that F is 0 and 1 and nothing is NaN."""
@@ -154,11 +165,15 @@ class ContinuationRatio(_Binary):
     def pairs(self, K: int) -> tuple[Array, Array]:
         return np.arange(K), np.arange(K)
 
+    def _stops(self, y: Array, k: Array) -> Array:
+        """Mark the splits k at which class y is the event."""
+        return y == k
+
     def log_probability(
         self, y: Array, eta: Array, information: Information | None
     ) -> tuple[Array, Array, Array | None]:
         k, z = np.arange(len(eta))[:, None], np.clip(eta, -1e100, 1e100)
-        stops, passes = (y == k).astype(float), (y > k).astype(float)
+        stops, passes = self._stops(y, k).astype(float), (y > k).astype(float)
         log_p, log_q, a, b = self.link.tails(z)
         log_pi, u = (stops * log_p + passes * log_q).sum(axis=0), stops * a - passes * b
         if information == "observed":
@@ -170,13 +185,40 @@ class ContinuationRatio(_Binary):
         return self.log_probability(y, eta, None)[1] / self.log_probability(y, eta, "expected")[2]
 
     def gains(self, K: int) -> Array:
-        return (np.eye(K + 1, K) - np.tri(K + 1, K, -1))[:, :, None] * np.eye(K)
+        y, k = np.arange(K + 1)[:, None], np.arange(K)
+        return (1.0 * self._stops(y, k) - (y > k))[:, :, None] * np.eye(K)
+
+
+class Splits(ContinuationRatio):
+    """The K binary models P(y ≤ k) = F(η_k), fitted as if they had rows of their own.
+
+    Their joint "likelihood" is no distribution's, and serves only Brant's test.
+    """
+
+    kind = "split"
+
+    def __call__(self, pi: Array) -> Array:
+        return Cumulative(self.link)(pi)
+
+    def inverse(self, eta: Array) -> Array:
+        return Cumulative(self.link).inverse(eta)
+
+    def _stops(self, y: Array, k: Array) -> Array:
+        return y <= k
+
+    def _reached(self, eta: Array) -> Array:
+        return np.ones((len(eta) + 1, 1))
+
+    def score_covariance(self, eta: Array, k: Array, j: Array) -> Array:
+        """Return the covariance of the scores of splits k ≤ j, from F_k(1 − F_j) for the events."""
+        tails = self.link.tails(np.clip(eta, -1e100, 1e100))
+        return np.where(np.isfinite(eta[k] + eta[j]), tails.b[k] * tails.a[j], 0.0)
 
 
 _SOFTMAX = Softmax()
 
 
-class AdjacentCategory(CategoricalLink):
+class AdjacentCategory(_Ordered):
     """The odds of each class against the next: log(π_k / π_{k+1}) = η_k.
 
     Its partial sums are the baseline-category logits of `Softmax`, with the sign changed.

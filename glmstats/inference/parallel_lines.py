@@ -1,0 +1,120 @@
+"""Test that an ordinal model's slopes are the same at every cut point."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.data.sources import Block
+from glmstats.errors import InferenceWarning, InputError, choose, listing, warn
+from glmstats.families.base import RowTerms
+from glmstats.families.categorical import Ordinal
+from glmstats.inference import sandwich
+from glmstats.inference.coefficients import Coefficients
+from glmstats.inference.estimate import Test
+from glmstats.inference.estimation import estimate
+from glmstats.inference.fit import Fit
+from glmstats.links.ordered import Splits
+from glmstats.parallel import numerics
+
+OVERALL = "Overall"
+
+
+def _refit(fit: Fit, family: Ordinal) -> Fit:
+    """Fit the same rows under another ordinal family, by maximum likelihood."""
+    encoder = fit.spec.encoder
+    spec = replace(fit.spec, family=family, loadings=family.loadings(encoder.names, encoder.terms))
+    return estimate(spec, fit.sample, replace(fit.options, start_params=None, firth=False))
+
+
+def _likelihood_ratios(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
+    if fit.is_robust:
+        raise InputError("A sandwich covariance has no likelihood-ratio test. Use test='wald'.")
+    base, own = _refit(fit, family) if fit.options.firth else fit, tuple(family.nonparallel or ())  # type: ignore[arg-type]
+    tests, crossing = [], []
+    for name, freed in [(OVERALL, terms), *((term, [term]) for term in terms)]:
+        wider = _refit(fit, family.evolve(nonparallel=(*own, *freed)))
+        chi2, df = max(base.deviance - wider.deviance, 0.0) / fit.scale, wider.rank - base.rank
+        tests.append(Test.of("LR", chi2 if df else np.nan, df))
+        crossing += [name] * bool(wider.account["on_boundary"])
+    if crossing:
+        warn(
+            InferenceWarning(
+                f"With slopes of their own for {listing(crossing)}, the cumulative curves meet "
+                "within the data. The statistic is that of the constrained fit, and its chi-square "
+                "p-value is only approximate."
+            )
+        )
+    return tests
+
+
+def _brant_covariance(splits: Fit, link: Splits) -> Coefficients:
+    """Return the binary fits' coefficients, with the covariance that their shared rows give."""
+    maximum, K = splits.solution.maximum, splits.family.K
+    f, (k, j) = maximum.objective, np.triu_indices(K)
+    bound = f.predictor.bind(maximum.theta)
+
+    def covariance(block: Block) -> tuple[Block, RowTerms]:
+        W = link.score_covariance(f.eta(block, bound), k, j)
+        return block, RowTerms(0.0, None, W if block.weights is None else W * block.weights)
+
+    with numerics():
+        full = replace(f, predictor=replace(f.predictor, pairs=(k, j)))
+        meat, R = full.accumulate(f.source, covariance).information, splits.inverse_root("expected")
+        root = sandwich.sandwich_root(
+            R, meat, splits.solution.basis.to_user(R), len(splits.spec.names)
+        )
+    return Coefficients(splits.location, root * splits.scale**0.5, None, np.inf)
+
+
+def _walds(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
+    # Cumulative curves with free slopes may cross, so Brant fits each split by itself.
+    link = family.link.separately()  # type: ignore[attr-defined]
+    wide = _refit(fit, family.evolve(link=link, nonparallel=True))
+    shared = isinstance(link, Splits) and not fit.is_robust
+    coefficients = _brant_covariance(wide, link) if shared else wide.coefficients
+    K, size, columns = family.K, len(wide.spec.names), fit.spec.encoder.terms
+    grid = wide.spec.loadings.entries[:-K].reshape(K, -1)
+
+    def test(at: Array) -> Test:
+        slopes = grid[:, at][:, ~np.isin(grid[0, at], wide.location.aliased)]
+        L, rows = np.zeros((slopes[1:].size, size)), np.arange(slopes[1:].size)
+        L[rows, slopes[1:].ravel()], L[rows, slopes[:-1].ravel()] = 1.0, -1.0
+        # Aliasing shifts a slope alike at every cut, so the differences that remain are tested.
+        known = replace(coefficients, location=replace(wide.location, null=None))
+        return known.linear(L, range(len(L))).wald(np.inf)
+
+    tests = [test(np.concatenate([columns[term] for term in terms]))]
+    tests += [test(np.asarray(columns[term])) for term in terms]
+    lost = [n for n, t in zip([OVERALL, *terms], tests, strict=True) if t.df and np.isnan(t.pvalue)]
+    if lost:
+        cause = (
+            "their covariance is singular"
+            if wide.location.cone is None
+            else "separation makes some of them infinite"
+        )
+        warn(
+            InferenceWarning(
+                f"There is no Wald test for {listing(lost)}: with slopes of their own at each "
+                f"cut, {cause}. Use test='lr', or merge sparse classes."
+            )
+        )
+    return tests
+
+
+def parallel_lines(fit: Fit, test: str) -> pd.DataFrame:
+    """Test all the terms that have one slope, together and one by one."""
+    test = str(test).lower()
+    choose("test", test, ("brant", "wald", "lr"))
+    family, encoder = fit.spec.family, fit.spec.encoder
+    if not isinstance(family, Ordinal):
+        raise InputError(f"Parallel lines are an assumption of Ordinal, not of {family.name}.")
+    free = family.free_columns(len(encoder.names), encoder.terms)
+    terms = [name for name, at in encoder.terms.items() if np.all(at) and not free[at].all()]
+    if family.K < 2 or not terms:
+        reason = "two classes have one cut point" if family.K < 2 else "no term has a shared slope"
+        raise InputError(f"There are no parallel lines to test: {reason}.")
+    tests = (_likelihood_ratios if test == "lr" else _walds)(fit, family, terms)
+    table = {name: [getattr(t, name) for t in tests] for name in ("df", "statistic", "pvalue")}
+    return pd.DataFrame(table, pd.Index([OVERALL, *terms], name="term"))

@@ -1,0 +1,35 @@
+"""The profile-likelihood interval for the Tweedie power."""
+
+from functools import cache
+
+import numpy as np
+
+from glmstats.families.tweedie import POWERS
+from glmstats.fitting.maximum import Control
+from glmstats.inference.distributions import critical
+from glmstats.inference.estimation import ShapeProfile, maximiser
+from glmstats.inference.fit import Fit
+from glmstats.parallel import numerics
+
+
+def power_interval(fit: Fit, alpha: float) -> tuple[float, float]:
+    """Solve √(2(ℓ(p̂) − ℓ(p))) = z on each side, which is nearly linear in p."""
+    from scipy.optimize import brentq
+
+    z, (centre, se) = critical(alpha, np.inf), fit.shape["var_power"]
+    profile = ShapeProfile(maximiser(fit.spec, fit.sample, fit.options, Control(fit.options.tol)))
+
+    @cache
+    def excess(p: float) -> float:
+        drop = 0.0 if p == centre else fit.llf - profile(fit.spec.family.with_shape(np.array([p])))
+        return float(np.sqrt(2 * max(drop, 0.0)) - z)
+
+    def limit(end: float) -> float:
+        near = float(np.clip(centre + np.sign(end - centre) * 1.3 * z * np.nan_to_num(se), *POWERS))
+        for inner, outer in ((centre, near), (near, end)):
+            if excess(outer) > 0:
+                return float(brentq(excess, inner, outer, xtol=1e-8))
+        return float(round(end))
+
+    with numerics():
+        return limit(POWERS[0]), limit(POWERS[1])
