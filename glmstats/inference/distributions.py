@@ -12,11 +12,12 @@ def two_sided(t: Array, df: float) -> Array:
     return 2 * (special.ndtr(-np.abs(t)) if df == np.inf else special.stdtr(df, -np.abs(t)))
 
 
-def critical(alpha: float, df: float) -> float:
-    """Return the c with P(|T| > c) = alpha."""
+def critical(alpha: float, df: float, tests: int = 1) -> float:
+    """Return the c with P(|T| > c) = alpha / tests."""
     if not 0 < alpha < 1:
         raise InputError(f"alpha must lie between 0 and 1, as 0.05 does for 95%, not {alpha}.")
-    return float(-special.ndtri(alpha / 2) if df == np.inf else -special.stdtrit(df, alpha / 2))
+    tail = alpha / (2 * tests)
+    return float(-special.ndtri(tail) if df == np.inf else -special.stdtrit(df, tail))
 
 
 def upper_tail(statistic: Array, df: Array, df_denom: float = np.inf) -> Array:

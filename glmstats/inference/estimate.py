@@ -1,7 +1,7 @@
 """Any estimated quantities with their covariance. Wald tests and intervals are written here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import linalg
 
 from glmstats.arrays import Array, Matrix, dense, row_squares
 from glmstats.inference.distributions import critical, two_sided, upper_tail
+from glmstats.inference.multiplicity import adjust_pvalues, method_named
 from glmstats.lazy import cached_property
 
 
@@ -73,6 +74,8 @@ class Estimate:
         False where no standard error is valid.
     df : float
         The degrees of freedom of t, or infinity for z.
+    adjustment : str
+        How the p-values and intervals allow for their number; see `adjust`.
     """
 
     value: Array
@@ -81,6 +84,7 @@ class Estimate:
     names: Sequence[Any]
     df: float = np.inf
     null: Array | float = 0.0
+    adjustment: str = field(default="none", kw_only=True)
 
     @cached_property
     def se(self) -> Array:
@@ -89,14 +93,23 @@ class Estimate:
 
     @property
     def statistic(self) -> Array:
-        """(value − null) / se."""
+        """(value − null) / se, or NaN for a value that is fixed rather than estimated."""
         with np.errstate(all="ignore"):
-            return (self.value - self.null) / self.se
+            return np.where(self.se > 0, (self.value - self.null) / self.se, np.nan)
 
     @property
     def pvalue(self) -> Array:
         """The two-sided p-values."""
-        return two_sided(self.statistic, self.df)
+        p = two_sided(self.statistic, self.df)
+        return p if self.adjustment == "none" else adjust_pvalues(p, self.adjustment)
+
+    def adjust(self, method: str | None = "holm") -> "Estimate":
+        """Return the estimates as one family of tests, with p-values as `adjust_pvalues` gives.
+
+        As in R's emmeans, the intervals are then Bonferroni's, each of coverage 1 − α/m, since the
+        stepwise methods have none of their own.
+        """
+        return replace(self, adjustment=method_named(method))
 
     # statsmodels' names for the same things
     effect = property(lambda self: self.value)
@@ -118,7 +131,8 @@ class Estimate:
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Return value ± c · se, with the lower and upper limits as columns."""
-        margin = critical(alpha, self.df) * self.se
+        m = 1 if self.adjustment == "none" else max(int((self.se > 0).sum()), 1)
+        margin = critical(alpha, self.df, m) * self.se
         return np.column_stack([self.value - margin, self.value + margin])
 
     def take(self, rows: Array) -> "Estimate":
@@ -157,7 +171,9 @@ class Estimate:
     def summary(self, alpha: float = 0.05) -> str:
         """Return `tidy` as text."""
         small = {"pvalue": lambda p: "<1e-300" if p < 1e-300 else f"{p:.3g}"}
-        return str(self.tidy(alpha).to_string(float_format="{:.5g}".format, formatters=small))
+        text = str(self.tidy(alpha).to_string(float_format="{:.5g}".format, formatters=small))
+        note = f"\nAdjusted: p-values by {self.adjustment}, intervals by bonferroni."
+        return text + note * (self.adjustment != "none")
 
     __repr__ = summary
 

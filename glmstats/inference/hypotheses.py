@@ -25,6 +25,8 @@ class Hypothesis:
     def independent(self) -> "Hypothesis":
         """Leave out restrictions that follow from earlier ones, and refuse a contradiction."""
         used = self.R[:, self.R.any(axis=0)]
+        if np.count_nonzero(used) == len(used) == used.shape[1] and used.any(axis=1).all():
+            return self  # each restricts a parameter of its own
         used = used / np.abs(used).max(axis=0, initial=0)
         kept, basis = list[int](), np.empty((0, used.shape[1] + 1))
         for i, row in enumerate(np.column_stack([used, self.q])):

@@ -17,6 +17,7 @@ from glmstats.fitting.newton import Curvature
 from glmstats.fitting.objective import Objective, Quadratic
 from glmstats.fitting.starts import InfeasibleError, valid_start
 from glmstats.inference.fit import Fit
+from glmstats.inference.hypotheses import Hypothesis
 from glmstats.lazy import cached_property
 from glmstats.linalg.cholesky import Cholesky, cholesky
 from glmstats.linalg.rank import solution_set
@@ -230,3 +231,16 @@ class Refit:
             )
         solution = replace(fit.solution, objective=self.objective, maximum=self.maximum)
         return Fit(fit.spec, fit.options, (fit.sample, solution))
+
+
+def constrain(fit: Fit, h: Hypothesis) -> Fit:
+    """Return the fit under some constraints, beside any that it already has."""
+    if (old := fit.spec.constraints) is not None:
+        h = Hypothesis(np.vstack([old.R, h.R]), np.append(old.q, h.q), old.labels + h.labels)
+    h, null = h.independent(), fit.location.null
+    if null is not None and (moved := row_squares(product(fit.padded(h.R), null))).any():
+        raise InputError(
+            f"The constraint {h.labels[moved.argmax()]!r} has no meaning, because aliased columns "
+            "can make up for it. Remove them from the model first."
+        )
+    return replace(Refits(fit).restrict(h.R, h.q).as_fit(), spec=replace(fit.spec, constraints=h))

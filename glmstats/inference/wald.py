@@ -10,16 +10,21 @@ from glmstats.inference.fit import Fit
 from glmstats.inference.hypotheses import Hypothesis, hypothesis
 
 
+def causes(fit: Fit, aliasing: bool = True) -> list[str]:
+    """Return what, in this fit, can leave an estimate without a standard error."""
+    reasons = [
+        (aliasing and fit.location.null is not None, "aliased columns leave it undetermined"),
+        (fit.location.cone is not None, "separation leaves it infinite or undetermined"),
+        (fit.withheld is not None, "the maximum is on a boundary"),
+    ]
+    return [text for applies, text in reasons if applies]
+
+
 def explain_gaps(fit: Fit, estimate: Estimate) -> Estimate:
     """Warn, with the reason, if some of the estimates have no standard error."""
     if not estimate.known.all():
-        reasons = [
-            (fit.location.null is not None, "aliased columns leave it undetermined"),
-            (fit.location.cone is not None, "separation leaves it infinite or undetermined"),
-            (fit.withheld is not None, "the maximum is on a boundary"),
-        ]
         names = listing(estimate.names[i] for i in np.flatnonzero(~estimate.known).tolist())
-        reason = ", or ".join(text for applies, text in reasons if applies) or "it is not finite"
+        reason = ", or ".join(causes(fit)) or "it is not finite"
         warn(InferenceWarning(f"There is no Wald inference for {names}: {reason}."))
     return estimate
 

@@ -1,0 +1,91 @@
+"""Add terms to a model, one at a time, on the rows that it was fitted to."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.data import formula as formulas
+from glmstats.data.sample import Sample
+from glmstats.data.table import Table
+from glmstats.errors import DataError, InputError, count, listing
+from glmstats.inference.anova import baseline, tabulate
+from glmstats.inference.comparisons import Tester
+from glmstats.inference.estimation import estimate
+from glmstats.inference.fit import Fit
+from glmstats.inference.frames import ResultFrame
+from glmstats.inference.nesting import compare, gather
+from glmstats.inference.specification import Specification
+
+# Encodes a formula, given the data, the family and the keywords of `glm`.
+Builder = Callable[..., tuple[Specification, Sample]]
+
+
+def _candidates(fit: Fit, scope: Any) -> dict[str, str]:
+    """Return the name and the code of each term that is new, and has no new term within it."""
+    encoder: Any = fit.spec.encoder
+    present = {frozenset(encoder.factors[f].name for f in term) for term in encoder.crossings}
+    text = scope if isinstance(scope, str) else " + ".join(scope)
+    terms = formulas.parse(formulas.sides(f"y ~ {text.removeprefix('~')}")[1]).terms
+    new = {frozenset(c.name for c in term): term for term in terms if term}
+    new = {key: term for key, term in new.items() if key not in present}
+    if not new:
+        raise InputError(f"The model already has every term of {text!r}.")
+    return {
+        ":".join(c.name for c in term): ":".join(
+            f"`{c.name}`" if c.is_name else c.name for c in term
+        )
+        for key, term in new.items()
+        if not isinstance(scope, str) or not any(other < key for other in new)
+    }
+
+
+def _keywords(fit: Fit) -> dict[str, Any]:
+    """Return the keywords of `glm` that select the same rows, weights and offsets again."""
+    sample, size = fit.sample, len(fit.sample.table)
+    at = slice(None) if sample.positions is None else sample.positions
+
+    def spread(values: Array, rest: Any) -> Array:
+        column = np.full(size, rest)
+        column[at] = values
+        return column
+
+    def values(role: str) -> Array:
+        return gather(fit.solution.objective, lambda b: b.variables[f"\0{role}"].values)  # type: ignore[index]
+
+    keywords = {role: name or spread(values(role), 1.0) for role, name in fit.spec.beside.items()}
+    return {**keywords, "subset": spread(np.True_, False)}
+
+
+def add1(fit: Fit, scope: Any, test: str | None, build: Builder) -> ResultFrame:
+    """Return the effect of adding each term alone."""
+    spec, table = fit.spec, fit.sample.table
+    if spec.formula is None or spec.constraints is not None or not isinstance(table, Table):
+        raise InputError(
+            "add1 extends a formula that was fitted, without constraints, to data in memory. Fit "
+            "the larger model, and compare the two with glmstats.anova."
+        )
+    tester, keywords = Tester.of(fit, test), _keywords(fit)
+    start = pd.Series(fit.estimate.value, spec.names)
+    tests, deviance, aic = {}, [], []
+    for name, code in _candidates(fit, scope).items():
+        wider, sample = build(f"{spec.formula} + {code}", table.data, spec.family, **keywords)
+        if sample.missing:
+            raise DataError(
+                f"{listing(sample.gaps)} is missing in {count(sample.missing, 'row')} of those "
+                f"fitted, so the model with {name!r} would have different rows. Fit the model to "
+                "the rows that are complete in every variable."
+            )
+        options = replace(fit.options, start_params=start.reindex(wider.names), disp=False)
+        big = estimate(wider, sample, options)
+        subject = f"The model and the one with {name!r}, from the data as it is now,"
+        tests[name] = compare(Tester.of(big, test), fit, big, subject)
+        deviance.append(big.deviance)
+        aic.append(big.aic)
+    frame = tabulate(tester, tests, "", deviance=deviance, aic=aic)
+    # Each row has its own dispersion or sandwich, from its own model.
+    del frame.attrs["df_denom"]
+    return frame.titled(f"Adding one term; {baseline(fit)}\n{tester.name} tests")  # type: ignore[no-any-return]

@@ -1,0 +1,314 @@
+"""The bootstrap. A resample is the encoded rows under new frequencies, or with a new response."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array, product, row_squares, selection
+from glmstats.data.sources import Block, Source
+from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, warn
+from glmstats.fitting.dependence import normal_equations
+from glmstats.fitting.maximum import Control, StalledError, maximise
+from glmstats.fitting.starts import InfeasibleError
+from glmstats.inference.delta import flatten
+from glmstats.inference.distributions import critical
+from glmstats.inference.estimation import shaped
+from glmstats.inference.fit import Fit
+from glmstats.inference.frames import ResultFrame
+from glmstats.inference.progress import Progress
+from glmstats.inference.refits import Refits, Subspace
+from glmstats.inference.sandwich import groupings
+from glmstats.linalg import rank
+from glmstats.parallel import numerics
+
+# Draws one resample. Each block seeds its own generator from the key, so threads do not matter.
+Scheme = Callable[[tuple[int, int]], Source[Block]]
+_MOST_ROWS = 10**8
+
+
+def _generator(key: tuple[int, int], block: Block | None = None) -> np.random.Generator:
+    return np.random.default_rng([*key, 0 if block is None else 1 + _start(block)])
+
+
+def _start(block: Block) -> int:
+    assert block.rows is not None
+    return int(block.rows.start)
+
+
+def _frequencies(block: Block) -> Array:
+    return np.ones(len(block)) if block.freq_weights is None else block.freq_weights
+
+
+def _require_whole(source: Source[Block]) -> None:
+    if source.sum(lambda block: int(np.any(_frequencies(block) % 1))):
+        raise DataError("This bootstrap draws observations, so it needs whole freq_weights.")
+
+
+def _reweighted(block: Block, counts: Array) -> Block:
+    """Leave out the rows that were not drawn, since even at weight zero they would set walls."""
+    rows = np.flatnonzero(counts) if counts.any() else np.arange(1)  # a block cannot be empty
+    drawn = replace(block, variables=None).take(rows)
+    return replace(drawn, freq_weights=counts[rows].astype(float))
+
+
+def _cases(fit: Fit) -> Scheme:
+    """Draw n observations with replacement: first how many from each block, and then which."""
+    source = fit.solution.objective.source
+    _require_whole(source)
+    starts, totals = zip(*source.sum(lambda b: [(_start(b), _frequencies(b).sum())]), strict=True)
+
+    def draw(key: tuple[int, int]) -> Source[Block]:
+        shares = _generator(key).multinomial(int(fit.n), np.divide(totals, fit.n))
+        sizes = dict(zip(starts, shares, strict=True))
+
+        def resample(block: Block) -> Block:
+            f, rng = _frequencies(block), _generator(key, block)
+            return _reweighted(block, rng.multinomial(sizes[_start(block)], f / f.sum()))
+
+        return source.map(resample)
+
+    return draw
+
+
+def _clusters(fit: Fit, groups: Any) -> Scheme:
+    """Draw whole clusters. Crossed groupings are drawn apart, and a row's counts multiply."""
+    labelled = fit.sample.with_labels(fit.solution.objective.source, groupings(groups), "groups")
+    found = labelled.sum(lambda item: tuple([pd.unique(labels)] for labels in item[1]))
+    levels = [pd.Index(np.concatenate(parts)).unique() for parts in found]
+    if min(map(len, levels)) < 2:
+        raise DataError("Clustering needs at least two groups, but all rows are in one.")
+    coded = labelled.map(
+        lambda item: (item[0], [G.get_indexer(g) for G, g in zip(levels, item[1], strict=True)])
+    )
+
+    def draw(key: tuple[int, int]) -> Source[Block]:
+        rng = _generator(key)
+        counts = [np.bincount(rng.integers(G, size=G), minlength=G) for G in map(len, levels)]
+
+        def resample(item: tuple[Block, list[Array]]) -> Block:
+            times = np.prod([c[g] for c, g in zip(counts, item[1], strict=True)], axis=0)
+            return _reweighted(item[0], times * _frequencies(item[0]))
+
+        return coded.map(resample)
+
+    return draw
+
+
+def _parametric(fit: Fit) -> Scheme:
+    """Draw a new response for each observation from the fitted distribution."""
+    family, phi, eta = fit.family, fit.scale, fit.goodness.eta
+    if not family.has_likelihood or not phi > 0:
+        reason = "its dispersion is not positive" if family.has_likelihood else "it has none"
+        raise InputError(
+            f"The parametric bootstrap draws from the {family.name} family's fitted distribution, "
+            f"but {reason}. Use kind='cases'."
+        )
+    source = fit.solution.maximum.objective.source
+    _require_whole(source)
+    if fit.n > max(_MOST_ROWS, fit.sample.rows):
+        raise InputError(f"{count(fit.n, 'observation')} are too many to draw. Use kind='cases'.")
+
+    def written_out(block: Block) -> tuple[Block, Array]:
+        rows = np.repeat(np.arange(len(block)), _frequencies(block).astype(int))
+        bare = replace(block, variables=None, freq_weights=None, fate=None)
+        each = bare if block.freq_weights is None else replace(bare.take(rows), rows=block.rows)
+        return each, eta(block)[:, rows]
+
+    def simulate(item: tuple[Block, Array], key: tuple[int, int]) -> Block:
+        block = item[0]
+        w = 1.0 if block.var_weights is None else block.var_weights
+        y = family.sample(item[1], w, phi, _generator(key, block))
+        return replace(block, y=y.astype(block.y.dtype))
+
+    fitted = source.map(written_out)
+    return lambda key: fitted.map(lambda item: simulate(item, key))
+
+
+def _replicate(
+    refits: Refits, source: Source[Block], drops_rows: bool
+) -> tuple[Array, bool] | None:
+    """Return a resample's θ and whether it is separated, or None if it could not be fitted."""
+    fit, f = refits.fit, refits.objective
+    rows, n = source.sum(lambda block: (len(block), _frequencies(block).sum()))
+    if not n:
+        return None
+    f, lost = replace(f, source=source, rows=rows, n=n), None
+    x = refits.x if fit.solution.maximum.separation is None else None
+    if drops_rows:  # a resample may miss a level, and then says nothing of some coefficients
+        identity = np.eye(f.family.K)[..., None]
+        each = normal_equations(f, source, lambda b: (b, identity * np.ones(len(b))))
+        if (null := rank.dependence(*each).null).shape[1]:
+            lost = null.toarray()
+            free = Subspace.solving(lost.T * f.x_scale**2, np.zeros(null.shape[1]), f.x_scale).free
+            for M in (f.basis, fit.solution.basis.lift):
+                lost = lost if M is None else product(M, lost)
+            f, x = f.restrict(np.zeros(f.size), selection(f.size, free)), None
+    try:
+        maximum = maximise(f, x, Control(), warm=x is not None)
+    except (StalledError, InfeasibleError):
+        return None
+    solution = replace(fit.solution, objective=f, maximum=maximum)
+    theta = Fit(fit.spec, fit.options, (fit.sample, solution)).location.values()
+    if lost is not None:
+        theta[row_squares(lost) > 0] = np.nan
+    return theta[: len(fit.spec.names)], maximum.separation is not None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Bootstrap:
+    """Estimates from resamples.
+
+    Attributes
+    ----------
+    estimate : Series
+        The estimates from the data themselves.
+    replicates : DataFrame
+        A row for each resample. An entry is ±inf where separation sends it there, and NaN where
+        the resample does not determine it or could not be fitted.
+    separated, failed : int
+        How many resamples had no finite maximum, and how many could not be fitted.
+    """
+
+    estimate: pd.Series
+    replicates: pd.DataFrame
+    kind: str
+    separated: int
+    failed: int
+    _shape: Callable[[Array], Any]
+
+    @property
+    def bse(self) -> Any:
+        """The replicates' standard deviations, shaped like params; infinite if any replicate is."""
+        return self._shape(self._deviations())
+
+    def _deviations(self) -> Array:
+        infinite = np.isinf(self.replicates)
+        return np.where(infinite.any(), np.inf, self.replicates.mask(infinite).std())
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the replicates' covariance; NaN for an estimate with an infinite replicate."""
+        return (self.replicates * np.where(np.isinf(self._deviations()), np.nan, 1.0)).cov()
+
+    def conf_int(self, alpha: float = 0.05, method: str = "percentile") -> pd.DataFrame:
+        """Return confidence limits in columns 0 and 1.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the coverage.
+        method : {"percentile", "basic", "normal"}
+            The percentile limits are the k-th smallest and largest of the B replicates, where
+            k = ⌊(B + 1) α / 2⌋. Infinite replicates count, and NaN does not; with too few to make
+            k ≥ 1, the limits are infinite. The basic limits reflect those about the estimate, and
+            the normal ones are estimate ± z · bse.
+        """
+        choose("method", method, ("percentile", "basic", "normal"))
+        z, theta = critical(alpha, np.inf), self.estimate.to_numpy()[:, None]
+        ordered, B = np.sort(self.replicates, axis=0), self.replicates.count().to_numpy()
+        k, j = np.floor((B + 1) * alpha / 2 + 1e-9).astype(int), np.arange(len(B))
+        limits = np.column_stack([ordered[k - 1, j], ordered[B - np.maximum(k, 1), j]])
+        limits[(k < 1) & (B > 0)] = -np.inf, np.inf
+        with np.errstate(invalid="ignore"):
+            if method == "basic":
+                limits = 2 * theta - limits[:, ::-1]
+            elif method == "normal":
+                limits = theta + np.outer(self._deviations(), [-z, z])
+        return pd.DataFrame(limits, self.estimate.index)
+
+    def tidy(self, alpha: float = 0.05, method: str = "percentile") -> pd.DataFrame:
+        """Return a frame of estimate, std_error, conf_low, conf_high and the replicates used."""
+        limits = self.conf_int(alpha, method).to_numpy()
+        table = {
+            "estimate": self.estimate.to_numpy(),
+            "std_error": self._deviations(),
+            "conf_low": limits[:, 0],
+            "conf_high": limits[:, 1],
+            "replicates": self.replicates.count().to_numpy(),
+        }
+        title = (
+            f"Bootstrap ({self.kind}): {count(len(self.replicates), 'resample')}, "
+            f"{self.separated:,} separated, {self.failed:,} failed; "
+            f"{100 * (1 - alpha):g}% {method} intervals"
+        )
+        return ResultFrame(table, self.estimate.index).titled(title)
+
+    def apply(self, function: Callable[[Any], Any]) -> "Bootstrap":
+        """Return the bootstrap of a function of the coefficients, which gets them as params are."""
+        with np.errstate(all="ignore"):
+            value, names = flatten(function(self._shape(self.estimate.to_numpy())))
+            rows = [
+                value * np.nan if np.isnan(row).all() else flatten(function(self._shape(row)))[0]
+                for row in self.replicates.to_numpy()
+            ]
+        index = pd.Index(names)
+        return replace(
+            self,
+            estimate=pd.Series(value, index),
+            replicates=pd.DataFrame(rows, columns=index),
+            _shape=partial(pd.Series, index=index),
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.tidy())
+
+
+def _scheme(fit: Fit, kind: str | None, groups: Any) -> tuple[str, Scheme]:
+    """Choose how to resample. By default, as the fit's own covariance supposes."""
+    options = fit.options
+    if kind is None and options.cov_type == "HAC" and groups is None:
+        raise InputError(
+            "Resampling single rows would ignore the autocorrelation that cov_type='HAC' allows "
+            "for. Give groups= that mark runs of consecutive rows, or ask for kind='cases'."
+        )
+    if groups is None and kind in (None, "clusters"):
+        groups = (options.cov_kwds or {}).get("groups")
+    kind = kind or ("cases" if groups is None else "clusters")
+    choose("kind", kind, ("cases", "clusters", "parametric"))
+    if (kind == "clusters") != (groups is not None):
+        raise InputError("kind='clusters' needs groups=, and no other kind takes them.")
+    if kind == "clusters":
+        return kind, _clusters(fit, groups)
+    return kind, _cases(fit) if kind == "cases" else _parametric(fit)
+
+
+def _report(result: Bootstrap) -> None:
+    """Warn of the resamples that did not give every coefficient a finite value."""
+    gaps = result.replicates.loc[:, result.estimate.notna().to_numpy()].isna().any(axis=1).sum()
+    troubles = [
+        (result.separated, "had no finite maximum, and count as infinite in the intervals"),
+        (gaps - result.failed, "left some coefficients undetermined, and are left out for those"),
+        (result.failed, "could not be fitted, and are left out"),
+    ]
+    if said := "; ".join(f"{n:,} {what}" for n, what in troubles if n > 0):
+        warn(
+            InferenceWarning(
+                f"Of {count(len(result.replicates), 'resample')}, {said}. The data are sparse for "
+                "the bootstrap: prefer profile intervals for the coefficients concerned."
+            )
+        )
+
+
+def bootstrap(fit: Fit, n: int, kind: str | None, groups: Any, seed: Any) -> Bootstrap:
+    """Fit the model to ``n`` resamples."""
+    if not (isinstance(n, int | np.integer) and n > 1):
+        raise InputError(f"The number of resamples must be a whole number above 1, not {n!r}.")
+    refits, entropy = Refits(fit), int(np.random.default_rng(seed).integers(2**63))
+    values, separated, failed = np.full((n, len(fit.spec.names)), np.nan), 0, 0
+    with numerics(), Progress("Bootstrap", "resamples", n) as progress:
+        kind, draw = _scheme(fit, kind, groups)
+        for i in range(n):
+            found = _replicate(refits, draw((entropy, i)), kind != "parametric")
+            if found is None:
+                failed += 1
+            else:
+                values[i], separated = found[0], separated + found[1]
+            progress.update(i + 1)
+    index = fit.spec.index
+    estimate, replicates = pd.Series(fit.estimate.value, index), pd.DataFrame(values, columns=index)
+    result = Bootstrap(estimate, replicates, kind, separated, failed, partial(shaped, fit.spec))
+    _report(result)
+    return result
