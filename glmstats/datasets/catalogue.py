@@ -101,6 +101,7 @@ CATALOGUE = {
         source="housing in the R package MASS.",
         formula="Sat ~ Infl + Type + Cont",
         family="Ordinal",
+        options={"freq_weights": "Freq"},
     ),
     "insurance": Description(
         title="Motor insurance claims",
@@ -116,8 +117,9 @@ CATALOGUE = {
         credit="L. A. Baxter, S. M. Coutts and G. A. F. Ross (1980), Applications of linear "
         "models in motor insurance, 21st International Congress of Actuaries, 11-29.",
         source="Insurance in the R package MASS.",
-        formula="Claims ~ District + Group + Age + offset(log(Holders))",
+        formula="Claims ~ District + Group + Age",
         family="Poisson",
+        options={"exposure": "Holders"},
     ),
     "medexp": Description(
         title="Medical spending in the RAND Health Insurance Experiment",
@@ -180,7 +182,8 @@ CATALOGUE = {
         credit="Published by P. McCullagh and J. A. Nelder (1983), Generalized Linear Models, "
         "section 6.3.2.",
         source="ships in the R package MASS, with labels for the codes of year and period.",
-        formula="incidents ~ type + year + period + offset(log(service))",
+        formula="incidents ~ type + year + period",
         family="Poisson",
+        options={"exposure": "service"},
     ),
 }

@@ -1,7 +1,7 @@
 """What is known about a data set."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from textwrap import fill
 
 
@@ -34,8 +34,8 @@ class Description:
         Who collected or first published the figures.
     source
         Where this copy comes from.
-    formula, family
-        A first model to try: a formula, and the name of a family.
+    formula, family, options
+        A first model to try: a formula, the name of a family, and other keywords for `glm`.
     """
 
     title: str
@@ -45,6 +45,7 @@ class Description:
     source: str
     formula: str
     family: str
+    options: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         width = max(map(len, self.columns)) + 2
@@ -52,8 +53,9 @@ class Description:
             fill(f"{name:{width}}{column}", 80, subsequent_indent=" " * width)
             for name, column in self.columns.items()
         )
+        options = "".join(f', {k}="{v}"' for k, v in self.options.items())
         notes = {
-            "Example": f"{self.formula}, with the {self.family} family",
+            "Example": f'glm("{self.formula}", data, {self.family}(){options})',
             "Credit": self.credit,
             "Source": self.source,
         }
