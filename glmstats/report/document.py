@@ -1,60 +1,43 @@
 """Tables and notes as text, Markdown, HTML and LaTeX. Whatever a cell holds stays text."""
 
-import html
+import csv
+import io
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+from typing import Any
 
+import pandas as pd
 from tabulate import tabulate
-from wcwidth import wcswidth
+
+from glmstats.report import numbers
+from glmstats.report.escapes import hypertext, latex, markdown, plain, width, with_fallbacks
+
+__all__ = ["WIDTH", "Document", "Table", "hypertext", "latex", "markdown", "plain"]
 
 WIDTH = 80
-_LATEX = {
-    **{c: f"\\{c}" for c in "&%$#_{}"},
-    **{c: f"{{{c}}}" for c in "[]*"},
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
-}
-
-
-def plain(text: str) -> str:
-    """Show control characters, so that a label can neither break a line nor drive a terminal."""
-    return re.sub(
-        r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e]", lambda m: ascii(m[0])[1:-1], text
-    )
-
-
-def latex(text: str) -> str:
-    """Escape text for LaTeX."""
-    return plain(text).translate(str.maketrans(_LATEX)).replace("--", "-{}-")
-
-
-def markdown(text: str) -> str:
-    """Escape text for Markdown. Entities serve where not every dialect takes a backslash."""
-    text = html.escape(plain(text), quote=False)
-    text = re.sub(r"[\\`*_|\[\]#]", r"\\\g<0>", text)
-    return text.replace("$", "&#36;").replace("~", "&#126;")
-
-
-def hypertext(text: str) -> str:
-    """Escape text for HTML."""
-    return html.escape(plain(text))
+_PAGE = 42  # the rows of a tabular that fit on a page of an article
+_LONG = 40  # the characters from which LaTeX wraps a column of labels
+_SIDES = {"l": "left", "r": "right", "c": "center"}
 
 
 def _paragraph(text: str, indent: str = "") -> str:
     """Wrap text to the terminal, where some scripts are twice as wide."""
-    text, width = plain(text), WIDTH
-    while True:
-        lines = textwrap.wrap(text, width, subsequent_indent=indent, break_on_hyphens=False)
-        if width <= WIDTH / 2 or all(wcswidth(line) <= WIDTH for line in lines):
-            return "\n".join(lines)
-        width -= 4
+    text, room = plain(text), WIDTH
+    lines = [text]
+    while room >= WIDTH / 2 and any(width(line) > WIDTH for line in lines):
+        lines = textwrap.wrap(text, room, subsequent_indent=indent, break_on_hyphens=False)
+        room -= 4
+    return "\n".join(lines)
+
+
+def _csv(rows: Iterable[Sequence[str]]) -> str:
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows(rows)
+    return out.getvalue()
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,70 +50,147 @@ class Table:
         A row of one cell is a heading within the table.
     headers : sequence of str
     align : str
-        "l" or "r" for each column.
+        "l", "r" or "c" for each column.
+    footer : int
+        How many of the last rows stand below a rule.
     """
 
     rows: Sequence[Sequence[str]]
     headers: Sequence[str]
     align: str
+    footer: int = 0
+
+    @staticmethod
+    def of(frame: pd.DataFrame) -> "Table":
+        """Return a frame, such as that of `relativities`, as a table to publish."""
+
+        def label(key: Any) -> str:
+            return " ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+
+        index = frame.index
+        columns = [list(map(label, index.get_level_values(i))) for i in range(index.nlevels)]
+        columns += [numbers.column(values) for _, values in frame.items()]
+        headers = [*("" if name is None else str(name) for name in index.names), *map(label, frame)]
+        align = "l" * index.nlevels + "r" * frame.shape[1]
+        return Table(list(zip(*columns, strict=True)), headers, align)
 
     @property
     def data(self) -> list[list[str]]:
         """The cells, after the headers if there are any."""
         return [list(row) for row in (self.headers, *self.rows) if row]
 
-    def _render(self, style: str, escape: Callable[[str], str], heading: str = "{}") -> str:
-        n = len(self.align)
-        rows = [
-            [heading.format(escape(row[0])), *[""] * (n - 1)]
-            if len(row) == 1 < n
-            else list(map(escape, row))
-            for row in self.rows
-        ]
-        headers = list(map(escape, self.headers)) or [""] * n * (style == "pipe")
-        sides = [{"l": "left", "r": "right"}[side] for side in self.align]
-        return tabulate(rows or [[""] * n], headers, style, disable_numparse=True, colalign=sides)
+    def _is_heading(self, row: Sequence[str]) -> bool:
+        return len(row) == 1 < len(self.align)
+
+    def _lines(
+        self, style: str, escape: Callable[[str], str], rows: Sequence[Sequence[str]] | None = None
+    ) -> list[str]:
+        """Lay out the headers and the rows that are not headings, each on one line."""
+        rows = [row for row in self.rows if not self._is_heading(row)] if rows is None else rows
+        blank = [""] * len(self.align)
+        headers = list(map(escape, self.headers)) or blank * (style == "pipe")
+        cells = [list(map(escape, row)) for row in rows] or [blank]
+        sides = [_SIDES[side] for side in self.align]
+        return tabulate(cells, headers, style, disable_numparse=True, colalign=sides).split("\n")
+
+    def _with_headings(self, lines: Iterable[str], heading: Callable[[str], str]) -> list[str]:
+        """Return one entry for each row, given the lines of those that are not headings."""
+        rest = iter(lines)
+        return [heading(row[0]) if self._is_heading(row) else next(rest) for row in self.rows]
 
     def as_text(self) -> str:
         """Return the table for a terminal. A name too long for its line gets one of its own."""
+        heading = partial(_paragraph, indent="  ")
         if not self.headers:
-            return self._render("plain", plain)
-        full = [self.headers, *(row for row in self.rows if len(row) > 1)]
-        # tabulate keeps two spaces beside a header, as well as the two between columns.
-        others = sum(
-            2 + max(wcswidth(plain(cell)) + 2 * (i == 0) for i, cell in enumerate(column))
-            for column in list(zip(*full, strict=True))[1:]
-        )
-        room = WIDTH - others if others < WIDTH - 4 else 10**6
-        long = [len(row) == 1 or wcswidth(plain(row[0])) > room for row in self.rows]
-        rows = [
-            ["\u2060", *row[1:]] if own else row for row, own in zip(self.rows, long, strict=True)
-        ]
-        lines = replace(self, rows=rows)._render("simple", plain).replace("\u2060", "").split("\n")
-        body = []
-        for row, own, line in zip(self.rows, long, lines[2:], strict=False):
-            body += [_paragraph(row[0], "  ")] * own + [line] * (len(row) > 1)
-        rule = "-" * wcswidth(lines[1])
-        return "\n".join([lines[0], rule, *body, rule])
+            return "\n".join(self._with_headings(self._lines("plain", plain), heading))
+        header, rule, *lines = self._lines("simple", plain)
+        room = WIDTH - len(rule.lstrip("-"))
+        if len(rule) > WIDTH and 4 < room < WIDTH:
+            rows = [row for row in self.rows if not self._is_heading(row)]
+            long = [width(plain(row[0])) > room for row in rows]
+            short = [["", *row[1:]] if own else row for row, own in zip(rows, long, strict=True)]
+            header, rule, *lines = self._lines("simple", plain, short)
+            for i in compress(range(len(rows)), long):
+                lines[i] = f"{heading(rows[i][0])}\n{lines[i]}"
+        body, rule = self._with_headings(lines, heading), "-" * len(rule)
+        if 0 < self.footer < len(body):
+            body.insert(-self.footer, rule)
+        return "\n".join([header, rule, *body, rule])
 
     def as_markdown(self) -> str:
         """Return the table in Markdown."""
-        return self._render("pipe", markdown, "**{}**")
+        rest = [""] * (len(self.align) - 1)
+        rows = [list(map(markdown, row)) for row in self.rows]
+        rows = [
+            [row[0] and f"**{row[0]}**", *rest] if self._is_heading(row) else row for row in rows
+        ]
+        escaped = replace(self, headers=list(map(markdown, self.headers)))
+        return "\n".join(escaped._lines("pipe", str, rows))
 
     def as_html(self) -> str:
         """Return the table in HTML."""
-        table = self._render("unsafehtml", hypertext, "<b>{}</b>")
-        # Notebooks align cells to the right unless they are told otherwise.
-        return re.sub(
-            r" +(</t[dh]>)", r"\1", re.sub("<(t[dh])>", r'<\1 style="text-align: left;">', table)
+        source = re.sub(
+            r" +(?=</t[dh]>)|(?<=>) +", "", "\n".join(self._lines("unsafehtml", hypertext))
         )
+        # Notebooks align cells to the right unless they are told otherwise.
+        source = re.sub("<(t[dh])>", r'<\1 style="text-align: left;">', source)
+        head, lines = source.removeprefix("<table>").split("<tbody>\n")
+        start = f'<tr><td colspan="{len(self.align)}" style="text-align: left;">'
+        body = self._with_headings(
+            lines.split("\n"), lambda text: f"{start}<b>{hypertext(text)}</b></td></tr>"
+        )
+        rule, style = "1px solid", "border-collapse: collapse; margin-bottom: 1em;"
+        if self.footer:
+            body[-self.footer] = f'<tr style="border-top: {rule};">{body[-self.footer][4:]}'
+        if self.headers:
+            head = head.replace("<tr>", f'<tr style="border-bottom: {rule};">')
+            style += f" border-top: {rule}; border-bottom: {rule};"
+        # The classes keep notebooks from typesetting what lies between dollar signs.
+        table = f'<table class="tex2jax_ignore mathjax_ignore" style="{style}">{head}<tbody>'
+        source = "\n".join([table, *body, "</tbody>", "</table>"])
+        return source.replace('style="text-align:', 'style="padding: 0.1em 0.6em; text-align:')
+
+    def _font_size(self) -> str:
+        """Return the LaTeX that shrinks a wide table towards the 345 points of an article."""
+        columns = zip(*(row for row in self.data if not self._is_heading(row)), strict=True)
+        longest = [max(map(len, column)) for column in columns]
+        points = sum(12 + 4.8 * (25 if n > _LONG else n) for n in longest)
+        size = r"\small" if points < 420 else r"\footnotesize" if points < 480 else r"\scriptsize"
+        return size + r"\setlength{\tabcolsep}{3pt}" if points > 345 else ""
+
+    def _tabulars(self) -> list[str]:
+        """Return a tabular for each page, since one that is too long runs off the paper."""
+        n, full = len(self.align), [row for row in self.data if not self._is_heading(row)]
+        wraps = [
+            side == "l" and any(len(row[j]) > _LONG for row in full)
+            for j, side in enumerate(self.align)
+        ]
+        share = f"p{{{(0.7 if n == 2 else 0.35) / max(sum(wraps), 1):.2f}\\linewidth}}"
+        sides = "".join(share if w else side for w, side in zip(wraps, self.align, strict=True))
+        lines, start = self._lines("latex_raw", latex), 4 if self.headers else 2
+        head, foot = [rf"\begin{{tabular}}{{{sides}}}", *lines[1:start]], lines[-2:]
+        body = self._with_headings(
+            lines[start:], lambda text: rf"\multicolumn{{{n}}}{{l}}{{\textbf{{{latex(text)}}}}} \\"
+        )
+        pages: list[list[str]] = [[]]
+        for i, (row, line) in enumerate(zip(self.rows, body, strict=True)):
+            # A heading needs the row below it, and a row without a label continues the one above.
+            if len(pages[-1]) >= _PAGE - 2 * self._is_heading(row) + 2 * (not row[0]):
+                pages.append([])
+            pages[-1] += [r"\hline"] * (0 < i == len(body) - self.footer) + [line]
+        return ["\n".join([*head, *page, *foot]) for page in pages]
 
     def as_latex(self) -> str:
-        """Return the table as a LaTeX tabular, which needs no package."""
-        return self._render("latex_raw", latex, r"\textbf{{{}}}")
+        """Return the table as a LaTeX tabular, or one for each page. It needs no package."""
+        return with_fallbacks("\n\n".join(self._tabulars()))
+
+    def as_csv(self) -> str:
+        """Return the table as comma-separated values."""
+        return _csv(row + [""] * (len(self.align) - len(row)) for row in self.data)
 
     __str__ = __repr__ = as_text
     _repr_html_ = as_html
+    as_latex_tabular = as_latex
 
 
 @dataclass(frozen=True, repr=False)
@@ -176,9 +236,18 @@ class Document:
 
     def as_latex(self) -> str:
         """Return the document in LaTeX, to be placed in the body of an article."""
-        tables = [f"\\noindent{table.as_latex()}" for table in self.tables]
-        parts = self._parts(latex, r"\noindent\textbf{{{}}}", r"\noindent {}", tables)
-        return "\n\n\\smallskip\n".join(parts)
+        tables = [
+            f"\\noindent{{{size}{page}}}"
+            for table, size in zip(self.tables, map(Table._font_size, self.tables), strict=True)
+            for page in table._tabulars()
+        ]
+        title = r"\noindent\textbf{{{}}}\par\nopagebreak"
+        parts = self._parts(latex, title, r"\noindent {}", tables)
+        return with_fallbacks("\n\n\\smallskip\n".join(parts))
+
+    def as_csv(self) -> str:
+        """Return the tables as comma-separated values, with a blank line between them."""
+        return "\n".join(table.as_csv() for table in self.tables)
 
     __str__ = __repr__ = as_text
     _repr_html_ = as_html

@@ -1,6 +1,12 @@
 """Numbers as a reader wants them."""
 
 import math
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
 
 
 def number(x: float, decimals: int = 4) -> str:
@@ -35,3 +41,49 @@ def total(x: float) -> str:
 def whole(n: float) -> str:
     """Write a count, which frequency weights may make fractional."""
     return f"{n:,.0f}" if n == round(n) else f"{n:,.2f}"
+
+
+def fixed(x: float, decimals: int) -> str:
+    """Write a number to so many decimals, or in powers of ten where those would show nothing."""
+    if not math.isfinite(x):
+        return number(x)
+    if abs(x) >= 1e7 or 0 < abs(x) < 10.0**-decimals:
+        return f"{x:.{max(decimals - 2, 1)}e}"
+    return f"{x:z.{decimals}f}"
+
+
+def column(values: pd.Series) -> list[str]:
+    """Write a frame's column in one style, with a blank for NaN."""
+    if values.dtype.kind not in "fiu":
+        return ["" if gap else str(x) for x, gap in zip(values, values.isna(), strict=True)]
+    x = values.astype(float)
+    finite = x[x.abs() < math.inf]
+    write: Callable[[float], str] = total if finite.abs().max() >= 100 else number
+    write = pvalue if values.name == "pvalue" else whole if (finite % 1 == 0).all() else write
+    return [write(v) if math.isfinite(v) else "" if v != v else number(v) for v in x]
+
+
+def _written(x: Array, styles: list[str], choice: Array) -> list[str]:
+    """Write an array in one formatting call, which is several times quicker than one for each."""
+    pattern = "\n".join(np.array(styles, dtype=object)[choice].tolist())
+    cells = (pattern % tuple(x.tolist())).split("\n")[: len(x)]
+    for i in np.flatnonzero(~np.isfinite(x)).tolist():
+        cells[i] = "" if np.isnan(x[i]) else number(x[i])
+    return cells
+
+
+def many_numbers(x: Array) -> list[str]:
+    """Write each as `number` does, with a blank for NaN."""
+    edges = np.array([5e-324, 1e-3, 1e-2, 1e3, 1e4, 1e5, 1e6, 1e7])
+    styles = ["%.4f", "%.2e", "%.5f", "%.4f", "%.3f", "%.2f", "%.1f", "%.0f", "%.2e"]
+    return _written(x, styles, edges.searchsorted(np.abs(x), "right"))
+
+
+def many_statistics(x: Array) -> list[str]:
+    """Write each as `statistic` does, with a blank for NaN."""
+    return _written(x, ["%.2f", "%.1e"], 1 * (np.abs(x) >= 1e4))
+
+
+def many_pvalues(p: Array) -> list[str]:
+    """Write each as `pvalue` does, with a blank for NaN."""
+    return _written(np.maximum(p, 1e-300), ["%.3f", "%.1e", "<%.0e"], 1 * (p < 1e-3) + (p < 1e-300))

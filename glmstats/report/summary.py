@@ -1,23 +1,28 @@
 """The summary of one fit."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
-from wcwidth import wcswidth
+import pandas as pd
 
-from glmstats.errors import count
+from glmstats.arrays import Array
+from glmstats.errors import InputError, count, listing
 from glmstats.inference.diagnoses import diagnose
 from glmstats.inference.fit import Fit
 from glmstats.report import numbers
 from glmstats.report.document import WIDTH, Document, Table
+from glmstats.report.escapes import plain, width
 
 Facts = list[tuple[str, str]]
 
 
-def _model_facts(fit: Fit) -> Facts:
+def _model_facts(fit: Fit, response: str) -> Facts:
     account, spec = fit.account, fit.spec
-    facts = [("Response", spec.response), *fit.family.describe().items()]
+    facts = [("Response", response), *fit.family.describe().items()]
     facts += [
         (role.replace("_", " ").capitalize(), name or "given") for role, name in spec.beside.items()
     ]
@@ -44,62 +49,71 @@ def _fit_facts(fit: Fit) -> Facts:
     return [*facts, ("Log-likelihood", numbers.total(fit.llf)), ("AIC", numbers.total(fit.aic))]
 
 
-def _facts(fit: Fit) -> tuple[Table, list[str]]:
+def _facts(fit: Fit, response: str) -> tuple[Table, list[str]]:
     """Return the facts side by side, and as sentences those too long for that."""
-    left, right = _model_facts(fit), _fit_facts(fit)
+    left, right = _model_facts(fit, response), _fit_facts(fit)
     room = (
         WIDTH
         - 8
         - sum(max(len(fact[i]) for fact in side) for side, i in ((left, 0), (right, 0), (right, 1)))
     )
-    long = [fact for fact in left if not 0 <= wcswidth(fact[1]) <= room]
+    long = [fact for fact in left if width(plain(fact[1])) > room]
     left = [fact for fact in left if fact not in long]
     rows = [[*a, "", *b] for a, b in zip_longest(left, right, fillvalue=("", ""))]
     return Table(rows, [], "llllr"), [f"{name}: {value}." for name, value in long]
 
 
-def _coefficients(fit: Fit, alpha: float, exponentiate: bool) -> Table:
+def first_cut(fit: Fit) -> int:
+    """Return where the cut points start among the parameters; past the end if there are none."""
+    return len(fit.estimate.value) - fit.family.K * fit.family.needs_constant
+
+
+def as_ratios(fit: Fit, values: Array) -> Array:
+    """Exponentiate a value for each parameter, except the cut points, which are not ratios."""
+    cuts = first_cut(fit)
+    with np.errstate(over="ignore"):
+        return np.concatenate([np.exp(values[:cuts]), values[cuts:]])
+
+
+def _coefficients(fit: Fit, alpha: float, exponentiate: bool, names: Sequence[Any]) -> Table:
     estimate = fit.estimate
     value, limits = estimate.value, estimate.conf_int(alpha)
-    t = "z" if estimate.df == np.inf else "t"
-    headers = ["", "coef", "std err", t, f"P>|{t}|", f"[{alpha / 2:.4g}", f"{1 - alpha / 2:.4g}]"]
-    columns = [value, estimate.se, estimate.statistic, estimate.pvalue, *limits.T]
-    write = [
-        numbers.number,
-        numbers.number,
-        numbers.statistic,
-        numbers.pvalue,
-        *[numbers.number] * 2,
-    ]
-    cuts = len(value) - fit.family.K * fit.family.needs_constant
     if exponentiate:
-        headers[1] = fit.family.ratio_name
-        with np.errstate(over="ignore"):
-            for i in (0, 4, 5):
-                columns[i] = np.append(np.exp(columns[i][:cuts]), columns[i][cuts:])
+        value, limits = as_ratios(fit, value), as_ratios(fit, limits)
+    values = numbers.many_numbers(value)
+    for j in np.flatnonzero(np.isnan(value)).tolist():
+        values[j] = "aliased" if j in fit.location.aliased else "NaN"
+    t = "z" if estimate.df == np.inf else "t"
+    columns = [
+        (fit.family.ratio_name if exponentiate else "coef", values),
         # A ratio's interval is not symmetric, so a standard error beside it would mislead.
-        del headers[2], columns[1], write[1]
-    rows, level, aliased = list[list[str]](), None, set(fit.location.aliased.tolist())
-    for j, (name, *cells) in enumerate(
-        zip(estimate.names, *(c.tolist() for c in columns), strict=True)
-    ):
-        if isinstance(name, tuple):
-            if level != (level := name[0]):
-                rows += [[f"{fit.spec.response} = {level}"]]
-            name = name[1]
-        if j == cuts:
-            rows.append(["Cut points, on the link scale" if exponentiate else "Cut points"])
-        text = [w(cell) if cell == cell else "" for w, cell in zip(write, cells, strict=True)]
-        rows.append([name, text[0] or ("aliased" if j in aliased else "NaN"), *text[1:]])
-    return Table(rows, headers, "l" + "r" * len(columns))
+        *([] if exponentiate else [("std err", numbers.many_numbers(estimate.se))]),
+        (t, numbers.many_statistics(estimate.statistic)),
+        (f"P>|{t}|", numbers.many_pvalues(estimate.pvalue)),
+        (f"[{alpha / 2:.4g}", numbers.many_numbers(limits[:, 0])),
+        (f"{1 - alpha / 2:.4g}]", numbers.many_numbers(limits[:, 1])),
+    ]
+    headings = {}
+    if len(names) and isinstance(names[0], tuple):
+        starts = range(0, len(names), len(names) // fit.family.K)
+        headings = {j: f"{fit.spec.response} = {names[j][0]}" for j in starts}
+        names = [term for _, term in names]
+    if fit.family.needs_constant:
+        headings[first_cut(fit)] = "Cut points" + ", on the link scale" * exponentiate
+    rows: list[Sequence[str]] = list(zip(names, *(cells for _, cells in columns), strict=True))
+    for j, heading in reversed(headings.items()):
+        rows.insert(j, [heading])
+    return Table(rows, ["", *(header for header, _ in columns)], "l" + "r" * len(columns))
+
+
+def errors_label(fit: Fit) -> str:
+    """Say how the standard errors were found, and the degrees of freedom of any t."""
+    df = fit.estimate.df
+    return fit.covariance_label + (f"; t on {numbers.whole(df)} df" if df < np.inf else "")
 
 
 def _notes(fit: Fit) -> list[str]:
-    account, df = fit.account, fit.estimate.df
-    notes = [
-        f"Standard errors: {fit.covariance_label}"
-        + (f"; t on {numbers.whole(df)} df." if df < np.inf else ".")
-    ]
+    account, notes = fit.account, [f"Standard errors: {errors_label(fit)}."]
     if fit.options.firth:
         notes.append("Estimates: bias-reduced (Firth).")
     if account["missing"]:
@@ -116,13 +130,71 @@ def _notes(fit: Fit) -> list[str]:
     return notes + [f"{type(note).__name__}: {note}" for note in diagnose(fit)]
 
 
-def summary(fit: Fit, alpha: float, exponentiate: bool, title: str | None) -> Document:
+def family_name(fit: Fit) -> str:
+    """Return the family's name in words."""
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", fit.family.name)
+
+
+def _renamed(names: Sequence[Any], given: Sequence[str] | None) -> Sequence[Any]:
+    """Give the parameters the user's names; every class of a multinomial shares them."""
+    if given is None:
+        return names
+    paired = len(names) > 0 and isinstance(names[0], tuple)
+    own = list(dict.fromkeys(term for _, term in names)) if paired else names
+    if len(given) != len(own):
+        raise InputError(f"xname has {len(given)} names, but needs {len(own)}: {listing(own)}.")
+    new = dict(zip(own, map(str, given), strict=True))
+    return [(name[0], new[name[1]]) if paired else new[name] for name in names]
+
+
+def summary(
+    fit: Fit,
+    alpha: float,
+    exponentiate: bool,
+    title: str | None,
+    yname: str | None = None,
+    xname: Sequence[str] | None = None,
+) -> Document:
     """Describe the model, its fit and its coefficients."""
-    family = re.sub("(?<=[a-z])(?=[A-Z])", " ", fit.family.name)
-    title = title or f"{family} regression, {fit.family.link.name} link"
+    title = title or f"{family_name(fit)} regression, {fit.family.link.name} link"
     formula = " ".join((fit.spec.formula or "").split())
     formula = formula if len(formula) <= 6 * WIDTH else f"{formula[: 5 * WIDTH]} ..."
-    facts, long = _facts(fit)
-    return Document(
-        title, formula, [facts, _coefficients(fit, alpha, exponentiate)], long + _notes(fit)
-    )
+    facts, long = _facts(fit, yname or fit.spec.response)
+    table = _coefficients(fit, alpha, exponentiate, _renamed(fit.estimate.names, xname))
+    return Document(title, formula, [facts, table], long + _notes(fit))
+
+
+@dataclass(frozen=True, repr=False)
+class FrameSummary:
+    """A summary whose tables are frames, as those of statsmodels' ``summary2`` are.
+
+    Attributes
+    ----------
+    tables : list of DataFrame
+        The facts, as text, and the coefficients, as numbers.
+    """
+
+    document: Document
+    tables: list[pd.DataFrame]
+
+    @staticmethod
+    def of(fit: Fit, document: Document, alpha: float) -> "FrameSummary":
+        facts, table = document.tables
+        index = pd.Index([row[0] for row in table.rows if len(row) > 1])
+        if fit.spec.index.nlevels == 2:
+            levels = fit.spec.index.get_level_values(0)
+            index = pd.MultiIndex.from_arrays([levels, index], names=fit.spec.index.names)
+        columns = ["Coef.", "Std.Err.", *table.headers[3:]]
+        values = pd.DataFrame(fit.estimate.tidy(alpha).to_numpy(), index, columns)
+        return FrameSummary(document, [pd.DataFrame([r[:2] + r[3:] for r in facts.data]), values])
+
+    as_text = property(lambda self: self.document.as_text)
+    as_markdown = property(lambda self: self.document.as_markdown)
+    as_html = property(lambda self: self.document.as_html)
+    as_latex = property(lambda self: self.document.as_latex)
+
+    def __repr__(self) -> str:
+        return self.document.as_text()
+
+    def _repr_html_(self) -> str:
+        return self.document.as_html()

@@ -5,11 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.errors import choose
+from glmstats.arrays import Array
+from glmstats.errors import InputError, choose
 from glmstats.families.base import BaseFamily
+from glmstats.inference import wald
 from glmstats.inference.estimation import as_history
+from glmstats.inference.fit import Fit
+from glmstats.inference.hypotheses import hypothesis
 from glmstats.lazy import cached_property
 from glmstats.results.base import Part
+
+_WHOLE_MODEL = "nobs cov_type llf llnull aic bic prsquared deviance null_deviance df_model df_resid"
 
 
 class Estimates(Part):
@@ -38,10 +44,34 @@ class Estimates(Part):
         """The two-sided p-values of `tvalues`, from t if `use_t` and otherwise from z."""
         return self._shaped(self._fit.estimate.pvalue)
 
-    def cov_params(self) -> Any:
-        """Return the covariance of the coefficients: φ(XᵀWX)⁻¹, or the chosen sandwich."""
-        V, spec = self._fit.estimate.cov(), self._fit.spec
+    def cov_params(self, r_matrix: Any = None) -> Any:
+        """Return the covariance of the coefficients: φ(XᵀWX)⁻¹, or the chosen sandwich.
+
+        With a matrix R, it is that of the contrasts Rθ.
+        """
+        if r_matrix is not None:
+            return wald.contrasts(self._fit, hypothesis(r_matrix, self._fit.spec)).cov()
+        return self._square(self._fit.estimate.cov())
+
+    def _square(self, V: Array) -> Any:
+        spec = self._fit.spec
         return V if spec.plain else pd.DataFrame(V, spec.index, spec.index, copy=False)
+
+    @cached_property
+    def normalized_cov_params(self) -> Any:
+        """(XᵀWX)⁻¹, without the dispersion and whatever the `cov_type`."""
+        fit = self._fit
+        options = fit.options.updated({"cov_type": "nonrobust", "scale": 1.0})
+        return self._square(Fit(fit.spec, options, (fit.sample, fit.solution)).estimate.cov())
+
+    def by_class(self) -> list["Equation"]:
+        """Return each class's coefficients as a model of its own, against the reference.
+
+        That is the form in which packages such as maketables can read a multinomial model.
+        """
+        if np.ndim(self.params) != 2:
+            raise InputError(f"A {self.family.name} model has one set of coefficients.")
+        return [Equation(self, level) for level in self.params]
 
     def tidy(self, exponentiate: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """Return the coefficient table as a frame, indexed by term.
@@ -73,6 +103,21 @@ class Estimates(Part):
     def cov_type(self) -> str:
         """The kind of covariance."""
         return self._fit.options.cov_type
+
+    @property
+    def cov_kwds(self) -> dict[str, Any]:
+        """The options of the covariance."""
+        return dict(self._fit.options.cov_kwds or {})
+
+    @property
+    def method(self) -> str:
+        """The method of fitting, spelt as in statsmodels."""
+        return self._fit.options.method.replace("irls", "IRLS")
+
+    @property
+    def k_constant(self) -> int:
+        """1 if the model has an intercept, and 0 if not."""
+        return int(self._fit.spec.encoder.intercept is not None)
 
     @property
     def use_t(self) -> bool:
@@ -109,6 +154,15 @@ class Estimates(Part):
         """The deviance with only the intercept, if there is one, the offset and the weights."""
         return self._fit.null_deviance
 
+    @cached_property
+    def null(self) -> Array:
+        """The fitted means of the null model."""
+        fit = self._fit
+        if fit.null is None:
+            raise InputError("There is no null model: the offset alone gives impossible means.")
+        source = fit.null.rows.objective.source
+        return np.asarray(fit.sample.per_row(source, fit.null.mean, fit.family.outcomes))
+
     @property
     def pearson_chi2(self) -> float:
         """Σ w (y − μ)² / V(μ)."""
@@ -141,6 +195,25 @@ class Estimates(Part):
         return -2 * self.llf + self._fit.n_parameters * float(np.log(self.nobs))
 
     bic_llf = bic
+
+    @property
+    def bic_deviance(self) -> float:
+        """`deviance` − `df_resid` log n, which older statsmodels reports as the BIC."""
+        return self.deviance - self.df_resid * float(np.log(self.nobs))
+
+    def info_criteria(self, crit: str, scale: float | None = None) -> float:
+        """Return "aic", "aicc" or "bic", or "qaic": −2 `llf` / scale + 2(k + 1)."""
+        choose("crit", crit := crit.lower(), ("aic", "aicc", "bic", "qaic"))
+        if crit != "qaic":
+            return float(getattr(self, crit))
+        if self.family.dispersion is None or scale is None:
+            raise InputError("The QAIC needs a family of fixed dispersion, and a scale= for it.")
+        return -2 * self.llf / scale + 2 * (self._fit.n_parameters + 1)
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo-R², under its name in statsmodels' ``Logit``."""
+        return self.pseudo_rsquared("mcf")
 
     def pseudo_rsquared(self, kind: str = "cs") -> float:
         """Return a pseudo-R².
@@ -205,3 +278,24 @@ class Estimates(Part):
     def theta_bse(self) -> float:
         """The standard error of `theta`."""
         return self._shape("theta", 1)
+
+
+class Equation:
+    """One class of a multinomial model, with ``params``, ``bse``, ``tvalues`` and ``pvalues``.
+
+    Its measures of fit, such as ``nobs`` and ``aic``, are those of the whole model.
+    """
+
+    def __init__(self, results: Any, level: Any) -> None:
+        self._results, self._level = results, level
+        self.endog_names = f"{results.model.endog_names} = {level}"
+        for name in ("params", "bse", "tvalues", "pvalues"):
+            setattr(self, name, getattr(results, name)[level])
+        for name in _WHOLE_MODEL.split():
+            setattr(self, name, getattr(results, name))
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the confidence intervals, in columns 0 and 1."""
+        results = self._results
+        limits = map(results._shaped, results._fit.estimate.conf_int(alpha).T)
+        return pd.DataFrame(dict(enumerate(limit[self._level] for limit in limits)))

@@ -3,12 +3,22 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmstats.arrays import Array, dense
+from glmstats.data.design import Design, Layout
+from glmstats.data.new_rows import require_non_negative, total_offset
 from glmstats.data.sample import Sample
+from glmstats.data.sources import Block
+from glmstats.errors import DataError, InputError, choose, listing
 from glmstats.families.base import BaseFamily
-from glmstats.inference.fit import no_rows_error
-from glmstats.inference.specification import Specification
+from glmstats.inference.coefficients import Location
+from glmstats.inference.estimation import estimate
+from glmstats.inference.fit import Fit, no_rows_error
+from glmstats.inference.prediction import Predictions, require_log_link
+from glmstats.inference.specification import Options, Specification
+from glmstats.lazy import cached_property
+from glmstats.parallel import numerics
 
 
 class Model:
@@ -60,6 +70,126 @@ class Model:
     def exog(self) -> Array:
         """The fitted rows of X, written out in full. The fit itself never does that."""
         return self._gather(lambda b: dense(b.X.matrix()))[:, int(self.family.needs_constant) :]
+
+    def _beside(self, role: str) -> Array | None:
+        if role not in self._spec.beside:
+            return None
+        return self._gather(lambda block: block.variables[f"\0{role}"].values)
+
+    def _weights(self, role: str) -> Array:
+        values = self._beside(role)
+        return np.ones(self._rows.rows) if values is None else values
+
+    @property
+    def offset(self) -> Array | None:
+        """The fitted rows' ``offset=``, if there is one."""
+        return self._beside("offset")
+
+    @property
+    def exposure(self) -> Array | None:
+        """The logarithm of the fitted rows' exposure, as in statsmodels, if there is one."""
+        values = self._beside("exposure")
+        return None if values is None else np.log(values)
+
+    @property
+    def var_weights(self) -> Array:
+        """The fitted rows' variance weights."""
+        return self._weights("var_weights")
+
+    @property
+    def freq_weights(self) -> Array:
+        """The fitted rows' frequency weights."""
+        return self._weights("freq_weights")
+
+    wnobs = nobs
+
+    @cached_property
+    def _counts(self) -> Fit:
+        """A fit, since that is where aliased columns are found."""
+        return estimate(self._spec, self._rows, Options())
+
+    @property
+    def df_model(self) -> int:
+        """The number of coefficients, apart from intercepts, cut points and aliased ones."""
+        return self._counts.df_model
+
+    @property
+    def df_resid(self) -> float:
+        """`nobs` less the number of coefficients that are not aliased."""
+        return self._counts.df_resid
+
+    def predict(
+        self,
+        params: Any,
+        exog: Any = None,
+        exposure: Any = None,
+        offset: Any = None,
+        which: str = "mean",
+    ) -> Array:
+        """Return g⁻¹(Xβ + offset + log exposure) for any coefficients.
+
+        Parameters
+        ----------
+        params : array-like
+            In the shape and order of the results' ``params``. NaN, for an aliased column, is 0.
+        exog : array-like, optional
+            Rows of the model matrix, with the columns `exog_names`. By default, the fitted rows
+            with their offset and exposure.
+        exposure, offset : array-like, optional
+            Those of the rows in ``exog``. They must be given if the model has them.
+        which : {"mean", "linear"}
+        """
+        choose("which", which, ("mean", "linear"))
+        spec, family = self._spec, self.family
+        theta = np.asarray(params, dtype=float).ravel(order="F")
+        if len(theta) != len(spec.names):
+            raise InputError(
+                f"params has {len(theta)} values, but the model has {len(spec.names)}: "
+                f"{listing(spec.names)}."
+            )
+        if np.isinf(theta).any():
+            raise InputError("Some params are infinite. The results' predict() takes the limit.")
+        # Any shape parameter comes last, and plays no part in the mean.
+        theta = np.pad(np.nan_to_num(theta), (0, spec.loadings.entries.max() + 1 - len(theta)))
+        predictions = Predictions(family, spec.loadings, Location(theta, np.empty(0, dtype=int)))
+
+        def values(block: Block) -> Array:
+            return predictions.table(block, which)[0][: len(family.outcomes or "1")].T
+
+        if exog is None and (exposure is not None or offset is not None):
+            raise InputError("To predict with another offset or exposure, pass exog as well.")
+        with numerics():
+            out = (
+                self._gather(values)
+                if exog is None
+                else values(self._block(exog, exposure, offset))
+            )
+        return out[:, 0] if family.outcomes is None else out
+
+    def _block(self, exog: Any, exposure: Any, offset: Any) -> Block:
+        """Return rows of the model matrix as a block."""
+        names = self.exog_names
+        if isinstance(exog, pd.DataFrame) and set(exog.columns) == set(names):
+            exog = exog[names]
+        X = np.asarray(exog, dtype=float)
+        X = X.reshape((-1, 1) if len(names) == 1 else (1, -1)) if X.ndim < 2 else X
+        if X.shape[1] != len(names):
+            raise DataError(f"exog has {X.shape[1]} columns, but the model's are {listing(names)}.")
+        beside = []
+        for role, given in (("offset", offset), ("exposure", exposure)):
+            in_formula = role == "offset" and len(getattr(self._spec.encoder, "offsets", ())) > 0
+            if given is None and (role in self._spec.beside or in_formula):
+                raise DataError(
+                    f"The model has an {role}, so these rows need theirs: pass {role}=."
+                )
+            beside.append(None if given is None else np.broadcast_to(given, len(X)).astype(float))
+        if beside[1] is not None:
+            require_log_link(self.family)
+            require_non_negative(beside[1], "exposure")
+        D = np.vstack([np.ones((int(self.family.needs_constant), len(X))), X.T])
+        return Block(
+            Design(Layout(np.arange(len(D)), len(D)), D), offset=total_offset(None, *beside)
+        )
 
     def __repr__(self) -> str:
         what = self.formula or self.endog_names

@@ -1,0 +1,173 @@
+"""Actual against expected: a model's totals by level, or by band of its own predictions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.data import formula as formulas
+from glmstats.data import response as responses
+from glmstats.data.columns import Column
+from glmstats.data.expressions import Scope
+from glmstats.data.frame import Frame
+from glmstats.data.new_rows import read_new, require_non_negative
+from glmstats.data.sources import Block, Source, split
+from glmstats.data.table import Table
+from glmstats.errors import DataError, InputError, count
+from glmstats.inference.fit import Fit
+from glmstats.inference.prediction import Predictions, beside_for
+from glmstats.inference.pricing import exposure_of
+from glmstats.parallel import numerics
+
+MISSING = "(missing)"
+_SUMS = ["nobs", "exposure", "actual", "expected"]
+Grouping = Callable[[Block], Column]
+
+
+def _held_out(fit: Fit, table: Table) -> tuple[Source[Block], Array]:
+    """Encode new rows with their response and weights. Also return where they are in the table."""
+    spec = fit.spec
+    if spec.formula is None:
+        raise InputError("data= needs a model that was fitted with a formula.")
+    for role, name in spec.beside.items():
+        if name is None:
+            raise DataError(
+                f"The model's {role} was given as values, so it cannot be read from new data. "
+                f"Fit with {role}= as the name of a column."
+            )
+    scope, left = Scope(table, {}), formulas.sides(spec.formula)[0]
+    parts = tuple(map(scope.bind, responses.parts_of(left, spec.family.takes_pairs)))
+    weights = {role: str(name) for role, name in spec.beside.items() if role.endswith("weights")}
+    names = [*(name for part in parts for name in part.columns), *weights.values()]
+    new = read_new(spec.encoder, table, beside_for(spec, None, None))
+    at = np.arange(len(table)) if new.complete is None else np.flatnonzero(new.complete)
+    frame = Frame({name: table[name].take(at) for name in names}, len(at))
+    keep = np.flatnonzero(~np.logical_or.reduce([column.gaps() for column in frame.values()]))
+    if not len(keep):
+        raise DataError("The data has no complete rows.")
+    frame = frame.take(keep)
+    y, trials = spec.family.encode(responses.evaluate(left.name, parts, frame))
+    w: dict[str, Any] = {role: frame[name].numbers(name) for role, name in weights.items()}
+    for role, values in w.items():
+        require_non_negative(values, role)
+    if trials is not None:
+        y, w["var_weights"] = np.where(trials > 0, y, 0.0), trials * w.get("var_weights", 1.0)
+    block = replace(new.block.take(keep), y=y, **w)
+    counts = np.arange(len(y)) if block.weights is None else np.flatnonzero(block.weights)
+    return split(block.take(counts), fit.family.K), at[keep][counts]
+
+
+def _grouping(by: Any, table: Any, positions: Array | None) -> Grouping:
+    """Return the function that gives a block's values of a column, in the model or not."""
+    column = table.beside(by, "by")
+    column = column if positions is None else column.take(positions)
+    return lambda block: column.take(block.rows)
+
+
+def _bands(exposure: Array, bins: int) -> Array:
+    """Number sorted groups so that each band holds about the same exposure; ties stay together."""
+    middle = (np.cumsum(exposure) - exposure / 2) / exposure.sum()
+    return pd.factorize(np.minimum((middle * bins + 1e-9).astype(int), bins - 1))[0]
+
+
+def _shortened(x: Array) -> Array:
+    """Round labels to as few digits, from four on, as keep them apart."""
+    tries = (np.array([float(f"{v:.{digits}g}") for v in x]) for digits in range(4, 18))
+    return next(short for short in tries if len(set(short)) == len(set(x)))
+
+
+def _in_bands(sums: pd.DataFrame, bins: int, ranges: bool) -> pd.DataFrame:
+    """Merge sorted groups into bands, labelled by their ranges or else by their ranks."""
+    bands = _bands(sums["exposure"].to_numpy(), bins)
+    merged, ends = sums.groupby(bands).sum(), sums.index.to_series().groupby(bands)
+    if ranges:
+        exact = np.concatenate([ends.min(), ends.max()])
+        low, high = np.split(_shortened(exact) if exact.dtype.kind == "f" else exact, 2)
+        return merged.set_axis(pd.IntervalIndex.from_arrays(low, high, "both"))
+    return merged.set_axis(merged.index + 1)
+
+
+def _labelled(sums: pd.DataFrame, like: Column, bins: int | None) -> pd.DataFrame:
+    """Label the sums for each value of a column, in bands if it has over ``bins`` values."""
+    gap = sums.index < 0 if like.is_labelled else sums.index.isna()
+    known = sums[~gap]
+    if like.kind == "integer":
+        known = known.set_axis(known.index.astype(int))
+    if like.is_labelled:
+        known = known.set_axis(pd.Index([like.levels[code] for code in known.index]))
+    elif bins is not None and len(known) > bins:
+        known = _in_bands(known, bins, ranges=True)
+    elif like.kind == "boolean":
+        known = known.set_axis(known.index.astype(bool))
+    if not gap.any():
+        return known
+    return pd.concat([known.set_axis(known.index.astype(object)), sums[gap].set_axis([MISSING])])
+
+
+def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
+    """Total the response and the fitted means in each group."""
+    if not isinstance(bins, Integral) or bins < 1:
+        raise InputError(f"bins must be a whole number, such as 10 for deciles, not {bins!r}.")
+    family, schema, exposure = fit.family, fit.spec.encoder.schema, exposure_of(fit)
+    classes, in_model = family.outcomes, isinstance(by, str) and by in schema
+    grouping: Grouping | None = None
+    with numerics():
+        if data is None:
+            source, mean = fit.solution.maximum.objective.source, fit.goodness.mean
+            table, positions = fit.sample.table, fit.sample.positions
+        else:
+            table, predictions = Table(data), Predictions.of(fit)
+            source, positions = _held_out(fit, table)
+            mean = lambda block: predictions.table(block, "mean")[0]  # noqa: E731
+        if in_model:
+            grouping = lambda block: (block.variables or {})[by]  # noqa: E731
+        elif by is not None:
+            grouping = _grouping(by, table, positions)
+
+        def sums(block: Block) -> tuple[Any, ...]:
+            mu, size, ones = mean(block), exposure(block), np.ones(len(block))
+            if unknown := np.isnan(mu).any(axis=0).sum():
+                raise DataError(
+                    f"The fit does not determine the mean in {count(unknown, 'row')}, for which "
+                    "predict() gives NaN. Leave them out."
+                )
+            w = ones if block.weights is None else block.weights
+            f = ones if block.freq_weights is None else block.freq_weights
+            y = [block.y] if classes is None else [family.decode(block.y) == c for c in classes]
+            column = None if grouping is None else grouping(block)
+            parts = []
+            for actual, expected in zip(y, mu, strict=True):
+                key = _rounded(w * expected / size) if column is None else column.values
+                rows = pd.DataFrame(
+                    dict(zip(_SUMS, (f, size, w * actual, w * expected), strict=True))
+                )
+                parts.append([rows.groupby(key, dropna=False).sum()])
+            return [column and column.take(slice(0))], *parts
+
+        columns, *totals = source.sum(sums)
+    tables = []
+    for parts in totals:
+        total = pd.concat(parts).groupby(level=0, dropna=False).sum()
+        if by is None:
+            tables.append(_in_bands(total[total.index.notna()], bins, ranges=False))
+        else:
+            levelled = in_model and by in fit.spec.encoder.levelled
+            tables.append(_labelled(total, columns[0], None if levelled else bins))
+    name = "band" if by is None else by if isinstance(by, str) else getattr(by, "name", None)
+    tables = [table.rename_axis(name) for table in tables]
+    result = tables[0] if classes is None else pd.concat(tables, keys=classes, names=["class"])
+    return result.assign(
+        ratio=result["actual"] / result["expected"],
+        actual_rate=result["actual"] / result["exposure"],
+        expected_rate=result["expected"] / result["exposure"],
+    )
+
+
+def _rounded(x: Array) -> Array:
+    """Keep 36 bits, so that rates which differ only by rounding are tied."""
+    mantissa, exponent = np.frexp(x)
+    return np.ldexp(np.round(mantissa * 2.0**36), exponent - 36)
