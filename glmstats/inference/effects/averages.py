@@ -1,6 +1,6 @@
 """Weighted averages of means and of their slopes, with their gradients in θ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -79,8 +79,9 @@ class Averages:
         return replace(self, value=value, gradient=self.gradient * slope[..., None])
 
     def differences(self, first: Array, second: Array) -> "Averages":
-        """Return the quantities ``first`` less the quantities ``second``."""
-        a, b = self.take(first), self.take(second)
+        """Return the quantities ``first`` less the quantities ``second``, where −1 stands for 0."""
+        a, b, none = self.take(first), self.take(second), second < 0
+        b.value[none], b.gradient[none], b.free[none] = 0.0, 0.0, True
         gradient = a.gradient - b.gradient
         gradient[np.abs(gradient) < 1e-12 * np.abs(a.gradient)] = 0  # what cancels must be 0
         return Averages(a.value - b.value, gradient, a.free & b.free, self.weight, self.notes)
@@ -177,14 +178,15 @@ class Means:
     def _bend(self) -> Array:
         return _second_derivative(self.theta.family, self.eta, np.ones((1, 1)))
 
-    def _rows(self, a: Array) -> Array:
+    def by_row(self, a: Array) -> Array:
+        """Part the scenarios from the rows again."""
         return a.reshape(*a.shape[:-1], *self.linear.shape)
 
     def _sums(self, value: Array, gradient: Array, notes: tuple[str, ...] = ()) -> Averages:
-        value = (self._rows(value) @ self.w).T
+        value = (self.by_row(value) @ self.w).T
         free = np.ones(value.shape, dtype=bool)
         if self.theta.location.cone is not None:
-            free = self._rows(self.first).any(axis=(1, 3)).T
+            free = self.by_row(self.first).any(axis=(1, 3)).T
         return Averages(value, gradient, free, float(self.w.sum()), self.notes + notes)
 
     @property
@@ -193,7 +195,7 @@ class Means:
 
     def total(self) -> Averages:
         """Sum the means in each scenario."""
-        return self._sums(self.values, self.linear.gradient(self._rows(self.first) * self.w))
+        return self._sums(self.values, self.linear.gradient(self.by_row(self.first) * self.w))
 
     def slopes(self, slope: Linear) -> Array:
         """Return the derivative of the means in a variable, given that of η."""
@@ -215,31 +217,31 @@ class Means:
     def total_slope(self, slope: Linear) -> Averages:
         """Sum `slopes` in each scenario."""
         d = slope.value.reshape(self.eta.shape)
-        gradient = self.linear.gradient(self._rows(self.second(d)) * self.w)
-        gradient += slope.gradient(self._rows(self.first) * self.w)
+        gradient = self.linear.gradient(self.by_row(self.second(d)) * self.w)
+        gradient += slope.gradient(self.by_row(self.first) * self.w)
         return self._sums(self.slopes(slope), gradient, (NO_SLOPE,) * bool(np.isnan(d).any()))
 
-    def total_linear(self, columns: Array) -> Averages:
-        """Sum the slopes in variables that are just these columns of X, by column and scenario.
+    def total_direct(self, columns: Array, x: Iterable[Array] | None) -> Averages:
+        """Sum the slopes in variables that are just these columns of X, in one scenario.
 
-        They are all combinations of the few slopes in the directions of L, so one pass serves.
+        They are all combinations of the few slopes along L, so the rows are visited once. For
+        elasticities, ``x`` yields the variables' values, by which each row is weighted.
         """
-        theta, V, (S, _) = self.theta, len(columns), self.linear.shape
-        (J, p), b = theta.B.shape, theta.B[:, columns]
-        unit = (self._rows(self.first) @ self.w).transpose(2, 0, 1) @ theta.L  # (S, M, J)
-        bends = [
-            self.linear.gradient(self._rows(self.second(d[:, None])) * self.w) for d in theta.L.T
-        ]
-        M = unit.shape[1]
-        gradient = np.zeros((V, S, M, theta.size + 1))
-        gradient[..., :-1] = (b.T @ np.reshape(bends, (J, -1))).reshape(V, S, M, -1)
+        theta, w, (J, p), M = self.theta, self.w, self.theta.B.shape, len(self.first)
+        along = theta.L.T @ self.first  # (M, J, rows)
+        bends = np.array([self.second(d[:, None]) for d in theta.L.T])  # (J, M, K, rows)
+        units, gradients = [], []
+        for W in [w[None]] if x is None else (values * w for values in x):
+            U = (bends * W[:, None, None, None]).reshape(-1, len(self.eta), 1, len(w))
+            gradients.append(self.linear.gradient(U).reshape(len(W), J, -1))
+            units.append((along @ W.T).transpose(2, 0, 1))
+        unit, b, V = np.concatenate(units), theta.B[:, columns].T, len(columns)
+        gradient = np.zeros((V, M, theta.size + 1))  # the last place is for entries held at zero
+        gradient[..., :-1] = (b[:, None] @ np.concatenate(gradients)).reshape(V, M, -1)
         for j in range(J):
-            gradient[np.arange(V), :, :, theta.entries[j * p + columns]] += unit[..., j]
-        value = (unit @ b).transpose(2, 0, 1).reshape(V * S, M)
-        gradient, free = gradient[..., :-1].reshape(V * S, M, -1), np.ones(value.shape, dtype=bool)
-        if theta.location.cone is not None:
-            free &= np.tile(self._rows(self.first).any(axis=(1, 3)).T, (V, 1))
-        return Averages(value, gradient, free, float(self.w.sum()), self.notes)
+            gradient[np.arange(V), :, theta.entries[j * p + columns]] += unit[..., j]
+        value, free = (unit @ b[..., None])[..., 0], np.ones((V, M), dtype=bool)
+        return Averages(value, gradient[..., :-1], free, float(w.sum()), self.notes)
 
 
 def loose_directions(location: Location) -> Any:

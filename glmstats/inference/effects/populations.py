@@ -10,6 +10,7 @@ import pandas as pd
 
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
+from glmstats.data.factors import Factor
 from glmstats.data.sources import Block, Source
 from glmstats.data.table import read
 from glmstats.errors import InputError
@@ -63,9 +64,9 @@ def _median(x: Array, w: Array) -> float:
     return float(x[order[ends]].mean())
 
 
-def reference_level(variables: Variables, name: str, levels: Sequence[Any]) -> int:
+def reference_level(factor: Factor | None, levels: Sequence[Any]) -> int:
     """Return the place of the level that treatment contrasts compare with, or else 0."""
-    base = getattr(getattr(variables.factor_of(name), "contrasts", None), "base", None)
+    base = getattr(getattr(factor, "contrasts", None), "base", None)
     return list(levels).index(base) if base in levels else 0
 
 
@@ -211,7 +212,7 @@ class Population:
             levels = self.levels(name) if kind == "zero" else []
             for key, rows in self.cells([name]).items():
                 centres[key][name] = (
-                    self.column(name, [levels[reference_level(variables, name, levels)]])
+                    self.column(name, [levels[reference_level(variables.factor_of(name), levels)]])
                     if levels
                     else rows.columns[name].take(rows.weights.argmax(keepdims=True))
                 )

@@ -81,13 +81,12 @@ def _pairs(pairs: str, size: int, reference: int) -> Array:
 
 def contrast_names(labels: Sequence[Any], first: Array, second: Array, ratio: bool) -> list[str]:
     """Name comparisons as "b - a" or "b / a"."""
-    text = [f"{v:.10g}" if isinstance(v, float) else str(v) for v in labels]
-    text = [f"({t})" if "-" in t or "/" in t else t for t in text]
+    text = [f"({t})" if "-" in t or "/" in t else t for t in map(tables.text, labels)]
     return [f"{text[i]} {'-/'[ratio]} {text[j]}" for i, j in zip(first, second, strict=True)]
 
 
 def contrast_table(
-    labels: pd.DataFrame, contrasts: Estimate, pvalue: Array, c: float, ratio: bool
+    labels: pd.DataFrame, contrasts: Estimate, pvalue: Array, c: Array, ratio: bool
 ) -> pd.DataFrame:
     """Tabulate contrasts with limits ± c · se. Those of a ``ratio`` are of its logarithm."""
     value, se = contrasts.value, contrasts.se
@@ -117,7 +116,7 @@ def _compared(population: Population, name: str, values: Any) -> tuple[Any, int]
             f"values=[{levels[0]:g}, {levels[-1]:g}]. For its slope, use get_margeff()."
         )
     levels = population.levels(name)
-    return levels, reference_level(variables, name, levels)
+    return levels, reference_level(variables.factor_of(name), levels)
 
 
 def average_contrasts(

@@ -15,7 +15,7 @@ from glmstats.data.structure import Strip
 from glmstats.errors import DataError, InputError, LimitError
 from glmstats.inference.effects.derivative import differentiate
 from glmstats.inference.effects.linear import Linear, Parameters, Rest, Stripe
-from glmstats.inference.effects.variables import Variables, held
+from glmstats.inference.effects.variables import Variables
 from glmstats.lazy import cached_property
 
 GRID_ROWS = 10**6
@@ -95,16 +95,18 @@ class Scenarios:
     def shape(self) -> tuple[int, int]:
         return self.size, len(self.rows.weights)
 
-    def over(self, grid: Grid) -> Iterator["Scenarios"]:
-        """Yield the grid's scenarios, in batches that keep the working arrays small."""
+    def over(self, grid: Grid, most: int = GRID_ROWS) -> Iterator["Scenarios"]:
+        """Split one scenario into those of a grid, in batches whose arrays stay small."""
         if not grid.axes:
             yield self
             return
         K, width = self.theta.family.K, max(self.shape[1], self.theta.size)
-        step = max(1, _BATCH_VALUES // (width * K * K))
+        step = min(most, max(1, _BATCH_VALUES // (width * K * K)))
         for start in range(0, grid.size, step):
-            changes = {v: c.take(slice(start, start + step)) for v, c in grid.columns.items()}
-            yield replace(self, size=min(step, grid.size - start), changes=changes)
+            size = min(step, grid.size - start)
+            changes = {v: c.take(np.zeros(size, dtype=int)) for v, c in self.changes.items()}
+            changes |= {v: c.take(slice(start, start + step)) for v, c in grid.columns.items()}
+            yield replace(self, size=size, changes=changes)
 
     def frame(self, names: Iterable[str]) -> tuple[Frame, tuple[int, int]]:
         """Return some variables, over only the axes along which they vary, and that shape."""
@@ -130,6 +132,14 @@ class Scenarios:
         """Return a numeric variable."""
         frame, shape = self.frame([name])
         return frame[name].numbers(name).reshape(shape)
+
+    def stacked(self, names: list[str]) -> Iterator[Array]:
+        """Yield some numeric variables of one scenario, a few at a time, as (variables, rows)."""
+        step = max(1, _BATCH_VALUES // (self.shape[1] * self.theta.family.K**2))
+        for start in range(0, len(names), step):
+            frame = self.frame(some := names[start : start + step])[0]
+            x = np.array([frame[name].numbers(name) for name in some])
+            yield x[:, :1] if self.rows.pooled else x
 
     @cached_property
     def _values(self) -> dict[int, Any]:
@@ -235,7 +245,3 @@ class Scenarios:
                 pieces.append(self._stripe(strip, product))
         offset = sum(terms) if terms else None
         return self.pool(Linear(self.theta, pieces, offset, self.shape, is_slope=True))
-
-    def reads(self, strip: Strip) -> set[str]:
-        """Return the variables behind a strip."""
-        return {v for f in held(strip) for v in self.variables.inputs[f].reads}

@@ -16,12 +16,19 @@ Axis = tuple[int, Mapping[str, Any]]  # a length, and columns of labels of that 
 STATISTICS = ("estimate", "std_error", "statistic", "pvalue", "conf_low", "conf_high")
 
 
+def text(label: Any) -> str:
+    """Write a level or a value."""
+    return f"{label:.10g}" if isinstance(label, float) else str(label)
+
+
 def group_axis(by: Sequence[str], keys: Iterable[Key]) -> Axis:
+    """Return the axis of the groups."""
     keys = list(keys)
     return len(keys), {name: [key[i][1] for key in keys] for i, name in enumerate(by)}
 
 
 def grid_axis(grid: Grid) -> Axis:
+    """Return the axis of a grid's combinations."""
     return grid.size, {name: labels_of(column) for name, column in grid.columns.items()}
 
 

@@ -99,7 +99,7 @@ class Variables:
                 self.readers[name].append(f)
         self.holders: dict[int, list[int]] = defaultdict(list)
         for s, strip in enumerate(self.strips):
-            for f in held(strip):
+            for f in _held(strip):
                 self.holders[f].append(s)
         self.predictors = [v for v, inputs in self.readers.items() if inputs[0] < self._factors]
 
@@ -146,6 +146,15 @@ class Variables:
         known = [name for name in self.schema if not name.startswith("\0")]
         raise InputError(f"The model has no variable {name!r}. {nearest(name, known)}")
 
+    def several(self, names: Any) -> list[str]:
+        """Return the distinct variables that one name, or a list of them, stands for."""
+        names = names if pd.api.types.is_list_like(names) else [names]
+        return list(dict.fromkeys(map(self.named, names)))
+
+    def behind(self, strip: Strip) -> set[str]:
+        """Return the variables that a strip is made from."""
+        return {name for f in _held(strip) for name in self.inputs[f].reads}
+
     def factor_of(self, name: str) -> Factor | None:
         """Return the factor that has a level for each of a variable's values, if there is one."""
         for f in self.readers[name]:
@@ -190,7 +199,7 @@ class Variables:
         return {(v := self.named(name)): self.column(v, x) for name, x in (at or {}).items()}
 
 
-def held(strip: Strip) -> tuple[int, ...]:
+def _held(strip: Strip) -> tuple[int, ...]:
     """Return the inputs that a strip multiplies together."""
     return (*strip.categorical, *(f for f, _ in strip.numeric))
 

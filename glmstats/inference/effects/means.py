@@ -1,0 +1,184 @@
+"""Estimated marginal means and their pairwise comparisons, as R's emmeans defines them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.errors import InputError, choose, nearest
+from glmstats.families.base import BaseFamily
+from glmstats.inference import multiplicity
+from glmstats.inference.coefficients import Coefficients
+from glmstats.inference.distributions import critical
+from glmstats.inference.effects import tables, tukey
+from glmstats.inference.effects.averages import OUTSIDE, Averages, Means, reasons
+from glmstats.inference.effects.linear import Linear, Parameters
+from glmstats.inference.effects.populations import Population
+from glmstats.inference.effects.predictions import contrast_names, contrast_table, mean_table
+from glmstats.inference.effects.reference_grid import WEIGHTS, ReferenceGrid
+from glmstats.inference.effects.scenarios import Grid
+from glmstats.inference.effects.variables import labels_of
+from glmstats.inference.estimate import Estimate
+from glmstats.inference.fit import Fit
+from glmstats.parallel import numerics
+
+_EMPTY = "Some means are NaN, because the data holds no rows in their cells."
+
+
+def _link_scale(theta: Parameters) -> tuple[Array, Sequence[Any] | None]:
+    """Return the combinations of η that emmeans reports, and their labels if they are several."""
+    family = theta.family
+    if family.outcomes is None:
+        return np.eye(1), None
+    if not family.link.ordered:  # each class's log-probability, less the mean of them all
+        own = np.array([[a == b for b in family.predictor_names or ()] for a in family.outcomes])
+        return own - own.mean(axis=0), family.outcomes
+    if len(theta.B) == 1:  # the latent variable, xβ less the mean cut point
+        return np.full((1, family.K), -1 / family.K), None
+    return np.eye(family.K), family.predictor_names
+
+
+def _affine(eta: Linear, C: Array) -> Averages:
+    """Write Cη as Lθ + offset, with L as the gradient and the offset as the value."""
+    S = eta.shape[0]
+    L = eta.gradient(np.broadcast_to(C[..., None, None], (*C.shape, S, 1)))
+    offset = np.broadcast_to(0.0 if eta.offset is None else eta.offset, (S, 1)) * (C @ eta.theta.o)
+    return Averages(offset, L, np.ones(offset.shape, dtype=bool))
+
+
+def _adjusted(contrasts: Estimate, k: Array, adjust: Any, alpha: float) -> tuple[Array, Array]:
+    """Return the p-values and critical values, given each family's number of means.
+
+    The contrasts run by group, then pair, then outcome; ``k`` is by group and outcome.
+    """
+    shape, df = (len(k), -1, k.shape[1]), contrasts.df
+    t, p = np.abs(contrasts.statistic).reshape(shape), contrasts.pvalue.reshape(shape)
+    c = np.full(t.shape, critical(alpha, df))
+    for g, m in np.ndindex(k.shape):
+        tests = int(np.isfinite(t[g, :, m]).sum())
+        if tests < 2 or adjust == "none":
+            continue
+        if adjust == "tukey":
+            p[g, :, m] = tukey.tail(2**0.5 * t[g, :, m], int(k[g, m]), df)
+            c[g, :, m] = tukey.quantile(alpha, int(k[g, m]), df) / 2**0.5
+        else:
+            p[g, :, m] = multiplicity.adjust_pvalues(p[g, :, m], adjust)
+            c[g, :, m] = critical(alpha / tests, df)
+    return p.ravel(), c.ravel()
+
+
+@dataclass(frozen=True)
+class GridMeans:
+    """Marginal means, by group, then level, then outcome. It holds no rows.
+
+    Attributes
+    ----------
+    averages : Averages
+        Probabilities or, if ``affine``, means on the link scale as `_affine` writes them.
+    back : bool
+        Whether means on the link scale are shown on that of the response.
+    """
+
+    family: BaseFamily
+    coefficients: Coefficients
+    averages: Averages
+    affine: bool
+    back: bool
+    by: Grid
+    levels: Grid
+    outcomes: tables.Axis
+
+    def _estimate(self, averages: Averages) -> Estimate:
+        if not self.affine:
+            return averages.estimate(self.coefficients)
+        offset = averages.value.ravel()
+        L = averages.gradient.reshape(len(offset), -1)
+        linear = self.coefficients.linear(L, range(len(offset)))
+        return replace(linear, value=linear.value + offset, known=linear.known & (offset == offset))
+
+    def table(self, alpha: float) -> tuple[pd.DataFrame, list[str]]:
+        """Return the means with their intervals, and the reasons for any NaN."""
+        family, notes = self.family, self.averages.notes
+        labels = tables.crossed(*map(tables.grid_axis, (self.by, self.levels)), self.outcomes)
+        with numerics():
+            means = self._estimate(self.averages)
+            value, se, (low, high) = means.value, means.se, means.conf_int(alpha).T
+            if self.back:
+                eta = value[None]
+                notes += (OUTSIDE,) * (not family.is_valid(eta).all())
+                value, se = family.mean(eta)[0], se * np.abs(family.mean_deriv(eta)[0, 0])
+                ends = family.mean_interval(eta, critical(alpha, means.df) * se[None])
+                low, high = (np.where(se == 0, value, end[0]) for end in ends)
+            table = (
+                tables.with_statistics(
+                    labels, estimate=value, std_error=se, conf_low=low, conf_high=high
+                )
+                if self.affine
+                else mean_table(family, labels, means, alpha)
+            )
+        return table, reasons(self.coefficients.location, means, notes)
+
+    def pairwise(self, adjust: str | None, reverse: bool, alpha: float) -> pd.DataFrame:
+        """Return the table of `MarginalMeans.pairwise`."""
+        adjust = "tukey" if str(adjust).lower() == "tukey" else _method(adjust)
+        if (size := self.levels.size) < 2:
+            raise InputError(
+                "There is only one mean to compare. For a numeric variable, give its values in at=."
+            )
+        first, second = np.tril_indices(size, -1) if reverse else np.triu_indices(size, 1)
+        starts = size * np.arange(self.by.size)[:, None]
+        ratio = self.back and self.family.link.name in ("log", "logit")
+        cells = zip(*map(labels_of, self.levels.columns.values()), strict=True)
+        levels = [cell[0] if len(cell) == 1 else " ".join(map(tables.text, cell)) for cell in cells]
+        names = tables.label_axis("contrast", contrast_names(levels, first, second, ratio))
+        labels = tables.crossed(tables.grid_axis(self.by), names, self.outcomes)
+        with numerics():
+            changes = self.averages.differences((starts + first).ravel(), (starts + second).ravel())
+            contrasts = self._estimate(changes)
+            known = contrasts.known.reshape(self.by.size, len(first), -1)
+            compared = np.zeros((self.by.size, size, known.shape[2]), dtype=bool)
+            for side in (first, second):
+                np.logical_or.at(compared, (slice(None), side), known)
+            pvalue, c = _adjusted(contrasts, compared.sum(axis=1), adjust, alpha)
+            table = contrast_table(labels, contrasts, pvalue, c, ratio)
+        tables.caution(reasons(self.coefficients.location, contrasts, changes.notes))
+        return table
+
+
+def _method(adjust: str | None) -> str:
+    try:
+        return multiplicity.method_named(adjust)
+    except InputError:
+        known = ("tukey", *multiplicity.METHODS)
+        raise InputError(f"There is no adjustment {adjust!r}. {nearest(adjust, known)}") from None
+
+
+def grid_means(fit: Fit, specs: Any, by: Any, at: Any, scale: str, weights: str) -> GridMeans:
+    """Return the means of `GLMResults.marginal_means`."""
+    choose("scale", scale, ("link", "response"))
+    choose("weights", str(weights), WEIGHTS)
+    with numerics():
+        population = Population.of(fit)
+        variables, theta, family = population.variables, population.theta, fit.family
+        specs, by = (variables.several(() if names is None else names) for names in (specs, by))
+        if twice := set(specs) & set(by):
+            raise InputError(f"{twice.pop()!r} cannot be both compared and in by.")
+        grid = ReferenceGrid.of(population, [*by, *specs], variables.settings(at), weights)
+        affine, parts = scale == "link" or family.outcomes is None, list[Averages | None]()
+        if affine:
+            C, outcomes = _link_scale(theta)
+            parts += [eta and _affine(eta, C) for eta in grid.predictors()]
+        else:
+            outcomes = family.outcomes
+            parts += [batch and Means(batch).total().finish() for batch in grid.scenarios()]
+        column = "cut" if affine and outcomes and family.link.ordered else "outcome"
+        axis = tables.label_axis(column, outcomes)
+        blank = np.full((1, axis[0]), np.nan)
+        empty = Averages(blank, np.zeros((*blank.shape, theta.size)), blank > 0, notes=(_EMPTY,))
+        averages = Averages.stack([part or empty for part in parts])
+    groups, levels = (Grid({v: grid.focal.axes[v] for v in names}) for names in (by, specs))
+    back = affine and scale == "response"
+    return GridMeans(family, fit.coefficients, averages, affine, back, groups, levels, axis)

@@ -1,0 +1,176 @@
+"""The grid of values that marginal means are averaged over, as R's emmeans builds it."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.data.columns import Column
+from glmstats.inference.effects.linear import Linear
+from glmstats.inference.effects.populations import Population
+from glmstats.inference.effects.scenarios import Grid, Rows, Scenarios
+from glmstats.inference.effects.variables import labels_of
+from glmstats.lazy import cached_property
+
+WEIGHTS = ("equal", "proportional", "outer", "cells", "flat")
+
+
+def _two_valued(population: Population, names: Sequence[str]) -> set[str]:
+    """Find the numeric variables that take two values, which emmeans treats as factors."""
+
+    def few(columns: dict[str, Column], w: Array) -> tuple[list[float], ...]:
+        found = []
+        for name, column in columns.items():
+            x = column.numbers(name)
+            low, high = x.min(), x.max()
+            found.append([low, high, x[((x != low) & (x != high)).argmax()]])
+        return tuple(found)
+
+    seen = population.overall(names, few)
+    return {name for name, values in zip(names, seen, strict=True) if len(set(values)) == 2}
+
+
+def _places(column: Column, among: Column) -> Array:
+    """Return the place of each value among some others, or −1."""
+    place = {label: i for i, label in enumerate(labels_of(among))}
+    codes, labels = pd.factorize(labels_of(column))
+    return np.array([place.get(label, -1) for label in labels])[codes]
+
+
+@dataclass(frozen=True)
+class ReferenceGrid:
+    """Each variable's values, and how to weight those that are averaged over.
+
+    Attributes
+    ----------
+    focal : Grid
+        The variables that have a mean for each combination of their values.
+    others : dict
+        The values of the other variables.
+    counted : list of str
+        The factors whose values' frequencies can serve as weights.
+    """
+
+    population: Population
+    focal: Grid
+    others: Mapping[str, Column]
+    counted: Sequence[str]
+    weights: str
+
+    @staticmethod
+    def of(
+        population: Population, focal: Sequence[str], at: Mapping[str, Column], weights: str
+    ) -> "ReferenceGrid":
+        variables = population.variables
+        measured = [v for v in variables.schema if variables.is_measured(v)]
+        binary = _two_valued(population, [v for v in variables.predictors if v in measured])
+        covariates = [v for v in measured if v not in binary and v not in at]
+        axes = population.centres("mean", covariates)[()] | dict(at)
+        counted = [v for v in variables.schema if v not in measured or v in binary]
+        for name in list(counted):
+            if name not in at:
+                axes[name] = population.column(name, population.levels(name))
+            elif not set(labels_of(at[name])) <= set(population.levels(name)):
+                counted.remove(name)
+        others = {name: column for name, column in axes.items() if name not in focal}
+        grid = Grid({name: axes[name] for name in focal})
+        return ReferenceGrid(replace(population, weighted=True), grid, others, counted, weights)
+
+    @property
+    def averaged(self) -> list[str]:
+        """The variables that are averaged over."""
+        return [name for name, column in self.others.items() if len(column.values) > 1]
+
+    @property
+    def independent(self) -> bool:
+        """Whether a combination's weight is the product of its values' weights."""
+        return self.weights in ("equal", "outer")
+
+    def _cells(self, names: Sequence[str]) -> Rows:
+        """Return the combinations on the grid that the data holds, with their total weights."""
+        if not names:
+            return Rows(np.ones(1))
+        rows, axes = self.population.cells(names)[()], {**self.others, **self.focal.axes}
+        kept = np.all([_places(rows.columns[v], axes[v]) >= 0 for v in names], axis=0)
+        return _subset(rows, kept)
+
+    @cached_property
+    def _shares(self) -> dict[str, Array]:
+        """The weight of each of a variable's values, where the variables count independently."""
+        shares = {name: np.ones(len(self.others[name].values)) for name in self.averaged}
+        names = [v for v in self.averaged if v in self.counted and self.weights == "outer"]
+        cells = self._cells(names)
+        for name in names:
+            places = _places(cells.columns[name], self.others[name])
+            shares[name] = np.bincount(places, cells.weights, len(shares[name]))
+        return shares
+
+    def _crossed(self, names: Sequence[str], cells: Rows) -> Rows:
+        """Cross some cells with every combination of other variables. The rest have one value."""
+        size = len(cells.weights)
+        grid = Grid(
+            {"cells": Column(np.arange(size), "integer")} | {f" {v}": self.others[v] for v in names}
+        )
+        cell = grid.places["cells"]
+        w = reduce(
+            operator.mul,
+            (self._shares[v][grid.places[f" {v}"]] for v in names),
+            cells.weights[cell],
+        )
+        columns = {v: c for v, c in self.others.items() if len(c.values) == 1}
+        columns |= {v: c.take(cell) for v, c in cells.columns.items()}
+        return Rows(w, columns=columns | {v: grid.columns[f" {v}"] for v in names})
+
+    def scenarios(self) -> Iterator[Scenarios | None]:
+        """Yield the focal combinations with the rows of their averages, or None for no rows."""
+        variables, theta = self.population.variables, self.population.theta
+        joint = [v for v in self.averaged if v in self.counted and not self.independent]
+        rest = [v for v in self.averaged if v not in joint]
+        if self.weights not in ("cells", "flat"):
+            yield from Scenarios(variables, theta, self._crossed(rest, self._cells(joint))).over(
+                self.focal
+            )
+            return
+        cells = self._cells(self.counted)
+        if self.weights == "flat":
+            cells = replace(cells, weights=np.ones(len(cells.weights)))
+        own = {
+            v: _places(cells.columns[v], c) for v, c in self.focal.axes.items() if v in self.counted
+        }
+        for i in range(self.focal.size):
+            inside = np.ones(len(cells.weights), dtype=bool)
+            for name, places in own.items():
+                inside &= places == self.focal.places[name][i]
+            changes = {v: c.take(slice(i, i + 1)) for v, c in self.focal.columns.items()}
+            rows = self._crossed(rest, _subset(cells, inside)) if inside.any() else None
+            yield rows and Scenarios(variables, theta, rows, changes=changes)
+
+    def predictors(self) -> Iterator[Linear | None]:
+        """Yield the average η for the focal combinations."""
+        if not self.independent:
+            for batch in self.scenarios():
+                yield batch and replace(batch, rows=replace(batch.rows, pooled=True)).eta
+            return
+        # With independent weights, each term needs the grid of its own variables only.
+        variables, one = self.population.variables, Rows(np.ones(1))
+        terms: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for s, strip in enumerate(variables.strips):
+            terms[tuple(v for v in self.averaged if v in variables.behind(strip))].append(s)
+        shifting = {v for f in variables.offsets for v in variables.inputs[f].reads}
+        parts = [(names, strips, range(0)) for names, strips in terms.items()]
+        parts.append((tuple(v for v in self.averaged if v in shifting), [], variables.offsets))
+        grids = [replace(self._crossed(names, one), pooled=True) for names, _, _ in parts]
+        widest = max(grids, key=lambda rows: len(rows.weights))
+        for batch in Scenarios(variables, self.population.theta, widest).over(self.focal):
+            each = [replace(batch, rows=rows) for rows in grids]
+            pooled = [s.pool(s.part(*part[1:])) for s, part in zip(each, parts, strict=True)]
+            yield replace(pooled[-1], pieces=[piece for p in pooled for piece in p.pieces])
+
+
+def _subset(rows: Rows, kept: Array) -> Rows:
+    return Rows(rows.weights[kept], columns={v: c.take(kept) for v, c in rows.columns.items()})
