@@ -1,12 +1,13 @@
 """The results' figures. They need matplotlib, which the ``plot`` extra installs."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from glmstats.errors import choose
 from glmstats.inference.profile import profile
-from glmstats.report.plots import canvas, estimates, partial, residuals
+from glmstats.report.plots import canvas, effects, estimates, partial, residuals
 from glmstats.report.plots.canvas import Axes, Figure
 from glmstats.results.base import Part
 
@@ -65,6 +66,41 @@ class Plots(Part):
         else:
             limits = np.array(profile(fit, [fit.spec.names[j] for j in at]).conf_int(alpha))
         return estimates.forest(fit, at, limits, exponentiate, alpha, ax)
+
+    def plot_effects(
+        self,
+        variable: str,
+        by: str | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        others: str = "observed",
+        alpha: float = 0.05,
+        ax: "Axes | None" = None,
+    ) -> "Axes | Figure":
+        """Draw `average_predictions` along a variable, with confidence bands or bars.
+
+        Parameters
+        ----------
+        variable : str
+            It runs over its levels or its range.
+        by : str, optional
+            Another variable of the model, which is set to each level in turn, or if numeric to
+            its 10th, 50th and 90th percentiles. Any other column of the data splits the rows.
+        at : dict, optional
+            Other values for ``variable`` or ``by``, and one value for any other variable, as in
+            ``{"exposure": 1}``.
+        others : {"observed", "mean", "median", "zero"}
+            Average over the other variables or, which is quicker, hold them at typical values.
+        alpha : float, default 0.05
+            One minus the coverage at each point.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes or Figure
+            For classes with ``by``, a figure that has a panel for each group.
+        """
+        return effects.effects(self._fit, variable, by, at, others, alpha, ax)
 
     def plot_calibration(
         self, groups: int = 10, *, alpha: float = 0.05, ax: "Axes | None" = None

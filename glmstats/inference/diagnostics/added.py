@@ -5,14 +5,15 @@ the score for γ is U = Σ Z̃ᵀu, and its variance is φ Σ Z̃ᵀWZ̃.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.data.design import Design, Layout
-from glmstats.data.sources import Block, Source
+from glmstats.data.sources import Block
 from glmstats.families.power import Gaussian
 from glmstats.fitting.objective import Objective
 from glmstats.fitting.predictor import Predictor
@@ -41,12 +42,13 @@ class Probe:
 
 @dataclass(frozen=True)
 class Score:
-    """A probe's score statistic, by the model's variance and by the rows' own."""
+    """A probe's χ², by the model's variance, by the rows' own, and on request by the jackknife."""
 
     name: str
     df: int
     model: float
     empirical: float
+    jackknife: Callable[[], float]
 
 
 def squared_predictor(fit: Fit) -> Probe:
@@ -69,12 +71,17 @@ def column_probe(name: str, columns: Array, power: int, directions: Array) -> Pr
 def _pieces(
     rows: Contributions, probes: Sequence[Probe], block: Block
 ) -> Iterator[tuple[Block, Array, Array]]:
-    """Yield short runs of a block's rows, each with its Z and its weights, counting frequency."""
+    """Yield short runs of a block's rows, each with its Z and its W, of shape (K, K, rows)."""
     step = max(256, 2**19 // (rows.K * sum(probe.width for probe in probes)))
     for start in range(0, len(block), step):
         part = block.take(slice(start, start + step))
         Z = np.concatenate([probe.columns(part) for probe in probes])
-        yield part, Z, np.ascontiguousarray(rows.weight(part).T) * frequencies(part)
+        yield part, Z, np.ascontiguousarray(rows.weight(part).T)
+
+
+def _times(W: Array, Z: Array) -> Array:
+    """Return WZ for each row."""
+    return np.einsum("klm,rlm->rkm", W, Z)
 
 
 def _regress(fit: Fit, probes: Sequence[Probe]) -> tuple[Array, Array]:
@@ -86,7 +93,7 @@ def _regress(fit: Fit, probes: Sequence[Probe]) -> tuple[Array, Array]:
     def sums(block: Block) -> Array:
         total = np.zeros((width, predictor.size + 1))
         for part, Z, W in _pieces(rows, probes, block):
-            WZ = np.einsum("klm,rlm->rkm", W, Z)
+            WZ = _times(W * frequencies(part), Z)
             total[:, -1] += np.einsum("rkm,rkm->r", WZ, Z)
             WZ = np.pad(WZ, ((0, 0), (0, shapes), (0, 0))) if shapes else WZ
             total[:, :-1] += predictor.score(predictor.score_sums(part.X, WZ), (width,))
@@ -96,14 +103,67 @@ def _regress(fit: Fit, probes: Sequence[Probe]) -> tuple[Array, Array]:
     return (root @ (root.T @ total[:, :-1].T)).T, total[:, -1]
 
 
-def _meat(fit: Fit, scores: Source[Block], width: int) -> Array:
-    """Return the fit's own kind of sandwich meat for scores that are held as the rows of X."""
-    # A regression of ones on the scores has exactly those scores, at zero.
-    predictor, one = Predictor.plain(Layout(np.arange(width), width)), np.ones(1)
-    ones = Objective(scores, Gaussian(), predictor, fit.n, fit.sample.rows, one, np.ones(width))
-    rows, options = Contributions(ones, np.zeros(width), 1), fit.options
-    kind, keywords = options.cov_type, options.cov_kwds or {}
-    return np.asarray(sandwich.meat(kind, keywords, rows, fit.sample, None, fit.df_resid).matrix)
+@dataclass(frozen=True)
+class _Unexplained:
+    """Z̃ = Z − JB, for some probes."""
+
+    rows: Contributions
+    probes: Sequence[Probe]
+    B: Array
+
+    def pieces(self, block: Block) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Yield Z̃, W, u and the frequencies."""
+        rows, predictor = self.rows, self.rows.objective.predictor
+        bound = predictor.bind(self.B)
+        for part, Z, W in _pieces(rows, self.probes, block):
+            Z -= predictor.eta(part.X, bound)[:, : rows.K]
+            yield Z, W, rows.score(part)[: rows.K], frequencies(part)
+
+    def sums(self, block: Block) -> tuple[Any, ...]:
+        """Return a block's share of U, of its variance, and of the squares of its terms."""
+        r = len(self.B)
+        U, V, M = np.zeros(r), np.zeros((r, r)), np.zeros((r, r))
+        for Z, W, u, f in self.pieces(block):
+            e = np.einsum("rkm,km->rm", Z, u)
+            U, M = U + e @ f, M + (e * f) @ e.T
+            V = V + _times(W * f, Z).reshape(r, -1) @ Z.reshape(r, -1).T
+        return U, V, M
+
+    def meat(self, fit: Fit) -> Array:
+        """Return the variance of U by the fit's own kind of sandwich."""
+        r, options = len(self.B), fit.options
+        layout = Layout(np.arange(r), r)
+
+        # A regression of ones on the terms of U has exactly those terms as its scores, at zero.
+        def regression(block: Block) -> Block:
+            terms = (np.einsum("rkm,km->rm", Z, u) for Z, _, u, _ in self.pieces(block))
+            X, y = Design(layout, np.hstack([np.empty((r, 0)), *terms])), np.ones(len(block))
+            return replace(block, X=X, y=y, var_weights=None, offset=None, fate=None)
+
+        source, plain = self.rows.objective.source.map(regression), Predictor.plain(layout)
+        ones = Objective(source, Gaussian(), plain, fit.n, fit.sample.rows, np.ones(1), np.ones(r))
+        rows, keywords = Contributions(ones, np.zeros(r), 1), options.cov_kwds or {}
+        meat = sandwich.meat(options.cov_type, keywords, rows, fit.sample, None, fit.df_resid)
+        return np.asarray(meat.matrix)
+
+    def jackknife(self, T: Array, z: Array) -> float:
+        """Return the Wald statistic of one step to the alternative, with HC3's variance.
+
+        TZ̃ has the identity as its information, and z as its score.
+        """
+
+        def sums(block: Block) -> Array:
+            M = np.zeros((len(z), len(z)))
+            for Z, W, u, f in self.pieces(block):
+                Z = np.tensordot(T, Z, 1)
+                WZ = _times(W, Z)
+                e = np.einsum("rkm,km->rm", Z, u - np.tensordot(z, WZ, 1))
+                e /= np.maximum(1 - np.einsum("rkm,rkm->m", Z, WZ), 1e-8)
+                M += (e * f) @ e.T
+            return M
+
+        with numerics():
+            return _quadratic(z, self.rows.objective.source.sum(sums))
 
 
 def _quadratic(U: Array, M: Array) -> float:
@@ -114,52 +174,23 @@ def score_tests(fit: Fit, probes: Sequence[Probe]) -> list[Score]:
     """Test each alternative by itself, leaving out those that the model already holds."""
     if not probes:
         return []
-    rows, width = fit.goodness.rows, sum(probe.width for probe in probes)
-    predictor, source, layout = (
-        rows.objective.predictor,
-        rows.objective.source,
-        Layout(np.arange(width), width),
-    )
+    rows, scores, end = fit.goodness.rows, [], 0
     with numerics():
         B, squares = _regress(fit, probes)
-        bound = predictor.bind(B)
-
-        def residualised(block: Block) -> Iterator[tuple[Array, Array, Array, Array]]:
-            for part, Z, W in _pieces(rows, probes, block):
-                Z -= predictor.eta(part.X, bound)[:, : rows.K]
-                yield (
-                    Z,
-                    W,
-                    np.einsum("rkm,km->rm", Z, rows.score(part)[: rows.K]),
-                    frequencies(part),
-                )
-
-        def sums(block: Block) -> tuple[Any, ...]:
-            U, V, M = np.zeros(width), np.zeros((width, width)), np.zeros((width, width))
-            for Z, W, e, f in residualised(block):
-                WZ = np.einsum("klm,rlm->rkm", W, Z).reshape(width, -1)
-                U, V, M = U + e @ f, V + WZ @ Z.reshape(width, -1).T, M + (e * f) @ e.T
-            return U, V, M
-
-        def as_design(block: Block) -> Block:
-            e = np.hstack([np.empty((width, 0)), *(piece[2] for piece in residualised(block))])
-            y, f = np.ones(len(block)), block.freq_weights
-            return Block(Design(layout, e), y, freq_weights=f, rows=block.rows)
-
-        U, V, M = source.sum(sums)
+        together = _Unexplained(rows, probes, B)
+        U, V, M = rows.objective.source.sum(together.sums)
         if fit.options.cov_type in sandwich.KEYWORDS:  # the rows are not independent
-            M = _meat(fit, source.map(as_design), width)
-        scores, ends = [], np.cumsum([probe.width for probe in probes])
-        for probe, end in zip(probes, ends, strict=True):
-            own = slice(end - probe.width, end)
+            M = together.meat(fit)
+        for probe in probes:
+            own = slice(end, end := end + probe.width)
             size = np.where(squares[own] > 0, squares[own], np.inf) ** -0.5
             values, vectors = np.linalg.eigh(V[own, own] * size * size[:, None])
-            new = values > max(1e-16, 1e-10 * values[-1])
-            if new.any():
+            if (new := values > max(1e-16, 1e-10 * values[-1])).any():
                 T = vectors[:, new].T * size / np.sqrt(values[new, None])
                 z = T @ U[own]
-                empirical = _quadratic(z, T @ M[own, own] @ T.T)
-                scores.append(Score(probe.name, len(z), float(z @ z / fit.scale), empirical))
+                model, empirical = float(z @ z / fit.scale), _quadratic(z, T @ M[own, own] @ T.T)
+                jackknife = partial(_Unexplained(rows, [probe], B[own]).jackknife, T, z)
+                scores.append(Score(probe.name, len(z), model, empirical, jackknife))
     return scores
 
 

@@ -64,13 +64,16 @@ def _least(fit: Fit, probes: list[added.Probe]) -> tuple[added.Score, float, int
     if not scores:
         raise NotApplicableError("There is nothing to add.")
 
-    def pvalue(score: added.Score) -> float:
-        # Neither a wrong variance nor one surprising row should pass for a wrong mean.
-        chi2 = score.empirical if fit.is_robust else min(score.model, score.empirical)
-        return float(upper_tail(chi2, score.df))
-
-    least = min(scores, key=pvalue)
-    return least, min(1.0, pvalue(least) * len(scores)), len(scores)
+    if fit.is_robust:
+        p = [upper_tail(score.empirical, score.df) for score in scores]
+    else:
+        # Neither a wrong variance nor one surprising row should pass for a wrong mean, so the
+        # rows' own variance must agree. A gross misfit inflates that, but not the jackknife's.
+        scores.sort(key=lambda score: upper_tail(score.model, score.df))
+        p = [upper_tail(min(score.model, score.empirical), score.df) for score in scores]
+        if (first := scores[0]).model > first.empirical:
+            p[0] = min(p[0], upper_tail(min(first.model, first.jackknife()), first.df))
+    return scores[np.argmin(p)], min(1.0, float(min(p)) * len(scores)), len(scores)
 
 
 def _link(fit: Fit) -> Finding:

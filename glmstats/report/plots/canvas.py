@@ -79,7 +79,14 @@ def legend(
         handles,
         ["."] * len(handles),
         title=literal(title, 30) or None,
-        **{"fontsize": "small", "title_fontsize": "small", "frameon": False, "loc": "best"} | place,
+        **{
+            "fontsize": "small",
+            "title_fontsize": "small",
+            "frameon": not place,
+            "edgecolor": "0.9",
+            "loc": "best",
+        }
+        | place,
     )
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(literal(label, 30))
@@ -101,7 +108,7 @@ def log_axis(ax: Axes) -> None:
 
     ax.set_xscale("log")
     decades = np.log10(ax.get_xlim()) @ [-1, 1]
-    steps = (1.0,) if decades > 2.5 else (1.0, 2.0, 5.0)
+    steps = (1.0,) if decades > 3.2 else (1.0, 2.0, 5.0)
     ax.xaxis.set_major_locator(
         ticker.LogLocator(subs=steps, numticks=9) if decades > 0.9 else ticker.MaxNLocator(6)
     )
@@ -141,7 +148,7 @@ def binned(x: Array, y: Array, w: Array, n: float, levels: bool = False) -> tupl
     x, y, w = x[keep], y[keep], w[keep]
     if not len(x):
         return x, y
-    bins = int(np.clip(n**0.5 / 3, 3, 30))
+    bins = int(np.clip(n**0.5 / 3, 3, 20))
     few = x if levels else x[:: max(1, len(x) // 50_000)]
     edges = np.unique(few)
     if len(edges) > 1.5 * bins and not levels:

@@ -36,16 +36,21 @@ def chosen(fit: Fit, terms: Sequence[str] | str | None) -> Array:
     return np.array(list(dict.fromkeys(int(j) for term in terms for j in known[term])))
 
 
-def _short(x: float) -> str:
-    text = f"{x:#.3g}".rstrip(".") if not 999 < abs(x) < 1e6 else f"{x:.0f}"
+def _short(x: float, digits: int) -> str:
+    text = f"{x:#.{digits}g}".rstrip(".") if not 10**digits - 1 < abs(x) < 1e6 else f"{x:.0f}"
     return ("0" if x == 0 else text).replace("inf", "∞").replace("-", "−").replace("nan", "?")
 
 
 def _caption(value: float, low: float, high: float, aliased: bool) -> str:
     if np.isnan(value):
         return "aliased" if aliased else "undetermined"
-    limits = "" if np.isnan([low, high]).all() else f" ({_short(low)}, {_short(high)})"
-    return _short(value) + limits
+    if np.isnan([low, high]).all():
+        return _short(value, 3)
+    for digits in range(3, 8):  # enough to tell the three apart
+        texts = [_short(x, digits) for x in (value, low, high)]
+        if len(set(texts)) >= len({value, low, high}):
+            break
+    return "{} ({}, {})".format(*texts)
 
 
 def forest(
@@ -152,7 +157,7 @@ def profiles(fit: Fit, terms: Any, alpha: float, ax: "Axes | None") -> "Axes | F
             handles += panel.plot(V, [top, 0, top], ":", color="C1")
         panel.axhline(c, **GUIDE)
         panel.set_ylim(0, top)
-        panel.locator_params(axis="x", nbins=4)
-        if i == 0:
-            canvas.legend(panel, handles, ["profile", "Wald"][: len(handles)], loc="lower left")
+        panel.locator_params(axis="x", nbins=4 if len(panels) > 1 else 7)
+        if i == 0 and len(handles) == 2:
+            canvas.legend(panel, handles, ["profile", "Wald"], loc="lower left")
     return panels[0] if len(panels) == 1 else canvas.figure_of(panels[0])

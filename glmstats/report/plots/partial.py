@@ -8,7 +8,7 @@ import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.data.sources import Block
-from glmstats.errors import InputError, nearest
+from glmstats.errors import InputError, count, nearest
 from glmstats.inference.diagnostics.rows import design_columns, frequencies, gather
 from glmstats.inference.diagnostics.terms import user_predictor, variables
 from glmstats.inference.fit import Fit
@@ -77,26 +77,28 @@ def partial_residuals(fit: Fit, given: Any, ax: "Axes | None") -> Axes:
     partial, (x, levels) = np.where(W > 0, component + sign * r, np.nan), _abscissa(fit, focus)
     ax, handles = canvas.panel(ax), []
     tints = ["C1"] if K == 1 else canvas.colours(K, family.link.ordered)
+    shared = bool((component == component[0]).all())
     for k, tint in enumerate(tints):
         live = np.flatnonzero(W[k] > 0)
         steps = x[live] if levels else np.rint((x[live] - x.min()) * (500 / (np.ptp(x) or 1)))
         member = np.full(int(steps.max(initial=0)) + 1, -1)  # one row for each place on the page
         member[steps.astype(np.intp)] = live
         member = member[member >= 0]
-        at, fitted, shade = x[member], component[k, member], "k" if K == 1 else tint
+        at, fitted, shade = x[member], component[k, member], "k" if shared else tint
         means = canvas.binned(x, partial[k], W[k], fit.n, levels is not None)
         if levels is None:
-            handles += ax.plot(at, fitted, color=shade, linewidth=1.2)
+            line = ax.plot(at, fitted, color=shade, linewidth=1.2)[0]
         else:
-            handles.append(ax.hlines(fitted, at - 0.35, at + 0.35, color=shade, linewidth=1.2))
-        dots = ax.plot(
+            line = ax.hlines(fitted, at - 0.35, at + 0.35, color=shade, linewidth=1.2)
+        handles += ax.plot(
             *means, "o", linestyle=":" if levels is None else "", color=tint, markersize=4
         )
+    ax.set(xlabel=literal(focus.name), ylabel="Component plus residual")
     if K == 1:
         _rows(ax, x, partial[0], levels is not None)
         canvas.legend(
             ax,
-            [*handles, *dots],
+            [line, *handles],
             ["fitted", "mean in bins"],
             loc="lower right",
             bbox_to_anchor=(1, 1),
@@ -106,7 +108,6 @@ def partial_residuals(fit: Fit, given: Any, ax: "Axes | None") -> Axes:
         canvas.legend(ax, handles, family.predictor_names or (), fit.spec.response)
     if levels is not None:
         canvas.name_levels(ax, levels)
-    ax.set(xlabel=literal(focus.name), ylabel="Component plus residual")
     return ax
 
 
@@ -128,7 +129,4 @@ def _rows(ax: Axes, x: Array, y: Array, jitter: bool) -> None:
         x = x + 0.5 * (np.arange(len(x)) * 0.6180339887 % 1 - 0.5)
     canvas.cloud(ax, x[near], y[near])
     if hidden := int((np.isfinite(y) & ~near).sum()):
-        note = f"{hidden:,} off the scale"
-        ax.annotate(
-            note, (0, 1), (4, 9), "axes fraction", "offset points", fontsize="small", color="0.4"
-        )
+        ax.set_ylabel(f"{ax.get_ylabel()}\n({count(hidden, 'row')} off the scale)")
