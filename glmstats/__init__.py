@@ -36,6 +36,9 @@ from glmstats.links import Link
 from glmstats.model.constant import add_constant
 from glmstats.model.glm import GLM, glm
 from glmstats.results import GLMResults
+from glmstats.results.output import compare
+from glmstats.results.regularized import RegularizedResults
+from glmstats.results.testing import anova
 
 __version__ = "0.1.0"
 
@@ -65,11 +68,14 @@ __all__ = [
     "Quasi",
     "QuasiBinomial",
     "QuasiPoisson",
+    "RegularizedResults",
     "SeparationWarning",
     "Support",
     "Tweedie",
     "add_constant",
     "adjust_pvalues",
+    "anova",
+    "compare",
     "datasets",
     "families",
     "glm",

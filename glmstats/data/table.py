@@ -130,7 +130,7 @@ class Table:
         """Return the mask for a boolean column, or for a list of row labels."""
         if isinstance(rows, str) and rows not in self and not rows.isidentifier():
             raise DataError(
-                f"subset={rows!r} is not a column. Pass a condition's values, as in data['age'] > 20."
+                f"subset={rows!r} is not a column. Pass values, as in data['age'] > 20."
             )
         column = self[rows] if isinstance(rows, str) else read(rows, "subset")
         if column.kind == "boolean":

@@ -89,6 +89,11 @@ class BaseFamily(Value, ABC):
         """The name that summaries print."""
         return type(self).__name__
 
+    @property
+    def n_nuisance(self) -> int:
+        """The parameters that the likelihood has beside the coefficients."""
+        return (self.dispersion is None) + self.n_shape
+
     def evolve(self, **attributes: Any) -> Self:
         """Return a copy with some attributes changed."""
         twin = copy.copy(self)

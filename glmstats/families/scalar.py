@@ -314,7 +314,7 @@ class Family(BaseFamily):
             leaves = (y - end.mu) * inward <= 0
             if end.mu not in self.support[:2]:
                 # Where the end is an ordinary value, a group can take a few unwilling rows along.
-                leaves |= np.abs(self.link.inverse(eta[0]) - end.mu) < 1e-7 * np.abs(y - end.mu)
+                leaves |= np.abs(self.link.inverse(eta[0]) - end.mu) < 1e-3 * np.abs(y - end.mu)
             c[leaves], free = end.side, free | leaves
         return c[None, None], free[None]
 

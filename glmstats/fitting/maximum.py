@@ -106,6 +106,16 @@ class _Watch:
         return False
 
 
+def _improves(
+    found: Separation, known: Separation | None, f: Objective, x: Array, loss: float
+) -> bool:
+    """Say whether more is separated and, as it need not be if the loss is not convex, no worse."""
+    if known is not None and found.contrasts <= known.contrasts:
+        return False
+    limit, z = found.limit(f, x)
+    return limit(z).loss <= loss + 1e-11 * abs(loss)
+
+
 def maximise(
     f: Objective,
     x: Array | None,
@@ -156,9 +166,7 @@ def maximise(
                 step = None if blind and g.size < 500 else in_f(state.step, 0 * point)
                 marked, rising = nominate(f, point, step, separation)
                 found = separate(f, point, marked)
-                if found is not None and (
-                    separation is None or len(found.free) < g.size or found.rows > separation.rows
-                ):
+                if found is not None and _improves(found, separation, f, point, state.loss):
                     break
                 found = None
             if state.converged and not rising:

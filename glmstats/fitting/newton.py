@@ -74,11 +74,13 @@ def _curvature(
     is_level = f.is_walled and (H.diagonal() < 1e-13 * row).any()
     if factor is not None and factor.pivot > 1e-14 and not is_level:
         return Curvature(factor, mass)
-    ridge = row + 1e-4 * np.abs(H.diagonal())
-    for damping in 10.0 ** np.arange(-9, 30, 3):
-        if (damped := cholesky(add_diagonal(H, damping * ridge))) is not None:
+    own = np.abs(H.diagonal())
+    for damping in 10.0 ** np.arange(-9 if is_level else -12, 30, 3):
+        # At first only enough to outweigh rounding, so that a flat direction is not slowed.
+        ridge = 1e-13 * own if damping < 1e-10 else damping * (row + 1e-4 * own)
+        if (damped := cholesky(add_diagonal(H, ridge))) is not None:
             return Curvature(damped, mass, exact=False)
-        if kind == "observed" and not f.family.is_canonical:  # the loss is not convex here
+        if damping > 1e-10 and kind == "observed" and not f.family.is_canonical:  # not convex here
             return _curvature(f, x, f(x, "expected"), "expected", fence)
     # The information has overflowed; a gradient step is all that is left.
     unit = cholesky(np.diag((f.x_scale / f.unit) ** 2 * f.rows))

@@ -83,7 +83,7 @@ class Separation:
     cone : Cone
         In the objective's θ.
     rows : float
-        How many observations are separated.
+        How many observations are separated; ``contrasts`` counts their contrasts.
     free : ndarray
         The coordinates of x that the other rows determine, once the rest are held.
     marked : Source
@@ -94,6 +94,7 @@ class Separation:
 
     cone: Cone
     rows: float
+    contrasts: int
     free: Array
     marked: Source[Marked]
     source: Source[Block]
@@ -109,6 +110,12 @@ class Separation:
 def _distinct(A: Array) -> Array:
     A = cones.unit_rows(A)
     return A[cones.distinct_rows(A)[0]]
+
+
+def _along(A: Matrix, N: Matrix, scale: Array | float = 1.0) -> Array:
+    """Return AN without rounding error that would pass for a constraint once rows are scaled."""
+    AN, length = dense(product(A, N)), np.sqrt(row_squares(A / scale))
+    return AN * (np.abs(AN) > 1e-12 * length[:, None])
 
 
 def _worst(patterns: Source[Array], Z: Array, below: float, most: int) -> Array:
@@ -136,9 +143,9 @@ def _interior(patterns: Source[Array], s: int) -> tuple[Source[Array], Matrix, A
             continue
         # Some patterns cancel one another, so all of them must be zero.
         basis = dense(rank.solution_set(pool[tight], np.zeros(tight.sum()), 1e-9)[1])
-        patterns = patterns.map(lambda A, B=basis: _distinct(product(A, B)))  # type: ignore[misc]
-        Z, pool, s = product(Z, basis), _distinct(product(pool, basis)), basis.shape[1]
-        z, pool = np.zeros(s), pool[:0]
+        patterns = patterns.map(lambda A, B=basis: _distinct(_along(A, B)))  # type: ignore[misc]
+        Z, s = _along(Z, basis), basis.shape[1]
+        z, pool = np.zeros(s), np.empty((0, s))
     return patterns, Z, z, pool
 
 
@@ -200,7 +207,7 @@ def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | Non
         if len(rows):
             gains = list(contrasts(few) * item[1][:, None, rows])
             for c in gains + [wall.c for wall in f.family.walls(few.y)]:
-                found.append(_distinct(dense(product(predictor.jacobian(few.X, c), N))))
+                found.append(_distinct(_along(predictor.jacobian(few.X, c), N, f.scale)))
         return _distinct(np.vstack(found))
 
     patterns, Z, z, pool = _interior(marked.map(pattern), N.shape[1])
@@ -210,17 +217,17 @@ def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | Non
 
     def send(item: Marked) -> tuple[Block, Array]:
         block = item[0]
-        sign = limit_signs(predictor, block.X, N, lambda J: np.sign(product(J, N) @ z))
+        sign = limit_signs(predictor, block.X, N, lambda J: np.sign(_along(J, N, f.scale) @ z))
         gone = np.array([sign(c) > 0 for c in contrasts(block)])
         fate = f.family.fate(sign)
         return replace(block, fate=fate if fate.any() else None), gone
 
     sent = marked.map(send)
-    rows = sent.sum(lambda item: item[0].total(item[1].any(axis=0)))
+    rows, count = sent.sum(lambda item: (item[0].total(item[1].any(axis=0)), item[1].sum()))
     if not rows:
         return None
     support = np.flatnonzero(row_squares(N))
     cone = Cone(N, _facets(patterns, z, pool, dense(N[support])), z)
     free = rank.solution_set(dense(null).T * f.x_scale, np.zeros(null.shape[1]))[2]
     marks = sent.map(lambda item: (replace(item[0], fate=None), item[1]))
-    return Separation(cone, float(rows), free, marks, sent.map(lambda item: item[0]))
+    return Separation(cone, float(rows), int(count), free, marks, sent.map(lambda item: item[0]))

@@ -90,7 +90,7 @@ class Fit:
     @property
     def n_parameters(self) -> int:
         """What the AIC counts: the coefficients, and any estimated dispersion or shape."""
-        return self.rank + (self.family.dispersion is None) + self.spec.family.n_shape
+        return self.rank + self.spec.family.n_nuisance
 
     # Measures of fit
 

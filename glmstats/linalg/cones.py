@@ -11,9 +11,17 @@ SLACK = 1e-10
 
 
 def _nnls(A: Array, b: Array) -> Array:
-    from scipy.optimize import nnls  # slow to import, and a sound fit never needs it
+    """Minimise |Aw − b| over w ≥ 0, where the columns of A have about unit length."""
+    from scipy.optimize import lsq_linear, nnls  # slow to import, and a sound fit needs neither
 
-    return nnls(A, b, maxiter=30 * sum(A.shape))[0]
+    w = nnls(A, b, maxiter=30 * sum(A.shape))[0]
+    residual = A @ w - b
+    slope, rounding = residual @ A, 1e-9 * np.linalg.norm(residual) + 1e-14 * (1 + w.sum())
+    if np.where(w > 0, np.abs(slope), -slope).max() <= rounding:
+        return w
+    # Among exactly dependent columns nnls can stop short of the minimum. BVLS is slower.
+    other = np.maximum(lsq_linear(A, b, (0, np.inf), method="bvls", tol=1e-15).x, 0)
+    return other if np.linalg.norm(A @ other - b) < np.linalg.norm(residual) else w
 
 
 def unit_rows(A: Array) -> Array:
@@ -34,7 +42,7 @@ def shortest(A: Array, b: Array) -> tuple[Array | None, Array]:
     """Return the shortest z with Az ≥ b, or None, and the constraints that decide it.
 
     This is Lawson and Hanson's least-distance problem. Where no z exists, the deciding rows of A
-    have a positive combination that is zero.
+    are among some that have a positive combination equal to zero.
     """
     size = np.sqrt(row_squares(A))
     size[size == 0] = 1
@@ -46,7 +54,7 @@ def shortest(A: Array, b: Array) -> tuple[Array | None, Array]:
     target = np.eye(len(E))[-1]
     weights = _nnls(E, target)
     if np.linalg.norm(E @ weights - target) < SLACK / 10:
-        return None, weights > 1e-9 * weights.max()
+        return None, weights > 1e-3 * weights.max()  # a small weight may be only rounding
     active = weights > 0
     return np.linalg.lstsq(A[active], b[active], rcond=1e-15)[0], active
 

@@ -161,6 +161,6 @@ def solution_set(A: Array, b: Array, tol: float = 1e-10) -> tuple[Array, Matrix,
     origin = np.zeros(p)
     origin[bound] = solve_lower(lower, Q[:, :rank].T @ b, transpose=True)
     follow = -solve_lower(lower, R[:rank, rank:][:, sort], transpose=True)
-    follow[np.abs(follow) < 1e-14] = 0
+    follow[np.abs(follow) < 1e-12] = 0
     basis = sparse.vstack([sparse.csr_array(follow), sparse.eye_array(p - rank)], format="csr")
     return origin, compact(basis[np.argsort(np.concatenate([bound, free]))]), free

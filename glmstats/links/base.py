@@ -110,4 +110,6 @@ class Link(Value, ABC):
         tiny = np.finfo(float).tiny
         p, q = np.maximum(p, tiny), np.maximum(self.complement(eta), tiny)
         slope = np.where(np.minimum(p, q) > tiny, slope, 0.0)
-        return Tails(np.log(p), np.log(q), slope / p, slope / q)
+        small = np.minimum(p, q)
+        near, far = np.log1p(-small), np.log(small)
+        return Tails(np.where(p < q, far, near), np.where(p < q, near, far), slope / p, slope / q)

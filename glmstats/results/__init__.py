@@ -12,12 +12,16 @@ from glmstats.results.effects import Effects
 from glmstats.results.estimates import Estimates
 from glmstats.results.model import Model
 from glmstats.results.output import Output
+from glmstats.results.regularized import Penalisable
 from glmstats.results.rows import RowWise
 from glmstats.results.saving import Saving
+from glmstats.results.shapes import Shapes
 from glmstats.results.testing import Testing
 
 
-class GLMResults(Estimates, RowWise, Testing, Effects, Diagnostics, Output, Saving):
+class GLMResults(
+    Estimates, RowWise, Testing, Effects, Diagnostics, Output, Saving, Shapes, Penalisable
+):
     """A fitted generalized linear model.
 
     It owns a copy of the columns that it uses, and computes each statistic when first asked.

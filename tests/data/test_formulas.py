@@ -16,7 +16,8 @@ from tests.conftest import simulate
 
 DATA = simulate(0, 120)
 FACTORS = [
-    *["x", "z", "g", "h", "event", "C(f)", "log(z)", "center(x)", "poly(z,2)", "bs(x,df=4)", "I(x**2)"],
+    *["x", "z", "g", "h", "event", "C(f)", "log(z)", "center(x)", "poly(z,2)"],
+    *["bs(x,df=4)", "I(x**2)"],
     *["C(g, Sum)", "C(f, contr.helmert)", "C(g, Treatment('b'))", "C(rating, contr.poly)"],
     "bs(z, df=4, include_intercept=True)",
 ]

@@ -105,7 +105,7 @@ def test_aliased_columns_go_from_the_right(model, table):
     assert_allclose(res.params.dropna(), rest.params, atol=1e-8)
     assert_allclose(res.bse.dropna(), rest.bse, rtol=1e-6)
     assert_allclose([res.df_resid, res.df_model, res.aic], [rest.df_resid, rest.df_model, rest.aic])
-    new = table.head(3).assign(total=lambda d: d.total + [0, 1e-3, 0])
+    new = table.head(3).assign(total=lambda d: d.total + np.array([0, 1e-3, 0]))
     with pytest.warns(gs.InferenceWarning, match="aliased"):
         predicted = res.predict(new)
     assert np.isnan(predicted.iloc[1]).all()
