@@ -62,7 +62,12 @@ def _held_out(fit: Fit, table: Table) -> tuple[Source[Block], Array]:
 
 
 def _grouping(by: Any, table: Any, positions: Array | None) -> Grouping:
-    """Return the function that gives a block's values of a column, in the model or not."""
+    """Return the function that gives a block's values of a column that is not in the model."""
+    if not isinstance(table, Table):
+        raise InputError(
+            "For a Dask frame, by must name a variable of the model. To group by another column, "
+            "pass some rows that fit in memory as data=."
+        )
     column = table.beside(by, "by")
     column = column if positions is None else column.take(positions)
     return lambda block: column.take(block.rows)

@@ -17,7 +17,13 @@ from glmstats.inference.diagnoses import diagnose
 from glmstats.inference.fit import Fit
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
-from glmstats.report.summary import as_ratios, errors_label, family_name, first_cut
+from glmstats.report.summary import (
+    as_ratios,
+    constraints_label,
+    errors_label,
+    family_name,
+    first_cut,
+)
 
 CUTS = "Cut points"
 _BELOW = {
@@ -158,7 +164,7 @@ def _chosen(entries: Sequence[Entry], style: Style) -> dict[str, int]:
         for name in names:
             if name not in known:
                 raise InputError(f"{option} names {name!r}, in no model. {nearest(name, known)}")
-    ranks = dict.fromkeys(known, 0) if style.keep is None else {}
+    ranks = {name: int(name != "Intercept") for name in known} if style.keep is None else {}
     for rank, name in enumerate(style.keep or ()):
         ranks = dict.fromkeys(known[name], rank) | ranks
     dropped = {name for key in style.drop for name in known[key]}
@@ -234,6 +240,8 @@ def _notes(entries: Sequence[Entry], style: Style, has_cuts: bool) -> list[str]:
         notes.append(", ".join(f"{'*' * (k + 1)} p < {p:g}" for k, p in enumerate(levels)) + ".")
     labels = (errors_label(fit).replace("; ", ", ") for fit in fits)
     notes.append(f"Standard errors: {_by_model(entries, labels)}.")
+    if constraints := _by_model(entries, map(constraints_label, fits)):
+        notes.append(f"Constraints: {constraints}.")
     if firth := _by_model(entries, ("Bias-reduced (Firth)" * fit.options.firth for fit in fits)):
         notes.append(f"{firth}.")
     if not _same_rows(fits):

@@ -178,7 +178,8 @@ class Table:
             if len(pages[-1]) >= _PAGE - 2 * self._is_heading(row) + 2 * (not row[0]):
                 pages.append([])
             pages[-1] += [r"\hline"] * (0 < i == len(body) - self.footer) + [line]
-        return ["\n".join([*head, *page, *foot]) for page in pages]
+        size, tabulars = self._font_size(), ["\n".join([*head, *page, *foot]) for page in pages]
+        return [f"{{{size}{tabular}}}" if size else tabular for tabular in tabulars]
 
     def as_latex(self) -> str:
         """Return the table as a LaTeX tabular, or one for each page. It needs no package."""
@@ -236,11 +237,7 @@ class Document:
 
     def as_latex(self) -> str:
         """Return the document in LaTeX, to be placed in the body of an article."""
-        tables = [
-            f"\\noindent{{{size}{page}}}"
-            for table, size in zip(self.tables, map(Table._font_size, self.tables), strict=True)
-            for page in table._tabulars()
-        ]
+        tables = [f"\\noindent{page}" for table in self.tables for page in table._tabulars()]
         title = r"\noindent\textbf{{{}}}\par\nopagebreak"
         parts = self._parts(latex, title, r"\noindent {}", tables)
         return with_fallbacks("\n\n\\smallskip\n".join(parts))

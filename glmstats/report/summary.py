@@ -112,8 +112,16 @@ def errors_label(fit: Fit) -> str:
     return fit.covariance_label + (f"; t on {numbers.whole(df)} df" if df < np.inf else "")
 
 
+def constraints_label(fit: Fit) -> str:
+    """State the restrictions that the fit is subject to, if any."""
+    given = fit.spec.constraints
+    return "" if given is None else ", ".join(map(str, given.labels))
+
+
 def _notes(fit: Fit) -> list[str]:
     account, notes = fit.account, [f"Standard errors: {errors_label(fit)}."]
+    if fit.spec.constraints is not None:
+        notes.append(f"Constraints: {constraints_label(fit)}.")
     if fit.options.firth:
         notes.append("Estimates: bias-reduced (Firth).")
     if account["missing"]:

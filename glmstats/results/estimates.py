@@ -18,6 +18,10 @@ from glmstats.results.base import Part
 _WHOLE_MODEL = "nobs cov_type llf llnull aic bic prsquared deviance null_deviance df_model df_resid"
 
 
+def _of_model(name: str) -> Any:
+    return property(lambda self: getattr(self.model, name), doc=f"The model's ``{name}``.")
+
+
 class Estimates(Part):
     """Coefficients, and how well they fit."""
 
@@ -98,6 +102,13 @@ class Estimates(Part):
     def family(self) -> BaseFamily:
         """The family, with any shape parameter fixed at its estimate."""
         return self._fit.family
+
+    # In statsmodels, ``glm(...)`` is a model, so scripts read these from what it returns.
+    formula = _of_model("formula")
+    endog, endog_names = _of_model("endog"), _of_model("endog_names")
+    exog, exog_names = _of_model("exog"), _of_model("exog_names")
+    offset, exposure = _of_model("offset"), _of_model("exposure")
+    var_weights, freq_weights = _of_model("var_weights"), _of_model("freq_weights")
 
     @property
     def cov_type(self) -> str:
