@@ -24,6 +24,11 @@ from glmstats.inference.specification import Specification
 Builder = Callable[..., tuple[Specification, Sample]]
 
 
+def _spelling(code: formulas.Code) -> str:
+    """Return a factor as a formula spells it, with any backticks."""
+    return code.aliases[0][2] if code.is_name and code.aliases else code.name
+
+
 def _candidates(fit: Fit, scope: Any) -> dict[str, str]:
     """Return the name and the code of each term that is new, and has no new term within it."""
     encoder: Any = fit.spec.encoder
@@ -35,9 +40,7 @@ def _candidates(fit: Fit, scope: Any) -> dict[str, str]:
     if not new:
         raise InputError(f"The model already has every term of {text!r}.")
     return {
-        ":".join(c.name for c in term): ":".join(
-            f"`{c.name}`" if c.is_name else c.name for c in term
-        )
+        ":".join(c.name for c in term): ":".join(map(_spelling, term))
         for key, term in new.items()
         if not isinstance(scope, str) or not any(other < key for other in new)
     }

@@ -79,7 +79,8 @@ def delta_method(fit: Fit, function: Callable[[Any], Any], null: Any) -> Estimat
         G = np.zeros((len(value), len(point)))
         for j, b in enumerate(theta):
             if np.isfinite(b):
-                h = max(se[j] / 8, abs(b) / 1024) or 1e-3
+                # With a power of two as the step, b + h is exact.
+                h = 2.0 ** np.floor(np.log2(max(se[j] / 8, abs(b) / 1024) or 1e-3))
                 G[:, j] = derivative(lambda t, j=j, b=b: at(j, b + t), value, h)  # type: ignore[misc]
             else:  # it has no slope, and all that matters is whether the value depends on it
                 G[:, j] = at(j, point[j] + 1) != value

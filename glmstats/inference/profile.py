@@ -118,7 +118,7 @@ class Curve:
             if high - low <= 1e-11 * self.unit + 1e-15 * (
                 abs(centre) + low
             ):  # a wall stops it short
-                return centre + side * low
+                return centre + side * low * (low > 1e-8 * self.unit)
             if low > _FAR * self.unit:
                 return side * np.inf
             if high == np.inf:
