@@ -265,11 +265,9 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model to the columns of X and the response y."""
         family = as_family(self.family)
-        self._fit(X, self._target(y), sample_weight, family)
-        if self.results_.family.outcomes is not None:
-            del self.results_
+        if family.outcomes is not None:
             raise InputError(f"{family.name} predicts classes. Use GLMClassifier.")
-        return self
+        return self._fit(X, self._target(y), sample_weight, family)
 
     def predict(self, X: Any) -> Array:
         """Return the means, g⁻¹(Xβ + offset)."""
@@ -298,6 +296,8 @@ class GLMClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             raise DataError(f"y has only one class, {listing(self.classes_)}.")
         default = Binomial() if len(self.classes_) == 2 else Multinomial()
         family = default if self.family is None else as_family(self.family)
+        if family.outcomes is None and not family.takes_pairs:
+            raise InputError(f"{family.name} predicts numbers. Use GLMRegressor.")
         ordered = getattr(getattr(y, "dtype", None), "ordered", False) and not family.takes_pairs
         y = pd.Categorical(y) if ordered else pd.Categorical(labels, self.classes_)
         return self._fit(X, y, sample_weight, family)

@@ -141,6 +141,7 @@ def test_the_kind_of_weight():
     [
         (GLMRegressor("log(y) ~ x"), "transform y beforehand"),
         (GLMRegressor("x", Ordinal()), "Use GLMClassifier"),
+        (GLMClassifier("x", Poisson()), "Use GLMRegressor"),
         (GLMRegressor("x", exposure=X.e), "must name a column"),
         (GLMRegressor("x", unseen="drop"), "unseen must be"),
         (GLMRegressor("z"), "no column 'z'"),

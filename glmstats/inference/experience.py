@@ -57,7 +57,15 @@ def _held_out(fit: Fit, table: Table) -> tuple[Source[Block], Array]:
     if trials is not None:
         y, w["var_weights"] = np.where(trials > 0, y, 0.0), trials * w.get("var_weights", 1.0)
     block = replace(new.block.take(keep), y=y, **w)
-    counts = np.arange(len(y)) if block.weights is None else np.flatnonzero(block.weights)
+    idle = exposure_of(fit)(block) == 0
+    if lost := np.count_nonzero(idle * y * (1 if block.weights is None else block.weights)):
+        raise DataError(
+            f"The exposure is zero in {count(lost, 'row')} where {left.name!r} is not, but events "
+            "need some exposure. Correct or drop those rows."
+        )
+    if idle.all():
+        raise DataError("Every complete row of the data has weight or exposure zero.")
+    counts = np.flatnonzero(~idle)
     return split(block.take(counts), fit.family.K), at[keep][counts]
 
 
@@ -158,7 +166,7 @@ def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
     for parts in totals:
         total = pd.concat(parts).groupby(level=0, dropna=False).sum()
         if by is None:
-            tables.append(_in_bands(total[total.index.notna()], bins, ranges=False))
+            tables.append(_in_bands(total, bins, ranges=False))
         else:
             levelled = in_model and by in fit.spec.encoder.levelled
             tables.append(_labelled(total, columns[0], None if levelled else bins))

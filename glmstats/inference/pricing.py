@@ -1,5 +1,6 @@
 """A multiplicative model as a tariff: a base rate, and a relativity for each level."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -83,7 +84,7 @@ class Tariff:
                 np.bincount(
                     np.ravel_multi_index([codes[f] for f in factors], self.shape(factors)),
                     w,
-                    int(np.prod(self.shape(factors))),
+                    math.prod(self.shape(factors)),
                 )
                 if factors
                 else np.array([w.sum()])
@@ -106,7 +107,7 @@ class Tariff:
         self, factors: tuple[int, ...], numeric: Numeric, base: Mapping[int, int]
     ) -> tuple[Matrix, Array]:
         """Return the L for which Lβ is a table, and mark the cells that are at a base."""
-        cells, rows = self.cells(factors), int(np.prod(self.shape(factors)))
+        cells, rows = self.cells(factors), math.prod(self.shape(factors))
         L = sparse.csr_array((rows, len(self.encoder.names)))
         for strip in self.encoder.structure.strips:
             if set(strip.numeric) == set(numeric) and set(factors) <= set(strip.categorical):
@@ -169,14 +170,19 @@ def relativities(fit: Fit, base: Any, alpha: float) -> pd.DataFrame:
         raise InputError("Relativities need the levels of factors, so fit with a formula.")
     tariff = Tariff(fit.spec.encoder)
     with numerics():
-        totals = tariff.totals(fit.sample.source, exposure_of(fit))
-        bases, tables = tariff.bases(base, totals), tariff.tables
+        tables = tariff.tables
+        if fit.fitted is None and base != "largest":  # a saved model knows no exposures
+            totals = {f: np.full(math.prod(tariff.shape(f)), np.nan) for f, _ in tables}
+        else:
+            totals = tariff.totals(fit.sample.source, exposure_of(fit))
+        bases = tariff.bases(base, totals)
         parts, is_base = zip(*(tariff.contrasts(*table, bases) for table in tables), strict=True)
         labels = [label for table in tables for label in tariff.labels(*table)]
         estimate = fit.coefficients.linear(fit.padded(sparse.vstack(parts, format="csr")), labels)
     values = np.exp(np.column_stack([estimate.value, estimate.conf_int(alpha)]))
     terms, levels = zip(*labels, strict=True)
-    # Levels keep their own types, and their order.
+    # Levels keep their own types, except that an index cannot tell True from 1.
+    levels = tuple(str(level) if isinstance(level, bool) else level for level in levels)
     index = pd.MultiIndex.from_arrays(
         [pd.Categorical(terms, list(dict.fromkeys(terms))), pd.Index(levels, dtype=object)],
         names=["term", "level"],

@@ -39,8 +39,10 @@ def _fit_facts(fit: Fit) -> Facts:
     facts = [
         ("Deviance", numbers.total(fit.deviance)),
         ("Null deviance", numbers.total(fit.null_deviance)),
-        ("Dispersion", scale),
     ]
+    # A dispersion of 1 is no assumption for classes, or where a shape sets the variance.
+    if fit.scale != 1 or fit.estimates_scale or not (fit.family.outcomes or fit.shape):
+        facts.append(("Dispersion", scale))
     for name, (value, se) in fit.shape.items():
         error = f" (se {se:.3g})" if se == se else "" if fit.spec.family.n_shape else " (fixed)"
         facts.append((name.replace("_", " ").capitalize(), f"{value:.5g}{error}"))

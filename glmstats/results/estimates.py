@@ -213,13 +213,13 @@ class Estimates(Part):
         return self.deviance - self.df_resid * float(np.log(self.nobs))
 
     def info_criteria(self, crit: str, scale: float | None = None) -> float:
-        """Return "aic", "aicc" or "bic", or "qaic": −2 `llf` / scale + 2(k + 1)."""
+        """Return "aic", "aicc" or "bic", or "qaic": −2 `llf` / scale + 2k."""
         choose("crit", crit := crit.lower(), ("aic", "aicc", "bic", "qaic"))
         if crit != "qaic":
             return float(getattr(self, crit))
         if self.family.dispersion is None or scale is None:
             raise InputError("The QAIC needs a family of fixed dispersion, and a scale= for it.")
-        return -2 * self.llf / scale + 2 * (self._fit.n_parameters + 1)
+        return -2 * self.llf / scale + 2 * self._fit.n_parameters
 
     @property
     def prsquared(self) -> float:

@@ -139,6 +139,14 @@ def test_held_out_rows():
     assert_allclose(table[["exposure", "actual", "expected"]], sums)
 
 
+def test_held_out_rows_without_exposure():
+    res = glm("y ~ g + x", DATA, Poisson(), exposure="e")
+    table = res.actual_vs_expected(data=DATA.assign(e=DATA.e * (DATA.y > 0)))
+    assert table[["nobs", "actual"]].sum().tolist() == [(DATA.y > 0).sum(), DATA.y.sum()]
+    with pytest.raises(InputError, match="events need some exposure"):
+        res.actual_vs_expected(data=DATA.assign(e=DATA.e * (DATA.y != 2)))
+
+
 @pytest.mark.parametrize("family", [Multinomial(reference=1), Ordinal()])
 def test_classes(family):
     res = glm("k ~ x", DATA, family)
@@ -159,6 +167,18 @@ def test_partitioned_rows_give_the_same_tables():
     assert "different rows" not in str(glmstats.compare(here, there))
     with pytest.raises(InputError, match="variable of the model"):
         there.actual_vs_expected("agent")
+
+
+def test_true_is_not_mistaken_for_the_level_one():
+    table = glm("y ~ C(x > 0) + C(h)", DATA, Poisson()).relativities()
+    assert [str(level) for _, level in table.index] == ["base", "False", "True", "1", "2", "3"]
+
+
+def test_a_saved_model_has_relativities_without_exposures(tmp_path):
+    res = glm("y ~ g + x", DATA, Poisson(), exposure="e")
+    res.save(tmp_path / "model.json")
+    loaded = glmstats.load(tmp_path / "model.json")
+    pd.testing.assert_frame_equal(loaded.relativities(), res.relativities().assign(exposure=np.nan))
 
 
 def test_bad_input():

@@ -101,6 +101,9 @@ def test_the_likelihood_with_variance_weights():
     close(ours.llf, stats.poisson.logpmf(DATA.y, DATA.w * theirs.mu).sum())
     close(theirs.llf, theirs.family.loglike(DATA.y / DATA.w, theirs.mu, var_weights=DATA.w))
     assert abs(ours.llf - theirs.llf) > 1
+    ours, theirs = both("I(y / (y + w)) ~ x", "Binomial", var_weights=DATA.y + DATA.w)
+    close(ours.llf, stats.binom.logpmf(DATA.y, DATA.y + DATA.w, theirs.mu).sum())
+    assert abs(ours.llf - theirs.llf) > 1
 
 
 def test_binomial_counts():
@@ -129,6 +132,31 @@ def test_information_off_the_canonical_link():
     close(ours.fit(information="observed").bse, theirs.bse)
     close(ours.get_hat_matrix_diag(observed=True), theirs.get_hat_matrix_diag())
     close(ours.get_hat_matrix_diag(), theirs.get_hat_matrix_diag(observed=False))
+
+
+def test_predictions_for_the_fitted_rows_keep_the_offset():
+    ours, theirs = both("y ~ x", "Poisson", offset=DATA.w / 10)
+    close(ours.get_prediction().predicted_mean, theirs.mu)
+    close(theirs.get_prediction().predicted_mean, theirs.mu / np.exp(DATA.w / 10))
+
+
+def test_limits_under_a_decreasing_link():
+    ours, theirs = both("cost ~ x", "Gamma", fit={"use_t": False})
+    with np.errstate(divide="ignore"):
+        reversed_limits = theirs.get_prediction().conf_int()
+    close(ours.get_prediction().conf_int(), reversed_limits[:, ::-1])
+
+
+def test_cooks_distance_is_that_of_one_of_the_repeated_rows():
+    ours = both("y ~ x", "Poisson", freq_weights=DATA.w)[0]
+    repeated = both("y ~ x", "Poisson", data=DATA.loc[DATA.index.repeat(DATA.w)])[1]
+    cooks = np.repeat(np.asarray(ours.get_influence().cooks_distance[0]), DATA.w)
+    close(cooks, repeated.get_influence().cooks_distance[0])
+
+
+def test_cubic_regression_splines_are_centred():
+    ours = glm("y ~ cr(x, df=3)", DATA, Poisson())
+    close(ours.deviance, both("y ~ cr(x, df=3, constraints='center')", "Poisson")[1].deviance)
 
 
 def test_marginal_effects_of_levels():
