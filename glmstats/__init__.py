@@ -42,6 +42,8 @@ from glmstats.results.testing import anova
 
 __version__ = "0.1.0"
 
+load = GLMResults.load
+
 __all__ = [
     "GLM",
     "AliasingWarning",
@@ -80,6 +82,7 @@ __all__ = [
     "families",
     "glm",
     "links",
+    "load",
     "suggest_family",
     "tools",
 ]

@@ -4,7 +4,6 @@ import ast
 import builtins
 import copy
 import importlib
-from collections import ChainMap
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -23,6 +22,7 @@ from glmstats.errors import DataError, FormulaError, InputError, nearest
 
 _RESERVED = {"C": BUILTIN["C"], "I": BUILTIN["I"], "offset": BUILTIN["I"]}
 _FROM_R = {"TRUE": True, "FALSE": False, "ifelse": np.where, "pmin": np.minimum, "pmax": np.maximum}
+_PROVIDED = {**BUILTIN, **_FROM_R, **_RESERVED}
 _IN_PLACE_OF = {
     "relevel": "To choose the reference level, write C(g, Treatment('b')).",
     "s": "For a smooth curve, write ns(x, df=4).",
@@ -58,13 +58,13 @@ def syntax(code: Code) -> ast.expr:
         ) from None
 
 
-def _spelling(node: ast.AST, code: Code) -> str | None:
+def spelling(node: ast.AST, code: Code) -> str | None:
     """Return the column that a name, a dotted name or ``Q("name")`` would stand for."""
     match node:
         case ast.Name(id=name):
             return code.resolve(name)
         case ast.Attribute(value=ast.Name() | ast.Attribute() as base, attr=attr):
-            head = _spelling(base, code)
+            head = spelling(base, code)
             return head and f"{head}.{code.resolve(attr)}"
         case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
             return name
@@ -73,7 +73,7 @@ def _spelling(node: ast.AST, code: Code) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _spellings(code: Code) -> tuple[str, ...]:
-    return tuple({s: None for node in ast.walk(syntax(code)) if (s := _spelling(node, code))})
+    return tuple({s: None for node in ast.walk(syntax(code)) if (s := spelling(node, code))})
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class _Compiler(ast.NodeTransformer):
         self.calls, self.elementwise = 0, True
 
     def visit(self, node: ast.AST) -> Any:
-        name = _spelling(node, self.code)
+        name = spelling(node, self.code)
         if name and (name in self.available or isinstance(node, ast.Call)):
             self.columns[name] = None
             return _wrapped("_column_", ast.Constant(name))
@@ -145,7 +145,7 @@ def _compile(code: Code, available: frozenset[str]) -> Program:
     levelled = None
     match tree:
         case ast.Call(func=ast.Name(id="C" | "factor"), args=[first, *_]):
-            levelled = _spelling(first, code)
+            levelled = spelling(first, code)
     return Program(
         compile(body, "<formula>", "eval"),
         tuple(compiler.columns),
@@ -156,10 +156,13 @@ def _compile(code: Code, available: frozenset[str]) -> Program:
 
 
 @dataclass(frozen=True)
-class _Module:
+class Module:
     """A module by its name, which can be pickled."""
 
     name: str
+
+    def resolve(self) -> ModuleType:
+        return importlib.import_module(self.name)
 
 
 @dataclass(frozen=True)
@@ -221,7 +224,7 @@ class Expression:
         }
         for name in program.names:
             value = self.objects[name] if name in self.objects else _builtin(name, self.centred)
-            scope[name] = importlib.import_module(value.name) if type(value) is _Module else value
+            scope[name] = value.resolve() if isinstance(value, Module) else value
         try:
             return eval(program.bytecode, scope)
         except InputError:
@@ -255,10 +258,15 @@ class Expression:
         return not (safe and self.program.elementwise)
 
 
+def provided(name: str) -> Any:
+    """Return what the formula language itself means by a name, or None."""
+    return _PROVIDED.get(name)
+
+
 def _builtin(name: str, centred: bool) -> Any:
     if not centred and name in UNCENTRED:
         return UNCENTRED[name]
-    return ChainMap[str, Any](_RESERVED, BUILTIN, _FROM_R, vars(builtins)).get(name)
+    return _PROVIDED.get(name, getattr(builtins, name, None))
 
 
 class Scope:
@@ -296,7 +304,7 @@ class Scope:
             value = self.context.get(spelt)
             if spelt in self.context and name not in _RESERVED and (callable(value) or not called):
                 if isinstance(value, ModuleType):
-                    objects[name] = _Module(value.__name__)
+                    objects[name] = Module(value.__name__)
                 elif value is not builtin:
                     objects[name] = value if callable(value) else copy.deepcopy(value)
             elif builtin is None and called:

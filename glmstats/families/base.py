@@ -116,6 +116,11 @@ class BaseFamily(Value, ABC):
         return None
 
     @property
+    def labels(self) -> tuple[Any, ...] | None:
+        """The response's labels that `learn` found, in order."""
+        return self.outcomes
+
+    @property
     def predictor_names(self) -> list[Any] | None:
         """The labels of the linear predictors, where the means have several."""
         return None

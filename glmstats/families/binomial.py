@@ -75,6 +75,10 @@ class Binomial(Family):
             response = Response(response.name, (Column(codes, "integer"),))
         return super().encode(response)
 
+    @property
+    def labels(self) -> tuple[Any, ...] | None:
+        return self._labels
+
     def describe(self) -> dict[str, str]:
         if self._labels is None:
             return {}

@@ -48,12 +48,7 @@ def objective_for(
     sample: Sample, family: BaseFamily, loadings: Loadings
 ) -> tuple[Objective, float]:
     """Return the objective in the user's parameters, and the mean offset."""
-
-    def sums(block: Block) -> tuple[Array, Array]:
-        offset = np.zeros(1) if block.offset is None else block.offset
-        return family.tally(block.y, block.weights), np.array([offset.sum(), offset @ offset])
-
-    tally, offsets = sample.source.sum(sums)
+    tally, offsets = sample.totals(family.tally)
     mean, square = offsets / sample.rows
     predictor = Predictor(sample.layout, loadings, family.pairs)
     scale = np.append(np.where(sample.scale > 0, sample.scale, 1.0), 1.0)[predictor.column]

@@ -67,6 +67,8 @@ def pilot(f: Objective, x: Array) -> tuple[Array, Curvature | None] | None:
     k = min(16, f.rows // max(4000, 25 * f.size))
     if k < 4 or f.rows < PILOT_ROWS or f.family.is_quadratic:
         return None
+    if f.predictor.layout.size <= 1 and not f.offset_size:  # the start is the answer already
+        return None
     if f.source.streams:  # the fraction is held in memory, so it must not grow with the rows
         k = max(k, f.rows // max(500_000, 100 * f.size))
     few = replace(f, source=f.source.thin(k), n=f.n / k, rows=f.rows // k, penalty=None)

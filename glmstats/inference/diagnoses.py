@@ -16,8 +16,8 @@ def _aliasing(fit: Fit) -> Warning:
     )
     return AliasingWarning(
         f"{cause}Dropped {count(len(dropped), 'aliased column')}, with NaN as the estimate: "
-        f"{listing(dropped)}. {'Each' if len(dropped) > 1 else 'It'} is zero, or a linear combination of earlier columns, whose "
-        "coefficients now include its effect."
+        f"{listing(dropped)}. {'Each' if len(dropped) > 1 else 'It'} is zero, or a linear "
+        "combination of earlier columns, whose coefficients now include its effect."
     )
 
 

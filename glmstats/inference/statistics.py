@@ -1,7 +1,7 @@
 """Measures of fit, each one pass over the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class Goodness:
 
     rows: Contributions
     family: BaseFamily
+    _sums: dict[str, float] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def at(maximum: Maximum) -> "Goodness":
@@ -58,14 +59,31 @@ class Goodness:
 
         return self.rows.objective.source.sum(total)
 
-    @cached_property
-    def deviance(self) -> float:
-        return max(float(self.total(lambda y, eta, w: w * self.family.row_deviance(y, eta))), 0.0)
+    def _row_measure(self, name: str, y: Array, eta: Array, w: Array) -> Array:
+        if name == "deviance":
+            return w * self.family.row_deviance(y, eta)
+        if name == "pearson_chi2":
+            return w * np.atleast_2d(self.family.residuals("pearson", y, eta) ** 2).sum(axis=0)
+        return self.family.row_loglike(y, eta, w, self.family.dispersion or np.nan)
 
-    @cached_property
+    def _measure(self, name: str) -> float:
+        """Sum one measure or, where a pass reads the rows from storage, all that can be at once."""
+        if name not in self._sums:
+            names = [name]
+            if self.rows.objective.source.streams:
+                known = self.family.has_likelihood and self.family.dispersion is not None
+                names = ["deviance", "pearson_chi2", *["llf"] * known]
+            sums = self.total(lambda *row: np.array([self._row_measure(n, *row) for n in names]))
+            self._sums.update(zip(names, sums.tolist(), strict=True))
+        return self._sums[name]
+
+    @property
+    def deviance(self) -> float:
+        return max(self._measure("deviance"), 0.0)
+
+    @property
     def pearson_chi2(self) -> float:
-        squares = self.total(lambda y, eta, w: w * self.family.residuals("pearson", y, eta) ** 2)
-        return float(np.sum(squares))
+        return self._measure("pearson_chi2")
 
     @cached_property
     def ml_dispersion(self) -> float:
@@ -78,6 +96,8 @@ class Goodness:
             return np.nan
         if self.deviance == np.inf or (phi := self.ml_dispersion) == 0:
             return -np.inf if self.deviance else np.inf
+        if self.family.dispersion is not None:
+            return self._measure("llf")
         return float(self.total(lambda y, eta, w: self.family.row_loglike(y, eta, w, phi)))
 
 
