@@ -113,18 +113,30 @@ class FormulaEncoder:
         repeats: Array | None,
     ) -> tuple["FormulaEncoder", Design, Array | None]:
         """Learn levels and transforms, and encode the rows."""
-        distinct = {e.code: e for term in terms for e in term}
-        place = {code: i for i, code in enumerate(distinct)}
-        learned = [factors.learn(e, frame, repeats) for e in (*distinct.values(), *offsets)]
-        known, values = [factor for factor, _ in learned], [value for _, value in learned]
+        learned = [factors.learn(e, frame, repeats) for e in cls.expressions(terms, offsets)]
+        self = cls.of(terms, [factor for factor, _ in learned], frame)
+        return self, *self._design([value for _, value in learned], frame, fitting=True)
+
+    @staticmethod
+    def expressions(
+        terms: Sequence[Sequence[Expression]], offsets: Sequence[Expression]
+    ) -> list[Expression]:
+        """List what has to be learned: each distinct factor, and then the offsets."""
+        return [*{e.code: e for term in terms for e in term}.values(), *offsets]
+
+    @classmethod
+    def of(
+        cls, terms: Sequence[Sequence[Expression]], known: Sequence[Factor], frame: Frame
+    ) -> "FormulaEncoder":
+        """Build the encoder from the factors that were learned for `expressions`."""
+        place = {e.code: i for i, e in enumerate(cls.expressions(terms, ()))}
         variables = dict.fromkeys(name for f in known for name in f.expression.columns)
-        self = cls(
+        return cls(
             tuple(known[: len(place)]),
             tuple(tuple(place[e.code] for e in term) for term in terms),
             tuple(known[len(place) :]),
             _empty(frame, list(variables)),
         )
-        return self, *self._design(values, frame, fitting=True)
 
     @cached_property
     def structure(self) -> Structure:
@@ -183,15 +195,19 @@ class FormulaEncoder:
                 )
         return self._design(self._values(frame, strict=True), frame, fitting=False)
 
+    def encode_part(self, frame: Frame, rows: int) -> tuple[Design, Array | None]:
+        """Encode some of the ``rows`` that are fitted, in the layout that suits them all."""
+        return self._design(self._values(frame, strict=True), frame, fitting=True, total=rows)
+
     def _design(
-        self, values: list[Array], frame: Frame, fitting: bool
+        self, values: list[Array], frame: Frame, fitting: bool, total: int = 0
     ) -> tuple[Design, Array | None]:
         plan, n = self.structure, frame.size
 
         def numeric(strip: Strip) -> Array:
             return reduce(np.multiply, [values[f][j] for f, j in strip.numeric] or [1.0])
 
-        expand = n * len(plan.names) <= EXPANDED_VALUES
+        expand = (total or n) * len(plan.names) <= EXPANDED_VALUES
         layout = plan.expanded if expand else plan.coded
         strips = [strip for strip in plan.strips if expand or not strip.categorical]
         if len(frame.stacked) == layout.n_dense and frame.panel is not None:

@@ -102,7 +102,7 @@ def _contrasts(given: Any) -> Contrasts | None:
     return given if given is None or isinstance(given, Contrasts) else CustomContrasts(given)
 
 
-def _is_rowwise(factor: Factor, values: Array, frame: Frame) -> bool:
+def is_rowwise(factor: Factor, values: Array, frame: Frame) -> bool:
     """Test that some rows, the extreme ones among them, get the same values alone."""
     values = np.atleast_2d(values)
     picks = {0, frame.size // 2, frame.size - 1, int(values[0].argmin()), int(values[0].argmax())}
@@ -124,6 +124,28 @@ def _is_rowwise(factor: Factor, values: Array, frame: Frame) -> bool:
         return False
 
 
+def describe(expression: Expression, raw: Any, value: Column | dict[str, Array]) -> Factor:
+    """Return the factor that gave ``raw``, whose normal form ``value`` holds all of its levels."""
+    if isinstance(value, dict):
+        spans = isinstance(raw, FactorValues) and raw.__formulaic_metadata__.spans_intercept
+        return Factor(expression, fields=tuple(value), spans_intercept=spans)
+    if not value.is_labelled:
+        return Factor(expression)
+    value = value.labels()
+    if value.kind == "text":
+        refuse_measurement(value, expression.name)
+    asked = raw if isinstance(raw, Levels) else Levels(None)
+    levels, present = value.levels, set(value.levels)
+    if asked.levels is not None:
+        levels = tuple(level for level in asked.levels if level in present)
+    return Factor(expression, levels, _contrasts(asked.contrasts), spans_intercept=True)
+
+
+def written_out(expression: Expression, frame: Frame, repeats: Array) -> Frame:
+    """Return a factor's columns, with the rows as their frequencies repeat them."""
+    return Frame({v: frame[v].take(repeats) for v in expression.columns}, len(repeats))
+
+
 def learn(expression: Expression, frame: Frame, repeats: Array | None) -> tuple[Factor, Array]:
     """Learn a factor from the fitted rows, and return it with its values.
 
@@ -132,10 +154,10 @@ def learn(expression: Expression, frame: Frame, repeats: Array | None) -> tuple[
     """
     expression, raw, doubtful = expression.learn(frame)
     if repeats is not None and (expression.state or doubtful):
-        written_out = Frame({v: frame[v].take(repeats) for v in expression.columns}, len(repeats))
-        expression, repeated, _ = expression.learn(written_out)
+        full = written_out(expression, frame, repeats)
+        expression, repeated, _ = expression.learn(full)
         first = np.flatnonzero(np.diff(repeats, prepend=-1))
-        value = normalise(repeated, expression, written_out)
+        value = normalise(repeated, expression, full)
         value = (
             value.take(first)
             if isinstance(value, Column)
@@ -143,21 +165,8 @@ def learn(expression: Expression, frame: Frame, repeats: Array | None) -> tuple[
         )
     else:
         value = normalise(raw, expression, frame)
-    if isinstance(value, dict):
-        spans = isinstance(raw, FactorValues) and raw.__formulaic_metadata__.spans_intercept
-        factor = Factor(expression, fields=tuple(value), spans_intercept=spans)
-    elif value.is_labelled:
-        value = value.labels()
-        if value.kind == "text":
-            refuse_measurement(value, expression.name)
-        asked = raw if isinstance(raw, Levels) else Levels(None)
-        levels, present = value.levels, set(value.levels)
-        if asked.levels is not None:
-            levels = tuple(level for level in asked.levels if level in present)
-        factor = Factor(expression, levels, _contrasts(asked.contrasts), spans_intercept=True)
-    else:
-        factor = Factor(expression)
+    factor = describe(expression, raw, value)
     values = factor._encode(value, strict=True)
-    if doubtful and not _is_rowwise(factor, values, frame):
+    if doubtful and not is_rowwise(factor, values, frame):
         factor = replace(factor, expression=replace(expression, rowwise=False))
     return factor, values

@@ -25,6 +25,13 @@ class Response:
     def take(self, rows: Array) -> "Response":
         return replace(self, parts=tuple(part.take(rows) for part in self.parts))
 
+    def equals(self, other: "Response") -> bool:
+        """Say whether two responses hold the same numbers or labels."""
+        return all(
+            np.array_equal(a.with_levels(b.levels).values, b.values)
+            for a, b in zip(self.parts, other.parts, strict=True)
+        )
+
     @property
     def column(self) -> Column:
         """The response, where it must be a single column."""
@@ -69,9 +76,10 @@ def parts_of(left: Code, paired: bool) -> tuple[Code, ...]:
 
 
 def evaluate(name: str, expressions: tuple[Expression, ...], frame: Frame) -> Response:
-    """Evaluate the left side."""
+    """Evaluate the left side. Its transforms learn from these rows, unless they have a state."""
     parts = []
     for expression in expressions:
-        value = factors.normalise(expression.learn(frame)[1], expression, frame)
+        raw = expression(frame) if expression.state else expression.learn(frame)[1]
+        value = factors.normalise(raw, expression, frame)
         parts += [Column(v, "real") for v in value.values()] if isinstance(value, dict) else [value]
     return Response(name, tuple(parts))

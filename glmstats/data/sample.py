@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.data.columns import Column
 from glmstats.data.design import Layout
 from glmstats.data.frame import Frame
+from glmstats.data.response import Response
 from glmstats.data.sources import Block, Source
 from glmstats.data.table import Table
 from glmstats.errors import DataError
+
+Tally = Callable[[Array, Array | None], Array]
 
 
 def labelled(values: Array, index: pd.Index | None, columns: Sequence[Any] | None = None) -> Any:
@@ -30,6 +35,30 @@ class Idle:
     mask: Array  # among the complete rows
     variables: Frame
     offset: Array | None
+    response: Response | None = None  # unchecked, since no row of weight zero is refused
+
+    def among(self, fitted: Array, own: Callable[["Idle"], Array | float] | None) -> Array:
+        """Put these rows' ``own`` values, or NaN, in their places among the fitted rows' values."""
+        kind = float if fitted.dtype.kind in "biuf" else object
+        values = np.empty((*fitted.shape[:-1], len(self.mask)), kind)
+        values[..., ~self.mask] = fitted
+        values[..., self.mask] = np.nan if own is None else own(self)
+        return values
+
+
+def block_totals(tally: Tally, block: Block) -> tuple[Array, Array]:
+    """Return one block's share of `Sample.totals`."""
+    offset = np.zeros(1) if block.offset is None else block.offset
+    return tally(block.y, block.weights), np.array([offset.sum(), offset @ offset])
+
+
+def require_labels(column: Column, name: str) -> None:
+    """Refuse a grouping that leaves some fitted rows out."""
+    if (gaps := column.gaps().sum()) > 0:
+        raise DataError(
+            f"{name!r} is missing in {gaps:,} of the rows fitted. Give those rows a label, or "
+            "leave them out with subset=."
+        )
 
 
 @dataclass(frozen=True)
@@ -63,6 +92,10 @@ class Sample:
     positions: Array | None = None
     idle: Idle | None = None
 
+    def totals(self, tally: Tally) -> tuple[Array, Array]:
+        """Sum a family's tally of the response, and the offset and its square."""
+        return self.source.sum(partial(block_totals, tally))  # type: ignore[no-any-return]
+
     def per_row(
         self,
         source: Source[Block],
@@ -76,20 +109,25 @@ class Sample:
         """
         values = np.concatenate(source.sum(lambda block: [f(block)]), axis=-1)
         if self.idle is not None:
-            kind = float if values.dtype.kind in "biuf" else object
-            fitted, values = values, np.empty((*values.shape[:-1], len(self.idle.mask)), kind)
-            values[..., ~self.idle.mask] = fitted
-            values[..., self.idle.mask] = np.nan if idle is None else idle(self.idle)
+            values = self.idle.among(values, idle)
         return labelled(values, self.index, columns)
 
     def with_labels(
         self, source: Source[Block], groups: Sequence[Any], role: str
     ) -> Source[tuple[Block, list[Array]]]:
         """Pair each block with its rows' labels in each grouping: a name, a Series or an array."""
-        codes = [self._codes(values, role) for values in groups]
+        columns = (self._column(values, role) for values in groups)
+        codes = [c.values.copy() if c.is_labelled else pd.factorize(c.values)[0] for c in columns]
         return source.map(lambda block: (block, [c[block.rows] for c in codes]))
 
-    def _codes(self, values: Any, role: str) -> Array:
+    def with_columns(
+        self, source: Source[Block], groups: Sequence[Any], role: str
+    ) -> Source[tuple[Block, list[Column]]]:
+        """Pair each block with its rows of each column. Two blocks may code a label differently."""
+        columns = [self._column(values, role) for values in groups]
+        return source.map(lambda block: (block, [c.take(block.rows) for c in columns]))
+
+    def _column(self, values: Any, role: str) -> Column:
         table: Table = self.table
         # Labels for just the rows that were kept can mean nothing else.
         if not isinstance(values, str | pd.Series) and np.size(values) == self.rows != len(table):
@@ -97,10 +135,5 @@ class Sample:
         else:
             column = table.beside(values, role)
             column = column if self.positions is None else column.take(self.positions)
-        if (gaps := column.gaps().sum()) > 0:
-            name = values if isinstance(values, str) else role
-            raise DataError(
-                f"{name!r} is missing in {gaps:,} of the rows fitted. Give those rows a label, or "
-                "leave them out with subset=."
-            )
-        return column.values.copy() if column.is_labelled else pd.factorize(column.values)[0]
+        require_labels(column, values if isinstance(values, str) else role)
+        return column

@@ -1,8 +1,11 @@
 """Where the rows live. A source sums a function over its blocks, always in the same order."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numpy as np
@@ -11,6 +14,7 @@ from glmstats import parallel
 from glmstats.arrays import Array
 from glmstats.data.design import Design
 from glmstats.data.frame import Frame
+from glmstats.errors import InputError
 
 T = TypeVar("T", covariant=True)
 R = TypeVar("R")
@@ -18,6 +22,14 @@ R = TypeVar("R")
 BLOCK_ROWS = 2**15
 BLOCK_VALUES = 2**21
 _ARRAYS = ("y", "var_weights", "freq_weights", "offset", "fate")
+
+# Called as each pass over partitions begins, for whoever reports progress.
+ON_PASS: ContextVar[Callable[[], None]] = ContextVar("ON_PASS", default=lambda: None)
+
+
+def is_lazy(data: Any) -> bool:
+    """Say whether ``data`` is a Dask collection, without importing Dask."""
+    return hasattr(type(data), "__dask_graph__")
 
 
 @dataclass(frozen=True)
@@ -89,6 +101,10 @@ class Block:
 class Source(Protocol[T]):
     """Blocks of rows, here or on other machines."""
 
+    @property
+    def streams(self) -> bool:
+        """Whether each pass reads the rows again, which then costs more than its arithmetic."""
+
     def sum(self, f: Callable[[T], Any]) -> Any:
         """Add up ``f`` over the blocks, as `parallel.add` does."""
 
@@ -98,12 +114,42 @@ class Source(Protocol[T]):
     def thin(self, k: int) -> "Source[T]":
         """Return about one row in ``k``, always the same ones."""
 
+    def alongside(self, *others: "Source[Block]") -> "Source[tuple[Block, ...]]":
+        """Return tuples of blocks with the same rows, from sources that have as many in all."""
+
+
+def common_rows(*sources: Sequence[Block]) -> list[tuple[Block, ...]]:
+    """Cut the first run of blocks, and the others that cover it, at each one's boundaries."""
+    starts = [[cast(slice, block.rows).start for block in blocks] for blocks in sources]
+    first, last = starts[0][0], starts[0][-1] + len(sources[0][-1])
+    cuts = sorted({last, *(a for own in starts for a in own if first <= a < last)})
+
+    def piece(blocks: Sequence[Block], own: list[int], a: int, b: int) -> Block:
+        i = bisect_right(own, a) - 1
+        if b - a == len(blocks[i]):
+            return blocks[i]
+        return replace(blocks[i].take(slice(a - own[i], b - own[i])), rows=slice(a, b))
+
+    return [
+        tuple(piece(*source, a, b) for source in zip(sources, starts, strict=True))
+        for a, b in pairwise(cuts)
+    ]
+
+
+def mixed_sources() -> InputError:
+    """Return the error for pairing rows in memory with rows in partitions."""
+    return InputError(
+        "One model was fitted to a Dask frame and the other to data in memory. To compare their "
+        "rows, fit both to the same frame."
+    )
+
 
 @dataclass(frozen=True)
 class InMemory(Generic[T]):
     """Blocks in this process, worked on by threads."""
 
     blocks: Sequence[T]
+    streams = False
 
     def sum(self, f: Callable[[T], Any]) -> Any:
         return parallel.each(f, self.blocks, partial(reduce, parallel.add))
@@ -116,8 +162,14 @@ class InMemory(Generic[T]):
         n = 2 * -(-len(self.blocks) // (2 * k))
         return InMemory([runs[i::n] for i in range(min(n, len(runs)))]).map(Block.concatenate)
 
+    def alongside(self, *others: Source[Block]) -> Source[tuple[Block, ...]]:
+        if not all(isinstance(source, InMemory) for source in others):
+            raise mixed_sources()
+        sources = cast(list[InMemory[Block]], [self, *others])
+        return InMemory[Any](common_rows(*(source.blocks for source in sources)))
 
-def split(block: Block, predictors: int = 1) -> Source[Block]:
+
+def split(block: Block, predictors: int = 1) -> InMemory[Block]:
     """Cut rows into blocks whose working arrays stay in cache. The cuts depend on shape alone."""
     n, layout = len(block), block.X.layout
     width = layout.n_dense + predictors * (predictors + 5) // 2

@@ -1,16 +1,21 @@
 """Predictions with standard errors, at their limits under separation and NaN where undetermined."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array, Matrix, join, row_squares, row_width
+from glmstats.data.columns import Column
+from glmstats.data.encoders import Encoder, FormulaEncoder, MatrixEncoder
+from glmstats.data.frame import ONES
 from glmstats.data.new_rows import NewRows, encode, read_new
+from glmstats.data.response import Response
 from glmstats.data.sample import Idle, labelled
-from glmstats.data.sources import Block, split
+from glmstats.data.sources import Block, is_lazy, split
 from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, warn
 from glmstats.families.base import BaseFamily, Loadings
 from glmstats.fitting.predictor import Predictor
@@ -53,6 +58,8 @@ class Predictions:
         """Return an η that gives the limiting means or, if ``separately``, its own limit."""
         predictor, where, K = self.predictor(block), self.location, self.family.K
         eta = predictor.eta(block.X, predictor.bind(where.point), block.offset)[:K]
+        if self.family.is_walled:
+            _onto_walls(self.family, eta, predictor.magnitude(block.X, where.point)[:K])
         loose = [
             N
             for N in (where.null, None if where.cone is None else where.cone.null)
@@ -104,6 +111,14 @@ class Predictions:
         return np.concatenate([value, se, *limits]), invalid
 
 
+def _onto_walls(family: BaseFamily, eta: Array, size: Array) -> None:
+    """Put on a wall the rows that only rounding, in terms of this size, has put beyond it."""
+    for c, bound, _ in family.walls(np.zeros(eta.shape[1])):
+        k, slack = np.flatnonzero(c)[-1], c @ eta - bound
+        near = (slack < 0) & (slack > -1e-10 * (np.abs(c) @ size))
+        eta[k, near] = (bound - c[:k] @ eta[:k, near]) / c[k]
+
+
 def beside_for(spec: Specification, offset: Any, exposure: Any) -> dict[str, Any]:
     """Return the offset and the exposure for new rows: as given now, or the fit's columns."""
     beside = {"offset": offset, "exposure": exposure}
@@ -116,9 +131,22 @@ def beside_for(spec: Specification, offset: Any, exposure: Any) -> dict[str, Any
                     f"{role}=, as a column name or values, or {role}={neutral} to leave it out."
                 )
             beside[role] = spec.beside[role]
+    _refuse_second_offset(spec, {"offset": offset, "exposure": exposure})
     if exposure is not None:
         require_log_link(spec.family)
     return beside
+
+
+def _refuse_second_offset(spec: Specification, given: dict[str, Any]) -> None:
+    """Refuse what seems meant to replace the model's own offset, but would be added to it."""
+    own = [repr(factor.name) for factor in getattr(spec.encoder, "offsets", ())]
+    own += [f"{r}={spec.beside[r]!r}" for r in given if given[r] is None and r in spec.beside]
+    for role, values in given.items():
+        if own and values is not None and role not in spec.beside:
+            raise InputError(
+                f"The model has {own[0]} and no {role}=, so {role}= would be applied on top of "
+                "that, not in its place. Set the column in the new data instead."
+            )
 
 
 def require_log_link(family: BaseFamily) -> None:
@@ -161,17 +189,72 @@ def _evaluate(predictions: Predictions, rows: NewRows, which: str, alpha: float 
     return rows.scatter(np.concatenate(parts, axis=-1))
 
 
-def idle_values(fit: Fit, f: Callable[[Block], Array], width: int) -> Callable[[Idle], Array]:
+def _as_matrix(spec: Specification) -> Encoder:
+    """Return an encoder that takes the columns of a model's X as they are, by position."""
+    if not isinstance(spec.encoder, FormulaEncoder):
+        return spec.encoder
+    if spec.encoder.offsets:
+        raise InputError(
+            f"A model matrix does not hold {spec.encoder.offsets[0].name!r}. Pass the variables "
+            "instead, with transform=True."
+        )
+    own = int(spec.family.needs_constant)
+    given = spec.encoder.names[own:]
+    schema = dict.fromkeys(given, Column(np.empty(0), "real"))
+    return MatrixEncoder(given, False, (*[ONES] * own, *given), schema, spec.encoder.intercept)
+
+
+def _lazily(
+    f: Callable[[NewRows], Array], encoder: Encoder, table: Any, beside: Any, columns: Any
+) -> Any:
+    """Return ``f`` of each partition of a Dask frame, as a Dask collection on its index."""
+    from glmstats.data.lazy_rows import detach
+
+    # A model of a plain matrix takes all the columns, by position.
+    by_position = isinstance(encoder, MatrixEncoder) and not encoder.named
+    needed = table.names if by_position else list(encoder.schema)
+    keys = table.empty.keys
+
+    def values(partition: pd.DataFrame) -> Array:
+        given = {
+            role: partition[keys[g]] if isinstance(g, str) else detach(g, partition)
+            for role, g in beside.items()
+        }
+        rows = encoder.table(partition[[keys[name] for name in needed]])
+        return f(read_new(encoder, rows, given))
+
+    return table.map_rows(values, [*needed, *beside.values()], columns)
+
+
+def _encoded(family: BaseFamily, response: Response, rows: Array) -> list[tuple[Array, Array]]:
+    """Return batches of those ``rows`` whose response the family accepts, each with its y."""
+    try:
+        return [(rows, family.encode(response.take(rows))[0])]
+    except DataError:
+        values = np.column_stack([part.values[rows] for part in response.parts])
+        which = np.unique(values, axis=0, return_inverse=True)[1].ravel()
+        lower = which <= (which.max() - 1) // 2
+        halves = (rows[lower], rows[~lower]) if which.any() else ()
+        return [batch for half in halves for batch in _encoded(family, response, half)]
+
+
+def idle_values(
+    fit: Fit, f: Callable[[Block], Array], width: int, with_y: bool = False
+) -> Callable[[Idle], Array]:
     """Return ``f`` of the rows of weight zero, with NaN for those that cannot be encoded."""
+    encoder, family = fit.spec.encoder, fit.spec.family
 
     def values(idle: Idle) -> Array:
         out = np.full((width, idle.variables.size), np.nan)
         with numerics():
-            ok = np.flatnonzero(fit.spec.encoder.usable(idle.variables))
-            if len(ok):
-                offset = None if idle.offset is None else idle.offset[ok]
-                out[:, ok] = f(encode(fit.spec.encoder, idle.variables.take(ok), offset))
-        return out
+            ok = np.flatnonzero(encoder.usable(idle.variables))
+            batches: list[tuple[Array, Array]] = [(ok, None)] if len(ok) else []
+            if with_y and len(ok):
+                batches = [] if idle.response is None else _encoded(family, idle.response, ok)
+            for rows, y in batches:
+                offset = None if idle.offset is None else idle.offset[rows]
+                out[:, rows] = f(replace(encode(encoder, idle.variables.take(rows), offset), y=y))
+        return out[0] if width == 1 else out
 
     return values
 
@@ -187,21 +270,34 @@ def columns_of(family: BaseFamily, which: str, statistics: Sequence[str] | None)
 class Prediction:
     """Predictions for some rows, with their uncertainty, as `GLMResults.get_prediction` gives."""
 
-    def __init__(self, fit: Fit, data: Any, which: str, offset: Any, exposure: Any) -> None:
+    def __init__(
+        self, fit: Fit, data: Any, which: str, offset: Any, exposure: Any, transform: bool = True
+    ) -> None:
         choose("which", which, ["mean", "linear", *["var_unscaled"] * (not fit.family.outcomes)])
         self._fit, self._which, self._frames = fit, which, dict[float, Any]()
         self._rows: NewRows | None = None
-        if data is not None:
-            table, beside = fit.spec.encoder.table(data), beside_for(fit.spec, offset, exposure)
+        self._lazy: Any = None
+        self._encoder = encoder = fit.spec.encoder if transform else _as_matrix(fit.spec)
+        if is_lazy(data):
+            from glmstats.data.lazy_rows import LazyTable  # Dask is optional, and slow to import
+
+            self._lazy = LazyTable(data).attach(beside_for(fit.spec, offset, exposure))
+        elif data is not None:
+            table, beside = encoder.table(data), beside_for(fit.spec, offset, exposure)
             with numerics():
-                self._rows = read_new(fit.spec.encoder, table, beside)
-            self._index = None if fit.spec.formula is None and not table.labelled else table.index
+                self._rows = read_new(encoder, table, beside)
+            plain = isinstance(encoder, MatrixEncoder) and not table.labelled
+            self._index = None if plain else table.index
         elif offset is not None or exposure is not None:
             raise InputError("To predict with another offset or exposure, pass the data as well.")
 
     def _table(self, columns: Any, alpha: float | None) -> Any:
         fit, which = self._fit, self._which
         predictions = Predictions.of(fit, errors=alpha is not None)
+        if self._lazy is not None:
+            evaluate = partial(_evaluate, predictions, which=which, alpha=alpha)
+            table, beside = self._lazy
+            return _lazily(evaluate, self._encoder, table, beside, columns)
         if self._rows is not None:
             return labelled(_evaluate(predictions, self._rows, which, alpha), self._index, columns)
 
@@ -235,7 +331,8 @@ class Prediction:
 
     def _part(self, i: int, alpha: float = 0.05) -> Array:
         frame = self.summary_frame(alpha)
-        return np.asarray(frame[frame.columns.unique(0)[i]])
+        part = frame[frame.columns.unique(0)[i]]
+        return part.values if is_lazy(part) else np.asarray(part)
 
     @property
     def predicted_mean(self) -> Array:
@@ -247,11 +344,21 @@ class Prediction:
         """Their standard errors, by the delta method."""
         return self._part(1)
 
+    @property
+    def var_pred_mean(self) -> Array:
+        """Their variances."""
+        return self.se_mean**2
+
     predicted, se = predicted_mean, se_mean
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Return the lower and upper confidence limits, along the last axis."""
-        return np.stack([self._part(2, alpha), self._part(3, alpha)], axis=-1)
+        limits = [self._part(2, alpha), self._part(3, alpha)]
+        if is_lazy(limits[0]):
+            from dask.array import stack
+
+            return stack(limits, axis=-1, allow_unknown_chunksizes=True)
+        return np.stack(limits, axis=-1)
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())

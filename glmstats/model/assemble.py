@@ -100,6 +100,8 @@ def assemble(
         rows = select_rows(recipe, table, columns, beside, subset, missing)
         if not rows.frame.size:
             raise no_rows(len(table), rows.gaps, rows.idle is not None)
+        if "freq_weights" in beside:
+            rows = rows.with_response(recipe.response(rows.frame, rows.repeats))
         family = family.learn(rows.response)
         encoder, X, offset, notes = recipe.learn(rows.frame, rows.repeats)
         plain = recipe.formula is None and not table.labelled and not recipe.named

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from glmstats.arrays import Array
 from glmstats.data.encoders import SPARSE, matrix_table
+from glmstats.data.sources import is_lazy
 from glmstats.data.table import Table
 from glmstats.errors import DataError, choose
 
@@ -30,6 +31,8 @@ def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") ->
         What to do if a column is already a non-zero constant.
     """
     choose("has_constant", has_constant, ("skip", "add", "raise"))
+    if is_lazy(data):
+        raise DataError("Dask data is fitted with a formula, which has its own intercept.")
     if isinstance(data, pd.Series | pd.DataFrame):
         data = pd.DataFrame(data)
     elif hasattr(data, "columns"):

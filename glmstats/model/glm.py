@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from glmstats.data.expressions import Scope
+from glmstats.data.sources import is_lazy
 from glmstats.data.table import Table
-from glmstats.errors import outside_frame
+from glmstats.errors import DataError, outside_frame
+from glmstats.inference.estimation import estimate
 from glmstats.inference.specification import Options, unknown_keyword
 from glmstats.model.assemble import as_family, assemble
 from glmstats.model.recipes import FormulaRecipe, MatrixRecipe
 from glmstats.model.rows import ROLES
 from glmstats.results import GLMResults
 from glmstats.results.model import Model
+from glmstats.results.regularized import Penalisable
 
 
 def _beside(*values: Any) -> dict[str, Any]:
@@ -24,7 +27,7 @@ def _refuse(keywords: Mapping[str, Any]) -> None:
         raise unknown_keyword(name, [])
 
 
-class GLM(Model):
+class GLM(Model, Penalisable):
     """A generalized linear model, g(E y) = Xβ + offset, from a response and a matrix.
 
     Parameters
@@ -58,6 +61,8 @@ class GLM(Model):
     ) -> None:
         _refuse(unknown)
         family, beside = as_family(family), _beside(offset, exposure, var_weights, freq_weights)
+        if is_lazy(endog) or is_lazy(exog):
+            raise DataError("Dask data needs a formula, as in glm('y ~ .', frame, family).")
         recipe, table, columns = MatrixRecipe.bind(endog, exog, family)
         super().__init__(*assemble(recipe, table, columns, family, beside, None, missing))
 
@@ -84,13 +89,21 @@ class GLM(Model):
             caller = outside_frame()[0]
             context = ChainMap(caller.f_locals, caller.f_globals)
         named = [given for given in (*beside.values(), subset) if isinstance(given, str)]
-        scope = Scope(Table(data), context)
-        recipe = FormulaRecipe.bind(formula, scope, family, named)
-        columns = {name: scope.column(name) for name in recipe.variables}
         model = cls.__new__(cls)
-        Model.__init__(
-            model, *assemble(recipe, scope.table, columns, family, beside, subset, missing)
-        )
+        if is_lazy(data):
+            # Dask is optional, and slow to import.
+            from glmstats.data.lazy_rows import LazyTable
+            from glmstats.model import partitioned
+
+            lazy = LazyTable(data)
+            recipe = FormulaRecipe.bind(formula, Scope(lazy.empty, context), family, named)
+            parts: Any = partitioned.assemble(recipe, lazy, family, beside, subset, missing)
+        else:
+            scope = Scope(Table(data), context)
+            recipe = FormulaRecipe.bind(formula, scope, family, named)
+            columns = {name: scope.column(name) for name in recipe.variables}
+            parts = assemble(recipe, scope.table, columns, family, beside, subset, missing)
+        Model.__init__(model, *parts)
         return model
 
     def fit(self, start_params: Any = None, **options: Any) -> GLMResults:
@@ -135,6 +148,15 @@ class GLM(Model):
             options["start_params"] = start_params
         return GLMResults.estimate(self, Options().updated(options))
 
+    def fit_constrained(
+        self, constraints: Any, start_params: Any = None, **options: Any
+    ) -> GLMResults:
+        """Fit the model subject to Rθ = q, as `GLMResults.fit_constrained` describes."""
+        if start_params is not None:
+            options["start_params"] = start_params
+        free = estimate(self._spec, self._rows, Options().updated(options))
+        return GLMResults(self, free).fit_constrained(constraints)
+
 
 def glm(
     formula: str,
@@ -161,7 +183,7 @@ def glm(
     family : Family, default Gaussian()
     offset : str or array-like, optional
         Added to the linear predictor. This and the next three may be a column's name, a Series
-        (aligned by index) or an array (by position).
+        (aligned by index) or an array (by position). With a Dask frame, a name or a Dask Series.
     exposure : str or array-like, optional
         Multiplies the mean, under the log link.
     var_weights : str or array-like, optional

@@ -22,6 +22,7 @@ from glmstats.data.encoders import (
     stack_for,
 )
 from glmstats.data.expressions import Expression, Scope
+from glmstats.data.factors import written_out
 from glmstats.data.frame import ONES, Frame
 from glmstats.data.response import Response
 from glmstats.data.table import Table
@@ -95,8 +96,12 @@ class FormulaRecipe:
                     "dropped first. Compute that column in the data before fitting."
                 )
 
-    def response(self, frame: Frame) -> Response:
-        return responses.evaluate(self.name, self.left, frame)
+    def response(self, frame: Frame, repeats: Callable[[], Array | None] | None = None) -> Response:
+        """Evaluate the left side, whose transforms count each row as ``repeats`` lists it."""
+        left = self.left
+        if repeats and any(not e.is_column for e in left) and (rows := repeats()) is not None:
+            left = tuple(e.learn(written_out(e, frame, rows))[0] for e in left)
+        return responses.evaluate(self.name, left, frame)
 
     def learn(self, frame: Frame, repeats: Callable[[], Array | None]) -> Learned:
         transformed = any(not e.is_column for e in self.expressions[len(self.left) :])
@@ -150,7 +155,7 @@ class MatrixRecipe:
     def refuse_gaps(self, gaps: Mapping[str, Array]) -> None:
         """Refuse nothing: a matrix has no factors."""
 
-    def response(self, frame: Frame) -> Response:
+    def response(self, frame: Frame, repeats: object = None) -> Response:
         return Response(self.name, tuple(frame[name] for name in self.left))
 
     def learn(self, frame: Frame, repeats: Callable[[], Array | None]) -> Learned:

@@ -1,7 +1,7 @@
 """Decide which rows count: those that are chosen, complete and of positive weight."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,13 @@ class Rows:
             return self.complete
         active = np.flatnonzero(~self.idle.mask)
         return active if self.complete is None else self.complete[active]
+
+    def with_response(self, response: Response) -> "Rows":
+        """Replace the response. If it has changed, that of the idle rows is no longer known."""
+        idle = self.idle
+        if idle is not None and not response.equals(self.response):
+            idle = replace(idle, response=None)
+        return replace(self, response=response, idle=idle)
 
     def repeats(self) -> Array | None:
         """List the rows as whole frequencies repeat them; huge ones are scaled down."""
@@ -125,14 +132,15 @@ def select_rows(
     response, idle = recipe.response(frame), None
     if (mask := _weightless(frame, response, names)) is not None:
         resting = frame.take(np.flatnonzero(mask))
-        idle = Idle(mask, resting, _offset(resting))
+        idle = Idle(mask, resting, _offset(resting), response.take(mask))
+        response = response.take(~mask)  # before the squeeze, which may overwrite its values
         frame = frame.squeeze(~mask)
-        response = recipe.response(frame)
     if (offset := _role(frame, "offset")) is not None:
         require_finite(offset, names["\0offset"])
-    return Rows(
-        frame, response, None if keep is None else np.flatnonzero(keep), counts, dropped, idle
-    )
+    complete = None if keep is None else np.flatnonzero(keep)
+    rows = Rows(frame, response, complete, counts, dropped, idle)
+    # A transform of the response must not learn from the idle rows.
+    return rows if idle is None or not frame.size else rows.with_response(recipe.response(frame))
 
 
 def no_rows(size: int, gaps: Mapping[str, int], weightless: bool) -> DataError:

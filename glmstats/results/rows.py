@@ -3,20 +3,39 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data.sources import Block
+from glmstats.data.sources import Block, is_lazy
 from glmstats.families.base import Residual
-from glmstats.inference.prediction import Prediction
+from glmstats.inference.prediction import Prediction, Predictions, idle_values
+from glmstats.inference.specification import Specification
 from glmstats.lazy import cached_property
 from glmstats.results.base import Part
+
+
+def _are_params(given: Any, spec: Specification) -> bool:
+    """Say whether what stands for new data is the coefficients, which no row could be."""
+    if spec.formula is None or not isinstance(given, pd.Series):
+        return False
+    return given.index.equals(spec.index) and set(given.index) != set(spec.encoder.schema)
 
 
 class RowWise(Part):
     """One value for each complete row, on the data's index; for classes, often one per class."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A lazy result refers to what a cluster holds now, and costs nothing to make again.
+        return {name: value for name, value in vars(self).items() if not is_lazy(value)}
+
     def predict(
-        self, exog: Any = None, which: str = "mean", *, offset: Any = None, exposure: Any = None
+        self,
+        exog: Any = None,
+        which: str = "mean",
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        transform: bool = True,
     ) -> Any:
         """Predict new rows, or the fitted ones.
 
@@ -29,14 +48,30 @@ class RowWise(Part):
         offset, exposure : str or array-like, optional
             One that the model names by column is read from the new data. One that it was given
             as values must be given again.
+        transform : bool, default True
+            If False, ``exog`` is the model matrix itself, and the formula is not applied to it.
+
+        Returns
+        -------
+        Series, frame or array
+            For Dask data, a lazy Dask collection.
         """
-        return Prediction(self._fit, exog, which, offset, exposure).values()
+        if _are_params(exog, self._fit.spec):
+            # In statsmodels, glm() gives a model, whose predict takes the coefficients first.
+            return self.model.predict(exog, None, exposure, offset, which)
+        return self.get_prediction(exog, exposure, offset, transform, which=which).values()
 
     def get_prediction(
-        self, exog: Any = None, exposure: Any = None, offset: Any = None, *, which: str = "mean"
+        self,
+        exog: Any = None,
+        exposure: Any = None,
+        offset: Any = None,
+        transform: bool = True,
+        *,
+        which: str = "mean",
     ) -> Prediction:
         """Predict as `predict` does, with standard errors and confidence intervals."""
-        return Prediction(self._fit, exog, which, offset, exposure)
+        return Prediction(self._fit, exog, which, offset, exposure, transform)
 
     @cached_property
     def fittedvalues(self) -> Any:
@@ -61,7 +96,15 @@ class RowWise(Part):
 
         columns = {"deviance": None, "working": family.predictor_names}.get(kind, family.outcomes)
         source = fit.solution.maximum.objective.source
-        return fit.sample.per_row(source, residuals, columns, (lambda _: 0.0) if weighted else None)
+        if weighted:
+            return fit.sample.per_row(source, residuals, columns, lambda _: 0.0)
+        predictions = Predictions.of(fit)
+
+        def held_out(block: Block) -> Array:
+            return family.residuals(kind, block.y, predictions.eta(block))
+
+        idle = idle_values(fit, held_out, 1 if columns is None else len(columns), with_y=True)
+        return fit.sample.per_row(source, residuals, columns, idle)
 
     @cached_property
     def resid_response(self) -> Any:

@@ -1,0 +1,222 @@
+"""The way from a Dask frame's columns to its partitions, and back to values on its index."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import cloudpickle
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.data.columns import Column
+from glmstats.data.frame import Frame
+from glmstats.data.parcels import Parcel, Stays
+from glmstats.data.partitions import Part, Partitioned, Store, run, tasks, through, total
+from glmstats.data.sample import Idle, Sample, Tally, labelled
+from glmstats.data.sources import Block, Source
+from glmstats.data.table import Table
+from glmstats.errors import DataError, nearest
+from glmstats.lazy import cached_property
+
+
+@dataclass(frozen=True)
+class Attached:
+    """Stands for a Dask Series that was given beside the frame, and now travels as a column."""
+
+    column: str
+
+
+def detach(given: Any, partition: pd.DataFrame) -> Any:
+    """Return what was given beside the frame, as `Table.beside` takes it for one partition."""
+    return partition[given.column] if isinstance(given, Attached) else given
+
+
+class LazyTable(Stays):
+    """A Dask frame, of which only the columns that are asked for are ever read.
+
+    Attributes
+    ----------
+    empty : Table
+        Its columns, without rows.
+    names : list of str
+        The user's columns, without any that were attached.
+    """
+
+    def __init__(self, data: Any) -> None:
+        if not isinstance(data, dd.DataFrame):
+            raise DataError(
+                f"Dask data must be a DataFrame, not {type(data).__name__}. Name its columns "
+                "with .to_frame() or dask.dataframe.from_dask_array."
+            )
+        self.data = data.copy()  # a later assignment to the user's frame must not reach it
+        self.empty = Table(data._meta)
+        self.names = self.empty.names
+
+    def attach(self, beside: Mapping[str, Any]) -> tuple["LazyTable", dict[str, Any]]:
+        """Return the table with each Series as a column, and what then stands for each value."""
+        data, given = self.data, dict(beside)
+        for role, values in beside.items():
+            if isinstance(values, dd.Series):
+                given[role] = Attached(f"<{role}>")
+                data = data.assign(**{f"<{role}>": values})
+            elif values is not None and not np.isscalar(values):
+                raise DataError(
+                    f"With a Dask frame, {role.split()[0]} must be the name of a column or a Dask "
+                    f"Series, not {type(values).__name__}: its rows have no known positions."
+                )
+        table = LazyTable(data)
+        table.names = self.names
+        return table, given
+
+    def select(self, wanted: Sequence[Any]) -> Any:
+        """Return the frame of the columns that are named or attached among ``wanted``."""
+        names = [w.column if isinstance(w, Attached) else w for w in wanted]
+        keys = []
+        for name in dict.fromkeys(name for name in names if isinstance(name, str)):
+            if name not in self.empty:
+                hint = nearest(name, self.empty.names)
+                raise DataError(f"The data has no column {name!r}. {hint}")
+            keys.append(self.empty.keys[name])
+        return self.data[keys or list(self.data.columns[:1])]
+
+    def partitions(self, wanted: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...]]:
+        """Return a task for each partition of those columns, and the index's divisions.
+
+        Dask joins files when it reads few of their columns, so two selections need not line up.
+        """
+        frame = self.select(wanted).optimize()
+        return frame.to_delayed(optimize_graph=False), frame.divisions
+
+    def map_rows(
+        self, f: Callable[[pd.DataFrame], Array], wanted: Sequence[Any], columns: Any
+    ) -> Any:
+        """Return ``f`` of each partition, whose last axis is the rows, lazily and on the index."""
+        nothing = np.empty((1 if columns is None else len(columns), 0))
+
+        def values(partition: pd.DataFrame) -> Any:
+            return labelled(f(partition) if len(partition) else nothing, partition.index, columns)
+
+        frame = self.select(wanted)
+        return frame.map_partitions(
+            _apply, Parcel(values), meta=values(frame._meta), enforce_metadata=False
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (cloudpickle.dumps(self.data),)
+
+
+def _apply(partition: pd.DataFrame, f: Parcel) -> Any:
+    return run(f, partition)
+
+
+def _restore(data: bytes) -> LazyTable:
+    return LazyTable(cloudpickle.loads(data))
+
+
+def labels_of(column: Column) -> Array:
+    """Return a column's values in a form that means the same in every partition."""
+    if column.is_labelled:
+        column = column.labels() if len(column.levels) > len(column.values) else column
+        return np.fromiter(column.levels, dtype=object)[column.values]
+    return np.array(column.values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LazySample(Sample):
+    """Encoded rows in the partitions of a Dask frame. Row-wise output stays in them too.
+
+    Attributes
+    ----------
+    table : LazyTable
+    specimen : Block
+        One row, from which the type and the shape of an output are known without a pass.
+    wanted : tuple
+        The columns that the model reads.
+    labelled_blocks : callable
+        Given a partition and some groupings, returns its blocks, each with its rows' labels.
+    tallied : tuple
+        The `totals`, from the pass that checked the rows.
+    """
+
+    specimen: Block = field(repr=False)
+    divisions: tuple[Any, ...]
+    wanted: tuple[Any, ...]
+    labelled_blocks: Parcel
+    tallied: tuple[Array, Array]
+
+    def _from_parts(self, f: Callable[[Part], Any]) -> list[Any]:
+        assert isinstance(self.source, Partitioned)
+        return list(total(tasks("gather", lambda part: [f(part)], self.source.store.parts)))
+
+    def _index(self) -> pd.Index:
+        first, *rest = self._from_parts(lambda part: part.index)
+        return first.append(rest)
+
+    def _idle(self) -> Idle | None:
+        def mask(part: Part) -> Array:
+            return (
+                np.zeros(sum(map(len, part.items)), bool) if part.idle is None else part.idle.mask
+            )
+
+        if not self.weightless:
+            return None
+        return Idle(np.concatenate(self._from_parts(mask)), Frame({}, self.weightless), None)
+
+    # Not fields here: they are fetched only for an output that has to be in memory, as a plot is.
+    index: ClassVar[Any] = cached_property(_index)  # type: ignore[misc]
+    idle: ClassVar[Any] = cached_property(_idle)  # type: ignore[misc]
+
+    def totals(self, tally: Tally) -> tuple[Array, Array]:
+        # Every family that is derived from the model's, as for the null model, tallies alike.
+        return self.tallied
+
+    def per_row(
+        self,
+        source: Source[Block],
+        f: Callable[[Block], Array],
+        columns: Sequence[Any] | None = None,
+        idle: Callable[[Idle], Array | float] | None = None,
+    ) -> Any:
+        assert isinstance(source, Partitioned)
+        steps, no_labels = source.steps, self.table.empty.index
+        nothing = run(lambda: f(*through(steps, [self.specimen])))[..., :0]
+        idle = idle if self.weightless else None
+        if self.weightless:
+            nothing = nothing.astype(float if nothing.dtype.kind in "biuf" else object)
+
+        def values(part: Part) -> Any:
+            found = np.concatenate([nothing, *map(f, through(steps, part.items))], axis=-1)
+            found = found if part.idle is None else part.idle.among(found, idle)
+            return labelled(found, part.index, columns)
+
+        with dask.config.set({"dataframe.convert-string": False}):  # labels keep their types
+            return dd.from_delayed(
+                tasks("rows", Parcel.sealed(values), source.store.parts),
+                meta=labelled(nothing, no_labels, columns),
+                divisions=None if self.divisions[0] is None else self.divisions,
+                verify_meta=False,
+            )
+
+    def with_labels(
+        self, source: Source[Block], groups: Sequence[Any], role: str
+    ) -> Source[tuple[Block, list[Array]]]:
+        paired = self.with_columns(source, groups, role)
+        return paired.map(lambda item: (item[0], [labels_of(column) for column in item[1]]))
+
+    def with_columns(
+        self, source: Source[Block], groups: Sequence[Any], role: str
+    ) -> Source[tuple[Block, list[Column]]]:
+        assert isinstance(source, Partitioned)
+        table, given = self.table.attach({f"{role} {i}": g for i, g in enumerate(groups)})
+        ways, read, steps = list(given.values()), self.labelled_blocks, source.steps
+
+        def pairs(partition: pd.DataFrame) -> Part:
+            blocks, labels = read(partition, ways, role)
+            return Part(list(zip(through(steps, blocks.items), labels, strict=True)), blocks.nbytes)
+
+        # The labels are read together with the rows, since nothing else keeps them in step.
+        partitions = table.partitions([*self.wanted, *ways])[0]
+        return Partitioned(Store(tasks("label", pairs, partitions)))

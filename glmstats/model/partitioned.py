@@ -1,0 +1,256 @@
+"""Put a recipe, a family and a Dask frame together, with the same checks on each partition."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmstats.data import lazy_factors, limits
+from glmstats.data.census import MOST_LEVELS, Census, unify
+from glmstats.data.columns import Column
+from glmstats.data.encoders import FormulaEncoder
+from glmstats.data.frame import Frame
+from glmstats.data.lazy_factors import Counted, Learned
+from glmstats.data.lazy_rows import LazySample, LazyTable, detach
+from glmstats.data.parcels import Parcel
+from glmstats.data.partitions import Part, Partitioned, Store, allowance, persist, tasks, total
+from glmstats.data.response import Response
+from glmstats.data.sample import block_totals, require_labels
+from glmstats.data.sources import ON_PASS, Block, split
+from glmstats.data.table import Table
+from glmstats.errors import DataError
+from glmstats.families.base import BaseFamily
+from glmstats.inference.progress import Progress
+from glmstats.inference.specification import Specification
+from glmstats.model.assemble import specify, to_block
+from glmstats.model.recipes import FormulaRecipe
+from glmstats.model.rows import Rows, no_rows, select_rows
+from glmstats.parallel import numerics
+
+_RESPONSES = limits.CLASSES + 1  # this many distinct numbers tell a family all that it learns
+
+
+@dataclass(frozen=True)
+class _First:
+    """Of several partitions' values, the first."""
+
+    value: Any
+
+    def __add__(self, other: "_First") -> "_First":
+        return self
+
+
+class Survey(NamedTuple):
+    """What the first pass finds. The surveys of partitions add up, field by field."""
+
+    size: int
+    rows: list[int]  # how many are fitted, in each partition
+    kept: list[bool]  # whether each partition's rows were small enough to keep
+    n: float = 0.0
+    fractional: int = 0  # the partitions with a frequency that is not whole
+    missing: int = 0
+    weightless: int = 0
+    gaps: Counter[str] | None = None
+    census: tuple[Census, ...] | None = None
+    specimen: _First | None = None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Selects the rows that count in a partition. ``given`` holds what stands beside the frame."""
+
+    recipe: FormulaRecipe
+    given: Mapping[str, Any]
+    missing: str
+
+    def __call__(self, partition: pd.DataFrame) -> Part:
+        if not len(partition):
+            return Part([], index=partition.index, note=Survey(0, [0], [True]))
+        table = Table(partition)
+        beside = {role: detach(given, partition) for role, given in self.given.items()}
+        subset, columns = beside.pop("subset", None), {v: table[v] for v in self.recipe.variables}
+        rows = select_rows(self.recipe, table, columns, beside, subset, self.missing)
+        index = table.index if rows.complete is None else table.index[rows.complete]
+        weightless = 0 if rows.idle is None else int(rows.idle.mask.sum())
+        note = Survey(len(table), [rows.frame.size], [True], missing=rows.missing)
+        note = note._replace(weightless=weightless, gaps=Counter(rows.gaps))
+        nbytes = 8 * len(table) * (len(rows.frame) + 1) + index.nbytes
+        return Part([rows] if rows.frame.size else [], nbytes, index, rows.idle, note)
+
+    def survey(self, share: float, partition: pd.DataFrame) -> Part:
+        """Read a partition and take its census. Keep its rows if they fit in ``share`` bytes."""
+        part = self(partition)
+        note = part.note
+        for rows in part.items:
+            most = {e.columns[0]: _RESPONSES for e in self.recipe.left if e.is_column}
+            for e in self.recipe.expressions:
+                if name := lazy_factors.levelled_column(e):
+                    most[name] = MOST_LEVELS
+            f, first = rows.role("freq_weights"), np.zeros(1, dtype=np.intp)
+            note = note._replace(
+                n=float(rows.frame.size if f is None else f.sum()),
+                fractional=int(f is not None and np.any(f % 1)),
+                census=tuple(
+                    Census.of(rows.frame[v], v, most.get(v, 0)) for v in self.recipe.variables
+                ),
+                specimen=_First(Frame({v: c.take(first) for v, c in rows.frame.items()}, 1)),
+            )
+        if part.nbytes > share:
+            return Part([], note=note._replace(kept=[False]))
+        return replace(part, note=note)
+
+
+def _unified(frame: Frame, schema: Mapping[str, Column | None]) -> Frame:
+    return replace(frame, columns={v: unify(c, schema.get(v)) for v, c in frame.items()})
+
+
+@dataclass(frozen=True)
+class Coder:
+    """Turns a partition's rows into blocks, with all that was learned from the ``rows`` in all."""
+
+    read: Reader
+    schema: Mapping[str, Column | None]
+    encoder: FormulaEncoder
+    family: BaseFamily
+    rows: int
+
+    def block(self, frame: Frame) -> Block:
+        frame = _unified(frame, self.schema)
+        rows = Rows(frame, self.read.recipe.response(frame), None, {}, 0, None)
+        return to_block(rows, self.family, *self.encoder.encode_part(frame, self.rows))
+
+    def blocks(self, part: Part) -> list[Block]:
+        cut = (split(self.block(rows.frame), self.family.K) for rows in part.items)
+        return [block for source in cut for block in source.blocks]
+
+    def __call__(self, row_bytes: float, part: Part, start: int, stop: int) -> Part:
+        """Encode the partition that holds the fitted rows from ``start`` to ``stop``."""
+        blocks = self.blocks(part)
+        ends = list(accumulate(map(len, blocks), initial=start))
+        if ends[-1] != stop:
+            raise DataError(
+                f"A partition had {stop - start:,} rows to fit, and now has {ends[-1] - start:,}. "
+                "The data must be the same each time it is read: leave its files as they are, "
+                "and seed or .persist() anything random."
+            )
+        placed = [replace(b, rows=slice(*ends[i : i + 2])) for i, b in enumerate(blocks)]
+        return Part(placed, row_bytes * (stop - start), part.index, part.idle)
+
+    def labelled(
+        self, partition: pd.DataFrame, ways: Sequence[Any], role: str
+    ) -> tuple[Part, list[list[Column]]]:
+        """Return a partition's blocks, and the labels of each one's rows in each grouping."""
+        part, labels = self.read(partition), []
+        for rows in part.items:
+            for way in ways:
+                column = Table(partition).beside(detach(way, partition), role)
+                column = column if rows.positions is None else column.take(rows.positions)
+                require_labels(column, way if isinstance(way, str) else role)
+                labels.append(column)
+        blocks = self.blocks(part)
+        own = [[column.take(block.rows) for column in labels] for block in blocks]
+        return Part([replace(block, rows=None) for block in blocks], part.nbytes), own
+
+
+def _survey(read: Reader, partitions: list[Any]) -> tuple[Survey, Store]:
+    """Make the first pass. Rows that are few enough are kept, so as not to be read again."""
+    ON_PASS.get()()
+    share = allowance() / len(partitions)
+    first = persist(tasks("survey", partial(read.survey, share), partitions))
+    survey = Survey(*total(tasks("note", attrgetter("note"), first)))
+    again = tasks("read", read, partitions)
+    held = [a if kept else b for a, b, kept in zip(first, again, survey.kept, strict=True)]
+    return survey, Store(again, held)
+
+
+def _response(name: str, left: Sequence[Learned]) -> Response:
+    """Return a short response that holds the values from which a family learns."""
+    parts = []
+    for value in (learned.value for learned in left):
+        parts += [Column(v, "real") for v in value.values()] if isinstance(value, dict) else [value]
+    size = max(len(part.values) for part in parts)
+    return Response(name, tuple(part.take(np.arange(size) % len(part.values)) for part in parts))
+
+
+def _learn(read: Reader, family: BaseFamily, survey: Survey, store: Store) -> Coder:
+    """Learn the levels, the transforms' states and the response's labels."""
+    assert survey.census is not None
+    assert survey.specimen is not None
+    recipe, whole = read.recipe, not survey.fractional
+    census = {c.name: c for c in survey.census}
+    schema = {name: c.schema() for name, c in census.items()}
+    specimen = _unified(survey.specimen.value, schema)
+
+    def counted(rows: Rows) -> Counted:
+        return _unified(rows.frame, schema), rows.role("freq_weights") if whole else None
+
+    source = Partitioned[Rows](store).map(counted)
+    learn, k = partial(lazy_factors.learn, specimen=specimen, census=census), len(recipe.left)
+    learners = [learn(e, most=_RESPONSES) for e in recipe.left]
+    learners += map(learn, FormulaEncoder.expressions(recipe.terms, recipe.offsets))
+    learned = lazy_factors.together(learners, source)
+    family = family.learn(_response(recipe.name, learned[:k]))
+    encoder = FormulaEncoder.of(recipe.terms, [each.factor() for each in learned[k:]], specimen)
+    recipe = replace(recipe, left=tuple(each.expression for each in learned[:k]))
+    return Coder(replace(read, recipe=recipe), schema, encoder, family, sum(survey.rows))
+
+
+def _row_bytes(specimen: Block, frame: Frame, stack: Sequence[str]) -> float:
+    """Return about what a row takes once encoded, with its variables and its label."""
+    layout = specimen.X.layout
+    stacked = sum(name not in frame or frame[name].is_numeric for name in stack)
+    own = 1 if stacked == layout.n_dense else layout.n_dense + 1  # else X is the variables
+    return 8 * (len(frame) + own + 1 + 3 * len(layout.codings) + (specimen.offset is not None))
+
+
+def assemble(
+    recipe: FormulaRecipe,
+    table: LazyTable,
+    family: BaseFamily,
+    beside: Mapping[str, Any],
+    subset: Any,
+    missing: str,
+) -> tuple[Specification, LazySample]:
+    """Survey the partitions, learn from them all, and then check and encode each."""
+    table, given = table.attach({**beside, "subset": subset})
+    wanted, read = (*recipe.variables, *given.values()), Reader(recipe, given, missing)
+    partitions, divisions = table.partitions(wanted)
+    with numerics(), Progress("Reading", "passes"):
+        survey, store = _survey(read, partitions)
+        order = [*recipe.variables, *(g if isinstance(g, str) else r for r, g in given.items())]
+        gaps = {name: survey.gaps[name] for name in order if survey.gaps and survey.gaps[name]}
+        if survey.specimen is None:
+            raise no_rows(survey.size, gaps, survey.weightless > 0)
+        coder = _learn(read, family, survey, store)
+        spec = specify(recipe, coder.encoder, coder.family, beside, coder.encoder.notes())
+        specimen = replace(coder.block(survey.specimen.value), rows=slice(0, 1))
+        row_bytes = _row_bytes(specimen, survey.specimen.value, recipe.stack)
+        ends = list(accumulate(survey.rows, initial=0))
+        encode = partial(coder, row_bytes)
+        hold = row_bytes * coder.rows <= allowance()
+        store = store.then("encode", encode, ends[:-1], ends[1:], hold=hold)
+        source = Partitioned[Block](store, ends=ends)
+        totals = partial(block_totals, coder.family.tally)
+        sizes, tallied = source.sum(lambda block: (block.X.sizes(), totals(block)))
+    return spec, LazySample(
+        source=source,
+        layout=specimen.X.layout,
+        rows=coder.rows,
+        n=survey.n,
+        scale=np.sqrt(sizes / coder.rows),
+        missing=survey.missing,
+        gaps=gaps,
+        weightless=survey.weightless,
+        table=table,
+        specimen=specimen,
+        divisions=divisions,
+        wanted=wanted,
+        labelled_blocks=Parcel(coder.labelled),
+        tallied=tallied,
+    )
