@@ -57,6 +57,14 @@ nav:
       - formulas.md
       - data.md
       - warnings.md
+  - Inference:
+      - plots.md
+      - tables.md
+  - In practice:
+      - moving.md
+      - sklearn.md
+      - large-data.md
+      - saving.md
   - Background:
       - mathematics.md
       - extending.md
@@ -65,7 +73,10 @@ nav:
   - API reference:
       - reference/models.md
       - reference/results.md
+      - reference/returned.md
+      - reference/functions.md
       - reference/families.md
       - reference/links.md
+      - reference/sklearn.md
       - reference/datasets.md
       - reference/errors.md
