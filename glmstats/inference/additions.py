@@ -1,4 +1,4 @@
-"""Add terms to a model, one at a time, on the rows that it was fitted to."""
+"""Add terms to a model, on the rows that it was fitted to."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,15 +9,18 @@ import pandas as pd
 
 from glmstats.arrays import Array
 from glmstats.data import formula as formulas
+from glmstats.data.design import widen
+from glmstats.data.frame import require_finite
 from glmstats.data.sample import Sample
 from glmstats.data.table import Table
 from glmstats.errors import DataError, InputError, count, listing
 from glmstats.inference.anova import baseline, tabulate
 from glmstats.inference.comparisons import Tester
+from glmstats.inference.estimate import Test
 from glmstats.inference.estimation import estimate
 from glmstats.inference.fit import Fit
 from glmstats.inference.frames import ResultFrame
-from glmstats.inference.nesting import compare, gather
+from glmstats.inference.nesting import compare
 from glmstats.inference.specification import Specification
 
 # Encodes a formula, given the data, the family and the keywords of `glm`.
@@ -57,7 +60,7 @@ def _keywords(fit: Fit) -> dict[str, Any]:
         return column
 
     def values(role: str) -> Array:
-        return gather(fit.solution.objective, lambda b: b.variables[f"\0{role}"].values)  # type: ignore[index]
+        return np.concatenate(sample.source.sum(lambda b: [b.variables[f"\0{role}"].values]))  # type: ignore[index]
 
     keywords = {role: name or spread(values(role), 1.0) for role, name in fit.spec.beside.items()}
     return {**keywords, "subset": spread(np.True_, False)}
@@ -92,3 +95,45 @@ def add1(fit: Fit, scope: Any, test: str | None, build: Builder) -> ResultFrame:
     # Each row has its own dispersion or sandwich, from its own model.
     del frame.attrs["df_denom"]
     return frame.titled(f"Adding one term; {baseline(fit)}\n{tester.name} tests")  # type: ignore[no-any-return]
+
+
+def _columns(sample: Sample, extra: Any) -> Array:
+    """Read columns that are given for the data's rows, or for just those fitted, as rows."""
+    if isinstance(extra, pd.DataFrame):
+        parts = [column for _, column in extra.items()]
+    else:
+        parts = list(np.asarray(extra).T) if np.ndim(extra) == 2 else [extra]
+    columns = []
+    for part in parts:
+        fitted = not isinstance(part, str) and len(part) == sample.rows != len(sample.table)
+        if fitted and isinstance(part, pd.Series) and sample.positions is not None:
+            part = part.reindex(sample.table.index[sample.positions])
+        table = Table({"exog_extra": part}) if fitted else sample.table
+        values = table.beside(part, "exog_extra").numbers("exog_extra")
+        columns.append(values if fitted or sample.positions is None else values[sample.positions])
+        require_finite(columns[-1], "exog_extra")
+    return np.array(columns)
+
+
+def score_of_columns(fit: Fit, extra: Any) -> Test:
+    """Return the score test that some more columns have no effect, at the fit's own dispersion."""
+    spec, sample, tester = fit.spec, fit.sample, Tester.of(fit, "score")
+    if spec.constraints is not None or not isinstance(sample.table, Table):
+        raise InputError(
+            "exog_extra extends a model that was fitted, without constraints, to data in memory. "
+            "Fit the larger model, and compare the two with glmstats.anova."
+        )
+    Z = _columns(sample, extra)
+    layout, names = widen(sample.layout, len(Z)), [f"extra{j}" for j in range(len(Z))]
+    wider = replace(
+        sample,
+        source=sample.source.map(lambda b: replace(b, X=b.X.with_columns(Z[:, b.rows], layout))),
+        layout=layout,
+        scale=np.append(sample.scale, np.sqrt(np.mean(Z**2, axis=1))),
+    )
+    loadings = spec.family.loadings([*spec.encoder.names, *names], spec.encoder.terms)
+    options = replace(fit.options, start_params=None, disp=False)
+    big = estimate(replace(spec, loadings=loadings), wider, options)
+    test = compare(tester, fit, big, "The model and the one with exog_extra")
+    tester.explain_gaps({"exog_extra": test})
+    return test

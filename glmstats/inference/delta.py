@@ -87,7 +87,7 @@ def delta_method(fit: Fit, function: Callable[[Any], Any], null: Any) -> Estimat
     null = np.asarray(null, dtype=float)
     if null.size not in (1, len(value)):
         raise InputError(f"null has {null.size} values, but the function has {len(value)}.")
-    smooth = np.isfinite(G).all(axis=1)
+    smooth: Array = np.isfinite(G).all(axis=1)
     estimate = fit.coefficients.smooth(value, np.where(smooth[:, None], G, 0.0), names)
     known = estimate.known & smooth
     return explain_gaps(

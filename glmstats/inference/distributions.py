@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from glmstats.arrays import Array
-from glmstats.errors import InputError
+from glmstats.errors import InferenceWarning, InputError, warn
 
 
 def two_sided(t: Array, df: float) -> Array:
@@ -16,6 +16,13 @@ def critical(alpha: float, df: float, tests: int = 1) -> float:
     """Return the c with P(|T| > c) = alpha / tests."""
     if not 0 < alpha < 1:
         raise InputError(f"alpha must lie between 0 and 1, as 0.05 does for 95%, not {alpha}.")
+    if alpha > 0.5:
+        warn(
+            InferenceWarning(
+                f"alpha is one minus the coverage, so alpha={alpha:g} gives {100 * (1 - alpha):g}% "
+                f"intervals. For {100 * alpha:g}%, pass alpha={1 - alpha:g}."
+            )
+        )
     tail = alpha / (2 * tests)
     return float(-special.ndtri(tail) if df == np.inf else -special.stdtrit(df, tail))
 

@@ -41,6 +41,10 @@ class Test:
         statistic = chi2 if df_denom == np.inf or not df else chi2 / df
         return Test(name, statistic, df, df_denom, float(upper_tail(statistic, df, df_denom)))
 
+    def __getitem__(self, index: Any) -> Any:
+        """Unpack as statsmodels' score test does: the statistic, the p-value and the df."""
+        return (self.statistic, self.pvalue, self.df)[index]
+
     @property
     def distribution(self) -> str:
         return "chi2" if self.df_denom == np.inf else "F"
@@ -184,5 +188,5 @@ class Estimate:
             # From the root itself, which is better conditioned than V.
             R = linalg.qr(dense(self.root).T / self.se, mode="r")[0][:k]
             if np.abs(R.diagonal()).min() > 1e-11:
-                chi2 = float(np.sum(np.linalg.solve(R.T, self.statistic) ** 2))
+                chi2 = float(np.sum(np.linalg.solve(R.T, np.ravel(self.statistic)) ** 2))
         return Test.of("Wald", chi2, k, self.df if df_denom is None else df_denom)

@@ -40,4 +40,4 @@ class ResultFrame(pd.DataFrame):  # type: ignore[misc]
         from html import escape
 
         table, title = self._written()._repr_html_(), self.attrs.get("title")
-        return f"<p>{escape(title)}</p>{table}" if table and title else table  # type: ignore[no-any-return]
+        return f"<p>{escape(title)}</p>{table}" if table and title else table

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data.sources import Block
+from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError, count
 from glmstats.families.base import RowTerms
 from glmstats.fitting.fit import objective_for
@@ -34,44 +34,63 @@ class NotNestedError(InputError):
     """Two models cannot be compared by a test."""
 
 
-def gather(f: Objective, values: Callable[[Block], Array]) -> Array:
-    """Put the blocks' values end to end."""
-    return np.concatenate(f.source.sum(lambda block: [values(block)]), axis=-1)
+# The same rows in each model, and a vector over all the rows, which is never gathered.
+Blocks = tuple[Block, ...]
+Vector = Callable[[Blocks], Array]
+
+
+def _minus(u: Vector, v: Vector) -> Vector:
+    return lambda blocks: u(blocks) - v(blocks)
 
 
 @dataclass(frozen=True)
 class _Span:
-    """The values that a model's predictors can take. K of them decide the means."""
+    """The values that a model's predictors can take. K of them decide the means.
+
+    Its own blocks are those at place ``side`` in ``rows``.
+    """
 
     f: Objective
     K: int
+    rows: Source[Blocks]
+    side: int
 
     @staticmethod
-    def of(fit: Fit) -> "_Span":
-        return _Span(fit.solution.objective, fit.family.K)
+    def each(K: int, *objectives: Objective) -> list["_Span"]:
+        rows = objectives[0].source.alongside(*(f.source for f in objectives[1:]))
+        return [_Span(f, K, rows, side) for side, f in enumerate(objectives)]
 
-    @cached_property
-    def origin(self) -> Array:
+    @property
+    def origin(self) -> Vector:
         """The predictors when every free coordinate is zero."""
-        predictor, K = self.f.predictor, self.K
+        predictor, K, i = self.f.predictor, self.K, self.side
         bound = predictor.bind(self.f.theta(np.zeros(self.f.size)))
-        return gather(self.f, lambda b: predictor.eta(b.X, bound, b.offset)[:K])
+        return lambda b: predictor.eta(b[i].X, bound, b[i].offset)[:K]
 
-    def along(self, x: Array) -> Array:
+    def along(self, x: Array) -> Vector:
         """Return the change in the predictors that a change in the coordinates makes."""
-        predictor, K = self.f.predictor, self.K
+        predictor, K, i = self.f.predictor, self.K, self.side
         bound = predictor.bind(self.f.direction(x))
-        return gather(self.f, lambda b: predictor.eta(b.X, bound)[:K])
+        return lambda b: predictor.eta(b[i].X, bound)[:K]
 
-    def random(self, rng: np.random.Generator) -> Array:
+    def random(self, rng: np.random.Generator) -> Vector:
         """Return a change to which every column contributes about as much."""
         sizes = rng.uniform(1, 2, self.f.size) * rng.choice([-1, 1], self.f.size)
         return self.along(sizes / self.f.x_scale)
 
-    def transpose(self, v: Array) -> Array:
+    def transpose(self, v: Vector) -> Array:
         """Apply the transpose of `along`."""
-        f, v = self.f, np.pad(v, ((0, self.f.family.K - self.K), (0, 0)))
-        return f.pull(f.accumulate(f.source, lambda b: (b, RowTerms(0, v[:, b.rows], None)))).score
+        f, i, rest = self.f, self.side, ((0, self.f.family.K - self.K), (0, 0))
+        q = f.accumulate(self.rows, lambda b: (b[i], RowTerms(0, np.pad(v(b), rest), None)))
+        return f.pull(q).score
+
+    def largest(self, *vectors: Vector) -> float:
+        """Return the largest size of an entry."""
+        return float(np.max(self.rows.sum(lambda b: [np.abs(v(b)).max() for v in vectors])))
+
+    def inner(self, u: Vector, v: Vector) -> float:
+        """Return the inner product."""
+        return float(self.rows.sum(lambda b: np.vdot(u(b), v(b))))
 
     @cached_property
     def _gram(self) -> Cholesky:
@@ -85,15 +104,15 @@ class _Span:
         assert factor is not None
         return factor
 
-    def residual(self, v: Array) -> Array:
+    def residual(self, v: Vector) -> Vector:
         """Return what least squares leaves of v. Repeating it removes the rounding error."""
         for _ in range(3 if self.f.size else 0):
-            v = v - self.along(self._gram.solve(self.transpose(v)))
+            v = _minus(v, self.along(self._gram.solve(self.transpose(v))))
         return v
 
-    def contains(self, v: Array, size: float) -> bool:
+    def contains(self, v: Vector, size: float) -> bool:
         """Say whether v is a possible change, to within rounding error in numbers of this size."""
-        return not v.any() or bool(np.abs(self.residual(v)).max() <= 1e-8 * size)
+        return not size or self.largest(self.residual(v)) <= 1e-8 * size
 
 
 def _same_observations(a: Fit, b: Fit) -> None:
@@ -103,12 +122,13 @@ def _same_observations(a: Fit, b: Fit) -> None:
             f"were fitted to different rows: {a.sample.rows:,} and {b.sample.rows:,}. {remedy}"
         )
 
+    both = a.sample.source.alongside(b.sample.source)
+
     def differences(values: Callable[[Block], Array | None]) -> int:
         def filled(block: Block) -> Array:
             return np.ones(len(block)) if (v := values(block)) is None else v
 
-        u, v = (gather(fit.solution.objective, filled) for fit in (a, b))
-        return int((~np.isclose(u, v, rtol=1e-12, atol=0)).sum())
+        return int(both.sum(lambda two: (~np.isclose(*map(filled, two), rtol=1e-12, atol=0)).sum()))
 
     if n := differences(lambda block: block.y):
         labels = a.sample.index, b.sample.index
@@ -126,44 +146,45 @@ def _same_observations(a: Fit, b: Fit) -> None:
             raise NotNestedError(f"have different weights: {role} differ in {count(n, 'row')}.")
 
 
-def _fixed_shape(small: Fit, big: Fit) -> float | None:
-    """Return the shape at which the larger model's family is the smaller one's, if there is one."""
+def _same_loss(small: Fit, big: Fit, shape: float | None) -> bool:
+    """Say whether the larger model's family, at this shape, is the smaller one's."""
     family, own = big.solution.objective.family, small.solution.objective.family
     kinds = [(f.link, f.dispersion, f.has_likelihood) for f in (family, own)]
-    if not family.n_shape or own.n_shape or kinds[0] != kinds[1]:
-        return None
-    value, rows = small.shape.get(next(iter(big.shape)), (0.0,))[0], small.goodness.rows
+    if kinds[0] != kinds[1] or own.K + (shape is not None) != family.K:
+        return False
+    rows = small.goodness.rows
 
     def loss(block: Block) -> float:
-        eta = np.vstack([rows.eta(block), np.full(len(block), value)])
+        eta = rows.eta(block)
+        eta = eta if shape is None else np.vstack([eta, np.full(len(block), shape)])
         return family.terms(block.y, eta, block.weights, None).loss
 
-    same = np.isclose(rows.objective.source.sum(loss), small.solution.maximum.loss, 1e-9, 1e-9)
-    return value if same else None
+    return bool(np.isclose(rows.objective.source.sum(loss), small.solution.maximum.loss, 1e-9))
 
 
 def _check(small: Fit, big: Fit) -> float | None:
     """Refuse models that are not nested. Return the shape that the smaller one fixes, if any."""
-    a, b = small.spec.family, big.spec.family
-    shape, same = None, a.for_null() == b.for_null()
-    if same or (a.K == 1 and big.family.K == 1):
+    a, b, shape = small.spec.family, big.spec.family, None
+    if big.solution.objective.family.n_shape > small.solution.objective.family.n_shape:
+        shape = small.shape.get(next(iter(big.shape)), (0.0,))[0]  # a family without it has it at 0
+    if a.link == b.link:
         _same_observations(small, big)
-    if not same and (shape := _fixed_shape(small, big)) is None:
+    if a.for_null() != b.for_null() and not _same_loss(small, big, shape):
         raise NotNestedError(
             f"are not nested: their families or links differ, {a!r} and {b!r}. Compare their AICs."
         )
     for option in ("firth", "cov_type", "scale"):
         if (given := getattr(small.options, option)) != (other := getattr(big.options, option)):
             raise NotNestedError(f"were fitted with different {option}: {given!r} and {other!r}.")
-    inner, outer = _Span.of(small), _Span.of(big)
+    inner, outer = _Span.each(big.family.K, small.solution.objective, big.solution.objective)
     probe = inner.random(np.random.default_rng(0))
-    if not outer.contains(probe, np.abs(probe).max()):
+    if not outer.contains(probe, inner.largest(probe)):
         raise NotNestedError(
             "are not nested: each has predictors that the other cannot reproduce. Compare their "
             "AICs, or test each against a model with the terms of both."
         )
-    size = max(np.abs(inner.origin).max(), np.abs(outer.origin).max())
-    if not outer.contains(inner.origin - outer.origin, size):
+    size = inner.largest(inner.origin, outer.origin)
+    if not outer.contains(_minus(inner.origin, outer.origin), size):
         raise NotNestedError(
             "are not nested: their offsets or constraints differ, and the larger model has no term "
             "that makes up the difference."
@@ -177,14 +198,15 @@ def _as_restrictions(small: Fit, big: Fit, df: int) -> tuple[Array, Array]:
     They say that η, less the smaller model's offset, is orthogonal to df vectors which lie in the
     larger model and are orthogonal to the smaller.
     """
-    inner, outer, rng = _Span.of(small), _Span.of(big), np.random.default_rng(0)
-    f = objective_for(big.sample, outer.f.family, big.spec.loadings)[0]
-    user = _Span(f, outer.K)
+    g, rng = big.solution.objective, np.random.default_rng(0)
+    f = objective_for(big.sample, g.family, big.spec.loadings)[0]
+    inner, outer, user = _Span.each(big.family.K, small.solution.objective, g, f)
     R, q = np.zeros((df, f.size)), np.zeros(df)
     for i in range(df):
         v = inner.residual(outer.random(rng))
-        v /= np.linalg.norm(v)
-        R[i], q[i] = user.transpose(v), np.sum(v * (inner.origin - user.origin))
+        norm = inner.inner(v, v) ** 0.5
+        R[i] = user.transpose(v) / norm
+        q[i] = inner.inner(v, _minus(inner.origin, user.origin)) / norm
     R *= (np.abs(R) > 1e-12 * f.scale * f.rows**0.5).any(axis=0)
     return R[:, : len(big.spec.loadings.names)], q
 

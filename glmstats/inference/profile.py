@@ -246,7 +246,6 @@ def _chosen(fit: Fit, terms: Any) -> dict[int, str]:
 def profile(fit: Fit, terms: Any = None, alpha: float = 0.01, points: int = 10) -> Profile:
     """Return the profiles of some parameters, or of all those reported."""
     require_likelihood(fit, "A profile likelihood")
-    critical(alpha, np.inf)
     if not (isinstance(points, int | np.integer) and points > 0):
         raise InputError(f"points must be a positive whole number, not {points!r}.")
     _ = fit.solution  # a saved model is refused now, not when the table is read

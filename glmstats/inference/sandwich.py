@@ -20,7 +20,7 @@ from glmstats.errors import DataError, InputError, count, nearest
 from glmstats.families.base import RowTerms
 from glmstats.inference.scores import Contributions
 
-KEYWORDS = {"cluster": ["groups"], "HAC": ["maxlags"]}
+KEYWORDS = {"cluster": ["groups", "use_correction"], "HAC": ["maxlags", "use_correction"]}
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,23 @@ def _sum_by(keys: list[Array], S: Matrix) -> tuple[list[Array], Matrix]:
     return [key[member] for key in keys], indicator @ S
 
 
+@dataclass(frozen=True)
+class _GroupSums:
+    """Scores summed by group, in parts. They merge as they add up, and so stay near a row a group."""
+
+    parts: list[tuple[list[Array], Matrix]]
+
+    def merged(self) -> tuple[list[Array], Matrix]:
+        keys = [np.concatenate(key) for key in zip(*(keys for keys, _ in self.parts), strict=True)]
+        return _sum_by(keys, join([[S] for _, S in self.parts]))
+
+    def __add__(self, other: "_GroupSums") -> "_GroupSums":
+        both = _GroupSums(self.parts + other.parts)
+        first, *rest = (S.shape[0] for _, S in both.parts)
+        # Waiting until the rest outgrow the first keeps the total work linear.
+        return _GroupSums([both.merged()]) if sum(rest) >= first else both
+
+
 def groupings(groups: Any) -> list[Any]:
     """Return the ways of clustering, given one or several."""
     if isinstance(groups, pd.DataFrame):
@@ -104,7 +121,7 @@ def groupings(groups: Any) -> list[Any]:
     return [groups]
 
 
-def _clustered(rows: Contributions, sample: Sample, groups: Any) -> Meat:
+def _clustered(rows: Contributions, sample: Sample, groups: Any, corrected: bool) -> Meat:
     ways, f = groupings(groups), rows.objective
     subsets = [s for k in range(len(ways)) for s in combinations(range(len(ways)), k + 1)]
 
@@ -115,19 +132,18 @@ def _clustered(rows: Contributions, sample: Sample, groups: Any) -> Meat:
             block.X, u if block.freq_weights is None else u * block.freq_weights
         )
         S = np.ascontiguousarray(S) if isinstance(S, np.ndarray) else S
-        return tuple([_sum_by([labels[w] for w in subset], S)] for subset in subsets)
+        return tuple(_GroupSums([_sum_by([labels[w] for w in subset], S)]) for subset in subsets)
 
     M, sizes = 0.0, []
     for subset, parts in zip(
         subsets, sample.with_labels(f.source, ways, "groups").sum(sums), strict=True
     ):
-        keys = [np.concatenate(key) for key in zip(*(keys for keys, _ in parts), strict=True)]
-        S = _sum_by(keys, join([[S] for _, S in parts]))[1]
+        S = parts.merged()[1]
         sizes.append(G := S.shape[0])
         if G < 2:
             raise DataError("Clustering needs at least two groups, but all rows are in one.")
         S = dense(S) if S.size > 0.05 * G * S.shape[1] else S
-        M = M + (-1) ** (len(subset) + 1) * G / (G - 1) * dense(S.T @ S)
+        M = M + (-1) ** (len(subset) + 1) * G / (G - corrected) * dense(S.T @ S)
     names = [f"{way} " if isinstance(way, str) else "" for way in ways]
     label = " and ".join(
         f"{name}({count(G, 'group')})" for name, G in zip(names, sizes, strict=False)
@@ -180,9 +196,13 @@ def meat(
     if needed and needed[0] not in keywords:
         raise InputError(f"cov_type={kind!r} needs cov_kwds={{{needed[0]!r}: ...}}.")
     if kind == "cluster":
-        return _clustered(rows, sample, keywords["groups"])
+        return _clustered(
+            rows, sample, keywords["groups"], bool(keywords.get("use_correction", True))
+        )
     if kind == "HAC":
-        return _autocorrelated(rows, keywords["maxlags"])
+        M = _autocorrelated(rows, keywords["maxlags"])
+        correction = rows.objective.n / df_resid if keywords.get("use_correction") else 1.0
+        return replace(M, matrix=M.matrix * correction)
     return _heteroskedastic(rows, kind, root, df_resid)
 
 

@@ -10,6 +10,18 @@ from glmstats.inference.fit import Fit
 from glmstats.inference.hypotheses import Hypothesis, hypothesis
 
 
+class Contrasts(Estimate):
+    """Estimates whose statistic and p-value, as in statsmodels, are plain numbers if there is one."""
+
+    @property
+    def statistic(self) -> Array:
+        return super().statistic.squeeze()[()]
+
+    @property
+    def pvalue(self) -> Array:
+        return np.asarray(super().pvalue)[()]
+
+
 def causes(fit: Fit, aliasing: bool = True) -> list[str]:
     """Return what, in this fit, can leave an estimate without a standard error."""
     reasons = [
@@ -34,11 +46,21 @@ def contrasts(fit: Fit, h: Hypothesis) -> Estimate:
     return explain_gaps(fit, fit.coefficients.linear(fit.padded(h.R), h.labels, h.q))
 
 
+def _t_df(fit: Fit, estimate: Estimate) -> float:
+    return estimate.df if estimate.df < np.inf else fit.df_resid
+
+
+def t_test(fit: Fit, given: Any, use_t: bool | None = None) -> Estimate:
+    """Test the restrictions one at a time."""
+    e = contrasts(fit, hypothesis(given, fit.spec))
+    df = e.df if use_t is None else _t_df(fit, e) if use_t else np.inf
+    return Contrasts(e.value, e.root, e.known, e.names, df, e.null)
+
+
 def wald_test(fit: Fit, given: Any, use_f: bool | None = None) -> Test:
     """Test the restrictions jointly."""
     estimate = contrasts(fit, hypothesis(given, fit.spec).independent())
-    df = estimate.df if estimate.df < np.inf else fit.df_resid
-    test = estimate.wald(None if use_f is None else df if use_f else np.inf)
+    test = estimate.wald(None if use_f is None else _t_df(fit, estimate) if use_f else np.inf)
     if np.isnan(test.statistic) and np.isfinite(estimate.se).all():
         warn(
             InferenceWarning(

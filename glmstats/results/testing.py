@@ -61,7 +61,9 @@ class Testing(Part):
         """
         return profile(self._fit, terms, alpha, points)
 
-    def t_test(self, r_matrix: Any, *, adjust: str | None = None) -> Estimate:
+    def t_test(
+        self, r_matrix: Any, *, use_t: bool | None = None, adjust: str | None = None
+    ) -> Estimate:
         """Test linear restrictions one at a time, by (rθ − q) / se(rθ).
 
         Parameters
@@ -69,15 +71,18 @@ class Testing(Part):
         r_matrix : str, matrix or (matrix, values)
             For example ``"x = 0.4"`` or ``"g[T.b] = g[T.c], 2 * x = z"``. A multinomial
             coefficient is ``level::term``; a bare term stands for it at every level.
+        use_t : bool, optional
+            Whether to use t rather than z. By default, as the fit does.
         adjust : {"holm", "bonferroni", "fdr_bh", "fdr_by"}, optional
             Adjust the p-values for their number. The intervals are then Bonferroni's.
 
         Returns
         -------
         Estimate
-            With ``effect``, ``sd``, ``statistic``, ``pvalue`` and ``conf_int()``.
+            With ``effect``, ``sd``, ``statistic``, ``pvalue`` and ``conf_int()``. For one
+            restriction, the statistic and the p-value are plain numbers.
         """
-        return wald.contrasts(self._fit, hypothesis(r_matrix, self._fit.spec)).adjust(adjust)
+        return wald.t_test(self._fit, r_matrix, use_t).adjust(adjust)
 
     def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> Test:
         """Test linear restrictions jointly, by (Rθ − q)ᵀ(RVRᵀ)⁻¹(Rθ − q).
@@ -121,12 +126,28 @@ class Testing(Part):
         test = None if use_f is None else "f" if use_f else "lr"
         return comparisons.restriction_test(fit, r_matrix, test)
 
-    def score_test(self, r_matrix: Any) -> Test:
+    def score_test(self, r_matrix: Any = None, *, exog_extra: Any = None) -> Test:
         """Test linear restrictions by Rao's score, UᵀI⁻¹U / φ.
 
         The score U and the expected information I are the full model's, at the restricted maximum.
-        ``r_matrix`` is as for `t_test`. To test terms that the model lacks, use `add1`.
+
+        Parameters
+        ----------
+        r_matrix : str, matrix or (matrix, values)
+            As for `t_test`.
+        exog_extra : array-like, optional
+            Instead, numeric columns that the model lacks, to test that they have no effect; φ is
+            then this model's. `add1` does the same for terms.
+
+        Returns
+        -------
+        Test
+            It also unpacks as ``statistic, pvalue, df``.
         """
+        if (r_matrix is None) == (exog_extra is None):
+            raise InputError("score_test takes either restrictions or exog_extra=.")
+        if exog_extra is not None:
+            return additions.score_of_columns(self._fit, exog_extra)
         return comparisons.restriction_test(self._fit, r_matrix, "score")
 
     def fit_constrained(self, constraints: Any) -> Self:

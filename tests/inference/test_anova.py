@@ -1,6 +1,5 @@
 """Tables by term, against models that are fitted separately."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,7 +175,7 @@ def test_each_column_of_a_matrix_is_a_term(table):
     ).fit()
     assert list(res.anova(3).index) == ["x1", "x2"]
     assert_allclose(res.anova(3), gs.glm("count ~ x + z", table, "poisson").anova())
-    with pytest.raises(InputError, match="glmstats.anova"):
+    with pytest.raises(InputError, match="Fit the larger model"):
         res.add1("g")
 
 

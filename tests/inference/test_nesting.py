@@ -105,6 +105,12 @@ def test_no_overdispersion_is_no_evidence(table):
     assert (row.statistic, row.pvalue) == (0, 1)
 
 
+def test_one_family_may_be_written_in_two_ways(table):
+    small = gs.glm("rating ~ x", table, gs.Ordinal(levels=range(4)))
+    big = gs.glm("rating ~ x + g", table, gs.Ordinal())
+    assert_allclose(gs.anova(small, big).statistic[1], small.deviance - big.deviance)
+
+
 def test_proportional_odds_by_wald(table):
     small, big = (gs.glm("rating ~ x + g", table, gs.Ordinal(nonparallel=t)) for t in ((), "x"))
     expected = big.wald_test("x[0/1] = x[1/2] = x[2/3]")

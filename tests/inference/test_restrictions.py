@@ -92,3 +92,22 @@ def test_only_what_is_estimable_is_restricted(table):
         assert_allclose(res.lr_test("x, z").pvalue, plain.lr_test("z").pvalue)
     with pytest.raises(InputError, match="aliased"):
         res.fit_constrained("x = 1")
+
+
+def test_the_score_of_columns_that_the_model_lacks(table, model):
+    table.loc[::9, "x"] = np.nan
+    small, big = (gs.glm(f"{model[0]} ~ x{more}", table, model[1]) for more in ("", " + z + f"))
+    expected, extra = big.score_test("z, f"), table[["z", "f"]]
+    kept = extra[table.x.notna()]
+    for given in (extra[::-1], extra.to_numpy(), kept[::-1], kept.to_numpy()):
+        statistic, _, df = small.score_test(exog_extra=given)
+        assert_allclose([statistic * small.scale, df], [expected[0] * big.scale, expected.df])
+
+
+def test_one_contrast_gives_plain_numbers(table):
+    res = gs.glm("count ~ x", table, "poisson")
+    assert f"{res.t_test('x = 0').pvalue:.6g}" == f"{res.pvalues['x']:.6g}"
+    t = res.t_test("x = 0", use_t=True, adjust="holm")
+    assert_allclose(float(t.pvalue), 2 * stats.t.sf(res.tvalues["x"], res.df_resid))
+    with pytest.warns(InferenceWarning, match="gives 5% intervals"):
+        res.conf_int(0.95)

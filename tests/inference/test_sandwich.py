@@ -56,7 +56,7 @@ LABELS = {
     "periods": lambda s: pd.Series(pd.period_range("2000-01", periods=30, freq="M")[s]),
     "intervals": lambda s: pd.cut(s, 30),
     "tuples": lambda s: s.map(lambda i: (i // 5, "abcde"[i % 5])),
-    "mixed": lambda s: s.map(lambda i: i // 2 if i % 2 else str(i // 2)),
+    "mixed": lambda s: s.map(lambda i: i if i % 2 else f"site {i}"),
     "bytes": lambda s: s.map(lambda i: bytes([65 + i])),
 }
 
@@ -78,6 +78,14 @@ def test_labels_lose_the_rows_that_the_data_loses(table):
     for groups in (both, both.to_numpy(), [table.site, "year"], both.to_numpy()[table.x.notna()]):
         ours = res.fit(cov_type="cluster", cov_kwds={"groups": groups})
         assert_allclose(ours.conf_int(), expected.conf_int())
+
+
+def test_small_sample_corrections_can_be_switched(table):
+    res = gs.glm("count ~ x", table, "poisson")
+    each = {"groups": table.index, "use_correction": False}
+    assert_allclose(res.fit(cov_type="cluster", cov_kwds=each).bse, res.fit(cov_type="HC0").bse)
+    none = {"maxlags": 0, "use_correction": True}
+    assert_allclose(res.fit(cov_type="HAC", cov_kwds=none).bse, res.fit(cov_type="HC1").bse)
 
 
 def test_separated_rows_add_nothing(table):
