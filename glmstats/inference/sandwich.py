@@ -94,7 +94,7 @@ def _sum_by(keys: list[Array], S: Matrix) -> tuple[list[Array], Matrix]:
 
 @dataclass(frozen=True)
 class _GroupSums:
-    """Scores summed by group, in parts. They merge as they add up, and so stay near a row a group."""
+    """Scores summed by group. The parts merge as they add up, to stay near one row a group."""
 
     parts: list[tuple[list[Array], Matrix]]
 

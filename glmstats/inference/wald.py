@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from glmstats.arrays import Array
 from glmstats.errors import InferenceWarning, listing, warn
 from glmstats.inference.estimate import Estimate, Test
 from glmstats.inference.fit import Fit
@@ -11,7 +12,7 @@ from glmstats.inference.hypotheses import Hypothesis, hypothesis
 
 
 class Contrasts(Estimate):
-    """Estimates whose statistic and p-value, as in statsmodels, are plain numbers if there is one."""
+    """Linear contrasts. As in statsmodels, a single one has a plain statistic and p-value."""
 
     @property
     def statistic(self) -> Array:
