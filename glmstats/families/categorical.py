@@ -336,4 +336,4 @@ class Ordinal(Categorical):
 
     @property
     def is_walled(self) -> bool:
-        return bool(self.nonparallel) and self.link.increasing
+        return bool(self.nonparallel) and self.link.increasing and self.K > 1

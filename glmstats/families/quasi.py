@@ -25,8 +25,10 @@ class _NoLikelihood(Family):
 
     dispersion: float | None = None
     has_likelihood = False
-    log_density = Family.log_density
     log_base_measure = Family.log_base_measure
+
+    def log_density(self, y: Array, mu: Array, phi: Array = 1.0) -> Array:
+        return Family.log_density(self, y, mu, phi)
 
     def distribution(self, mu: Array, phi: Array = 1.0) -> Any:
         raise InputError(
@@ -79,7 +81,8 @@ class Quasi(_NoLikelihood):
     -----
     The deviance is 2 Σ ∫ (y − t) / V(t) dt, from μ to y. If V vanishes as fast as μ² at a
     response of 0, that integral and ``deviance`` are infinite. The estimates and their standard
-    errors do not depend on it.
+    errors do not depend on it. But a level whose responses are all 0 then leaves the fit no
+    limit to take, and is a `ConvergenceError`.
     """
 
     def __new__(cls, link: Any = None, variance: Any = "constant", support: Any = None) -> Any:
@@ -142,7 +145,7 @@ class _QuasiPower(Quasi, AnyPower):
         loss, u, W = super()._interior(y, eta, information)
         if (q := 2 - self.var_power) <= 0 and not y.all():
             # A zero's deviance is infinite, but only by a constant, which the fit can do without.
-            mu = self.link.inverse(eta)
+            mu = self.link.mean_and_slope(eta)[0]
             loss = np.where(y == 0, mu**q / q if q else np.log(mu), loss)
         return loss, u, W
 

@@ -92,7 +92,8 @@ def _for_whole_numbers(y: Array) -> Suggestion:
             f"It takes each value from 1 to {len(values)} and is never 0, as a rating does. If it "
             "is a count, use Poisson(); if the numbers are only labels, Multinomial().",
         )
-    if values[0] >= 20 and not 0.5 < variance / mean < 2:
+    # Counts that reach 0 have small values too, so a gap above it marks rounded amounts.
+    if values[values > 0][0] >= 20 and not 0.5 < variance / mean < 2:
         return _for_amounts(y)
     moments = f"It holds counts with mean {mean:.3g} and variance {variance:.3g}"
     if variance / mean > max(1.5, 1 + 3 * np.sqrt(2 / len(y))):

@@ -4,8 +4,9 @@ Every density is f(y; y, φ) exp(−d(y, μ)/2φ), and for y > 0 the product y f
 on p and ξ = φ y^(p−2). So one function of one number, `log_peak`, carries all that is hard.
 """
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from glmstats.arrays import Array
 from glmstats.families.power import poisson_peak
 from glmstats.special import LOG_2PI, stirling_error
 
+_PAGE = 8  # panels that are tabulated together
 _NODES = chebyshev.chebpts1(13)
 _TO_COEFFICIENTS = np.linalg.inv(polynomial.polyvander(_NODES, 12))
 
@@ -56,8 +58,17 @@ def _zolotarev(log_xi: Array, p: float) -> Array:
     def log_B(v: Array) -> Array:
         u = np.pi * np.tanh(v)
         sine = np.sin(np.minimum(u, 2 * np.pi * special.expit(-2 * v)))
-        first, second = np.sin(a * u) / (a * sine), np.sin((1 - a) * u) / ((1 - a) * sine)
-        return (p - 2) * np.log(first) + np.log(second)
+
+        def log_ratio(c: float) -> Array:
+            """Return log(sin cu / (c sin u)), keeping its digits where c is near 1."""
+            if c < 0.5:
+                return np.log(np.sin(c * u) / (c * sine))
+            rest = (1 - c) * u
+            return np.log1p(-2 * np.sin(rest / 2) ** 2 - np.sin(rest) * np.cos(u) / sine) - np.log(
+                c
+            )
+
+        return (p - 2) * log_ratio(a) + log_ratio(1 - a)
 
     # Bisect, in log v, for where the integrand has died: λ(B − 1) = 50.
     reach, goal = np.full_like(log_lam, -2.5), np.logaddexp(0, np.log(50) - log_lam)
@@ -84,30 +95,40 @@ def _exact(log_xi: Array, p: float) -> Array:
     return out
 
 
-def _tabulated(f: Callable[[Array], Array], x: Array, width: float) -> Array:
-    """Return f(x) from a polynomial on each panel of this width, if that takes fewer values."""
-    first, last = np.floor(np.array([x.min(), x.max()]) / width)
-    if not (last - first + 1) * len(_NODES) < len(x):
-        return f(x)
-    nodes = (np.arange(first, last + 1) + (_NODES[:, None] + 1) / 2) * width
-    values = f(nodes.ravel()).reshape(nodes.shape)
-    coefficients = _TO_COEFFICIENTS @ (values - values[6])
-    coefficients[0] += values[6]
-    floor = np.floor(x / width)
-    panel, t = (floor - first).astype(np.intp), 2 * (x / width - floor) - 1
+def _width(p: float) -> float:
+    """Return the width of a panel in log ξ. As p nears 1 a mode grows at each count."""
+    return 0.5 * min(p - 1, 1)
+
+
+@lru_cache(maxsize=1024)
+def _polynomials(p: float, page: int) -> Array:
+    """Interpolate `_exact` on a run of panels, for every φ and block of rows to share."""
+    nodes = (_PAGE * page + np.arange(_PAGE) + (_NODES[:, None] + 1) / 2) * _width(p)
+    values = _exact(nodes.ravel(), p).reshape(nodes.shape)
+    level = values.mean(axis=0)
+    coefficients = _TO_COEFFICIENTS @ (values - level)
+    coefficients[0] += level
+    return coefficients
+
+
+def log_peak(log_xi: Array, p: float) -> Array:
+    """Return log(y f(y; y, φ)) at ξ = φ y^(p−2), for p > 1 other than 2.
+
+    Many values are read from piecewise polynomials, which agree with the direct sum to 1e-10.
+    """
+    x = log_xi / _width(p)
+    floor = np.floor(x)
+    first, last = floor.min(initial=np.inf) / _PAGE, floor.max(initial=-np.inf) / _PAGE
+    if not 0 < (last - first + 1) * _PAGE * len(_NODES) < 4 * len(x):
+        return _exact(log_xi, p)
+    pages = range(math.floor(first), math.floor(last) + 1)
+    coefficients = np.hstack([_polynomials(p, page) for page in pages])
+    panel, t = (floor - _PAGE * pages[0]).astype(np.intp), 2 * (x - floor) - 1
     out = coefficients[-1].take(panel)
     for row in coefficients[-2::-1]:
         out *= t
         out += row.take(panel)
     return out
-
-
-def log_peak(log_xi: Array, p: float) -> Array:
-    """Return log(y f(y; y, φ)) at ξ = φ y^(p−2), for p > 1 other than 2."""
-    if not len(log_xi):
-        return log_xi
-    # As p nears 1 the density grows a mode at each count, and the panels must resolve them.
-    return _tabulated(lambda x: _exact(x, p), log_xi, 0.5 * min(p - 1, 1))
 
 
 @dataclass(frozen=True)

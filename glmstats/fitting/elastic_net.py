@@ -143,7 +143,7 @@ def proximal_newton(f: Objective, lam: Array, x: Array, control: Control) -> tup
         if control.observe is not None:
             control.observe(history)
         if squared <= goal or previous <= squared < 1e4 * goal:
-            contact = walls.contact(f, b, singular=False) if f.is_walled else None
+            contact = walls.contact(f, b) if f.is_walled else None
             return Maximum(f, b, loss, history, Curvature(factor, q.mass), None, contact), step
         if len(history) > control.maxiter:
             raise StalledError("it reached maxiter", history)

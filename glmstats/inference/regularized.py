@@ -17,7 +17,7 @@ from glmstats.fitting.elastic_net import proximal_newton
 from glmstats.fitting.fit import Solution, objective_for
 from glmstats.fitting.maximum import Control, Maximum, StalledError, maximise
 from glmstats.fitting.objective import Objective, Ridge
-from glmstats.fitting.starts import InfeasibleError, constant_start, valid_start
+from glmstats.fitting.starts import InfeasibleError, constant_start, pilot, valid_start
 from glmstats.inference.coefficients import Coefficients
 from glmstats.inference.diagnoses import diagnose
 from glmstats.inference.estimation import estimate, not_converged, settle_shape, starting_values
@@ -189,6 +189,14 @@ def _require_minimum(
         )
 
 
+def _start(f: Objective, lam: Array, cold: Array | None, given: Array | None) -> Array:
+    """Return the best valid start: the user's, a rough fit to a few rows, or the constants."""
+    rough = None if given is not None or cold is None else pilot(f, cold)
+    starts = [x for x in (given if rough is None else rough[0], cold) if x is not None]
+    losses = np.nan_to_num([f(x).loss + lam @ np.abs(x) for x in starts], nan=np.inf, posinf=np.inf)
+    return starts[np.argmin(losses)] if losses.min(initial=np.inf) < np.inf else valid_start(f)
+
+
 def _minimise(
     spec: Specification,
     sample: Sample,
@@ -205,16 +213,13 @@ def _minimise(
     if checked := (slopes & (alpha == 0)).any():
         _require_minimum(spec, f, alpha == 0, cold, control)
 
-    g = replace(f, penalty=Ridge(alpha * (1 - net.L1_wt)))
-    lam = alpha * net.L1_wt
-    starts = [x for x in (given, cold) if x is not None]
-    losses = [g(x).loss + lam @ np.abs(x) for x in starts]
-    x = starts[np.argmin(losses)] if min(losses, default=np.inf) < np.inf else valid_start(f)
+    g, lam = replace(f, penalty=Ridge(alpha * (1 - net.L1_wt))), alpha * net.L1_wt
+    x = _start(g, lam, cold, given)
     # Constants alone run off only if the response never leaves an end of its range.
     doubtful = not checked and not alpha.all()
     try:
         maximum, step = proximal_newton(g, lam, x, control)
-        doubtful &= np.abs(step) @ f.scale > 1e-4 * f.unit
+        doubtful &= float(np.abs(step) @ f.scale) > 1e-4 * f.unit
     finally:
         if doubtful:
             _require_minimum(spec, f, alpha == 0, cold, control)

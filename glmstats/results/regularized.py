@@ -130,4 +130,4 @@ class RegularizedResults(RowWise, Penalisable):
 
     def __repr__(self) -> str:
         what, kept = self.model.formula or self.model.endog_names, self._fit.nonzero.sum()
-        return f"<RegularizedResults: {what}; {self.family.name}; non-zero slopes: {kept:,}>"
+        return f"<RegularizedResults: {what}; {self._fit.family.name}; non-zero slopes: {kept:,}>"

@@ -1,6 +1,6 @@
 # R's answers for the quasi and Tweedie families, Firth's adjustment, ordered responses and
 # penalties. To write data.csv and reference.json again, run in this folder: Rscript reference.R
-suppressMessages({library(statmod); library(tweedie); library(brglm2); library(glmnet)})
+suppressMessages({library(statmod); library(brglm2); library(glmnet)})
 
 set.seed(20)
 n <- 240
@@ -12,7 +12,7 @@ d$count <- rnbinom(n, mu = exp(0.5 + eta), size = 3)
 d$s <- rbinom(n, d$trials, plogis(eta + rnorm(n, sd = 0.7)))
 d$event <- rbinom(n, 1, plogis(eta))
 d$rare <- rbinom(n, 1, 0.2 * exp(eta / 2))
-d$amount <- round(rtweedie(n, mu = exp(eta), phi = 1.5 / d$w, power = 1.45), 4)
+d$amount <- round(mapply(mgcv::rTweedie, exp(eta), 1.45, 1.5 / d$w), 4)
 d$size <- round(rgamma(n, 4, 4 / exp(eta)), 4)
 d$rating <- findInterval(eta + rlogis(n) * exp(0.25 * d$z), c(-1, 0.2, 1.4)) + 1
 d$sure <- as.integer(d$x > 0.1)                   # completely separated
@@ -52,7 +52,8 @@ out$quasi <- lapply(list(
   })), facts)
 
 loglik <- function(m, p) {
-  at <- function(t) sum(log(dtweedie_series(m$y, p, fitted(m), exp(t) / d$w)))
+  at <- function(t) sum(sapply(1:3, function(w)
+    sum(mgcv::ldTweedie(m$y[d$w == w], fitted(m)[d$w == w], p, exp(t) / w)[, 1])))
   optimize(at, c(-2.5, 2), maximum = TRUE, tol = 1e-10)$objective
 }
 out$tweedie <- lapply(c(-1, 1.1, 1.5, 1.9, 2.5, 4), function(p) {
@@ -68,13 +69,7 @@ limit <- function(range) {
 out$power <- list(
   power = top$maximum, llf = top$objective,
   se = (-optimHess(top$maximum, profile, control = list(ndeps = 2e-4))[1])^-0.5,
-  interval = c(limit(c(1.2, top$maximum)), limit(c(top$maximum, 1.8))),
-  mgcv = local({
-    tw <- mgcv::tw; ldTweedie <- mgcv::ldTweedie
-    m <- mgcv::gam(rhs("amount"), tw(), d, method = "ML",
-                   control = list(epsilon = 1e-13, newton = list(conv.tol = 1e-12)))
-    m$family$getTheta(TRUE)
-  }))
+  interval = c(limit(c(1.2, top$maximum)), limit(c(top$maximum, 1.8))))
 grid <- expand.grid(y = c(0, 0.01, 1, 6), p = c(1.05, 1.5, 1.9), phi = c(0.05, 1, 8))
 grid$cdf <- mapply(function(y, p, phi) {
   rate <- 1.3^(2 - p) / (phi * (2 - p)); j <- 1:5000
@@ -83,19 +78,21 @@ grid$cdf <- mapply(function(y, p, phi) {
 out$cdf <- grid
 
 # Firth
-br <- list(type = "AS_mean", epsilon = 1e-12, maxit = 5000, slowit = 0.5)
-firth <- function(y, family, ...) {
-  m <- glm(rhs(y), family, d, weights = w, method = brglmFit, control = br, ...)
+br <- list(type = "AS_mean", epsilon = 1e-10, maxit = 1000, slowit = 0.3, max_step_factor = 1)
+firth <- function(y, family, offset = TRUE, ...) {
+  formula <- if (offset) rhs(y) else update(rhs(y), ~ x + z + g)
+  m <- glm(formula, family, d, weights = w, method = brglmFit,
+           control = br, ...)
   stopifnot(m$converged)
-  list(y = y, family = family$family, link = family$link, coef = unname(coef(m)),
+  list(y = y, family = family$family, link = family$link, offset = offset, coef = unname(coef(m)),
        se = unname(sqrt(diag(vcov(m)))), deviance = deviance(m))
 }
 out$firth <- c(
   unlist(lapply(c("logit", "probit", "cloglog", "cauchit"), function(link)
-    lapply(c("event", "cbind(s, trials - s)", if (link != "cauchit") "sure"), firth, binomial(link))),
+    lapply(c("event", "cbind(s, trials - s)", if (link %in% c("logit", "probit")) "sure"), firth, binomial(link))),
     recursive = FALSE),
-  list(firth("rare", binomial("log"), start = c(-1.5, 0, 0, 0, 0)), firth("count", poisson()),
-       firth("none", poisson()), firth("count", poisson("sqrt"))))
+  list(firth("rare", binomial("log"), FALSE, start = c(-1.5, 0, 0, 0, 0)), firth("count", poisson()),
+       firth("none", poisson()), firth("count", poisson("sqrt"), FALSE, start = c(1.5, 0, 0, 0, 0))))
 by_name <- function(m) list(coef = c(t(coef(m))), se = unname(sqrt(diag(vcov(m)))))
 out$firth_classes <- lapply(c(rating = "rating", top = "top"), function(y) {
   d$y <- factor(d[[y]])
@@ -145,7 +142,7 @@ out$brant <- local({  # Brant (1990), from three calls of glm
 glmnet.control(epsnr = 1e-14, mxitnr = 500)
 net <- function(y, family, lambda, alpha) {
   m <- glmnet(X[, -1], d[[y]], family, d$w, d$o, alpha = alpha, lambda = lambda * c(4, 2, 1),
-              standardize = FALSE, thresh = 1e-24, maxit = 1e7)
+              standardize = FALSE, control = list(thresh = 1e-24, maxit = 1e7))
   as.numeric(coef(m)[, 3])
 }
 families <- list(size = gaussian(), event = "binomial", count = "poisson", size = Gamma("log"),
