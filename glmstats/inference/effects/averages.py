@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array, join
+from glmstats.arrays import Array
 from glmstats.data.sources import Block
 from glmstats.families.base import BaseFamily
-from glmstats.fitting.separation import limit_signs
 from glmstats.inference.coefficients import Coefficients, Location
 from glmstats.inference.effects.linear import Linear
 from glmstats.inference.effects.scenarios import Scenarios
@@ -120,14 +118,20 @@ def reasons(location: Location, estimate: Estimate, notes: Sequence[str]) -> lis
     return found
 
 
-def _second_derivative(family: BaseFamily, eta: Array, d: Array) -> Array:
-    """Return the derivative of ∂μ/∂η in the direction ``d``."""
-    if family.outcomes is None:
-        return np.where(np.isinf(eta), 0.0, family.link.inverse_deriv2(eta))[None] * d
-    # Class probabilities vary on a scale of 1 in η, so one step serves: the error is near 1e-11.
-    size = np.abs(d).max(axis=0)
-    step = 1e-5 * np.where(size > 0, d / size, 0.0)
-    return (family.mean_deriv(eta + step) - family.mean_deriv(eta - step)) * (size / 2e-5)
+def _relative_deriv(family: BaseFamily, eta: Array) -> Array:
+    """Return ∂log μ/∂η, at its limit where μ has gone to 0, and NaN where μ is negative."""
+    mu = family.mean(eta)
+    ratio = family.mean_deriv(eta) / np.where(mu > 0, mu, np.nan)[:, None]
+    for m in np.flatnonzero((mu == 0).any(axis=1)):
+        rows = np.flatnonzero(mu[m] == 0)
+        if family.outcomes is None:  # by l'Hôpital's rule, if η has run off
+            far = eta[:, rows]
+            ratio[m][:, rows] = np.where(np.isinf(far), family.link.curvature(far), np.nan)
+        else:
+            code = family.decode(np.arange(len(mu))).tolist().index(family.outcomes[m])
+            y = np.full(len(rows), code)
+            ratio[m][:, rows] = family.link.log_probability(y, eta[:, rows], None)[1]
+    return ratio
 
 
 class Means:
@@ -140,13 +144,10 @@ class Means:
         self.linear, self.theta, self.log = scenarios.eta, scenarios.theta, log
         self.w = np.ones(1) if scenarios.rows.pooled else scenarios.rows.weights
         family, self.notes = self.theta.family, tuple[str, ...]()
-        self.eta = limiting(self.linear)
+        self.eta = self.linear.limit()
         if not (valid := family.is_valid(self.eta)).all():
             self.notes += (OUTSIDE,)
             self.eta = self.eta if family.outcomes is None else np.where(valid, self.eta, np.nan)
-        self.deriv = family.mean_deriv(self.eta)
-        if log and (self.mu <= 0).any() and self.theta.location.cone is None:
-            self.notes += (NO_LOGARITHM,)
 
     @cached_property
     def mu(self) -> Array:
@@ -155,43 +156,46 @@ class Means:
     @cached_property
     def first(self) -> Array:
         """The derivative in η, of shape (outcomes, K, ·)."""
-        if not self.log:
-            return self.deriv
-        ratio, family = (
-            self.deriv / np.where(self.mu > 0, self.mu, np.nan)[:, None],
-            self.theta.family,
-        )
-        if family.outcomes is None and self.theta.location.cone is not None:
-            # Where μ has gone to 0, μ′/μ has the limit of μ″/μ′.
-            ratio = np.where(self.mu == 0, family.link.curvature(self.eta), ratio)
-        return ratio
+        return self._first(self.eta)
+
+    def _first(self, eta: Array) -> Array:
+        family = self.theta.family
+        return _relative_deriv(family, eta) if self.log else family.mean_deriv(eta)
 
     def second(self, d: Array) -> Array:
         """Return the derivative of `first` in the direction ``d``."""
-        H = _second_derivative(self.theta.family, self.eta, d) if len(d) > 1 else self._bend * d
-        if not self.log:
-            return H
-        H = H / self.mu[:, None] - self.first * (self.first * d).sum(axis=1, keepdims=True)
-        return np.where(self.mu[:, None] == 0, 0.0, H)
+        if self.theta.family.outcomes is None:
+            return self._bend * d
+        # Probabilities vary on a scale of 1 in η, so one step serves: the error is near 1e-11.
+        size = np.abs(d).max(axis=0)
+        step = 1e-5 * np.where(size > 0, d / size, 0.0)
+        return (self._first(self.eta + step) - self._first(self.eta - step)) * (size / 2e-5)
 
     @cached_property
     def _bend(self) -> Array:
-        return _second_derivative(self.theta.family, self.eta, np.ones((1, 1)))
+        """The second derivative of a single mean, which is 0 at a limit."""
+        H = self.theta.family.link.inverse_deriv2(self.eta)[None]
+        H = H / self.mu - self.first**2 if self.log else H
+        return H if self.theta.location.cone is None else np.where(np.isinf(self.eta), 0.0, H)
 
     def by_row(self, a: Array) -> Array:
         """Part the scenarios from the rows again."""
         return a.reshape(*a.shape[:-1], *self.linear.shape)
 
+    def _notes(self, value: Array) -> tuple[str, ...]:
+        undefined = self.log and not np.isfinite(value).all() and bool((self.mu <= 0).any())
+        return self.notes + (NO_LOGARITHM,) * undefined
+
     def _sums(self, value: Array, gradient: Array, notes: tuple[str, ...] = ()) -> Averages:
         value = (self.by_row(value) @ self.w).T
-        free = np.ones(value.shape, dtype=bool)
+        free: Array = np.ones(value.shape, dtype=bool)
         if self.theta.location.cone is not None:
             free = self.by_row(self.first).any(axis=(1, 3)).T
-        return Averages(value, gradient, free, float(self.w.sum()), self.notes + notes)
+        return Averages(value, gradient, free, float(self.w.sum()), self._notes(value) + notes)
 
     @property
     def values(self) -> Array:
-        return np.log(np.where(self.mu > 0, self.mu, np.nan)) if self.log else self.mu
+        return np.log(self.mu) if self.log else self.mu
 
     def total(self) -> Averages:
         """Sum the means in each scenario."""
@@ -200,19 +204,20 @@ class Means:
     def slopes(self, slope: Linear) -> Array:
         """Return the derivative of the means in a variable, given that of η."""
         values = (self.first * slope.value.reshape(self.eta.shape)).sum(axis=1)
-        if self.theta.is_determined:
+        rows, X = (None, None) if self.theta.is_determined else slope.doubtful()
+        if X is None:
             return values
-        X, where = slope.design(), self.theta.location
-        predictor = self.theta.predictions.predictor(Block(X))
-        loadings = predictor.loadings
-        predictor = replace(predictor, loadings=loadings._replace(constants=0 * loadings.constants))
-        sign = limit_signs(predictor, X, loose_directions(where), where.signs)
-        first = np.nan_to_num(self.first)
-        signs = np.array([sign(c) for c in first])
+        where, predictor = self.theta.location, self.theta.predictions.predictor(Block(X))
+        loadings = predictor.loadings._replace(constants=0 * predictor.loadings.constants)
+        jacobian = replace(predictor, loadings=loadings).jacobian
+        signs = np.array(
+            [where.signs(jacobian(X, c)) for c in np.nan_to_num(self.first[..., rows])]
+        )
         if where.null is not None:  # even a mean at its limit has no slope in an aliased variable
-            aliased = limit_signs(predictor, X, where.null, replace(where, cone=None).signs)
-            signs += sum(aliased(c) for c in np.eye(len(self.eta)))
-        return np.where(signs == 0, values, signs * np.inf)
+            aliasing = replace(where, cone=None)
+            signs += sum(aliasing.signs(jacobian(X, c)) for c in np.eye(len(self.eta)))
+        values[:, rows] = np.where(signs == 0, values[:, rows], signs * np.inf)
+        return values
 
     def total_slope(self, slope: Linear) -> Averages:
         """Sum `slopes` in each scenario."""
@@ -241,18 +246,4 @@ class Means:
         for j in range(J):
             gradient[np.arange(V), :, theta.entries[j * p + columns]] += unit[..., j]
         value, free = (unit @ b[..., None])[..., 0], np.ones((V, M), dtype=bool)
-        return Averages(value, gradient[..., :-1], free, float(w.sum()), self.notes)
-
-
-def loose_directions(location: Location) -> Any:
-    """Return the directions in θ that aliasing or separation leaves without a finite value."""
-    cone = None if location.cone is None else location.cone.null
-    return join([[N for N in (location.null, cone) if N is not None]])
-
-
-def limiting(eta: Linear) -> Array:
-    """Return an η, flattened, that gives the limiting means, or NaN where there are none."""
-    if eta.theta.is_determined:
-        return eta.value.reshape(len(eta.value), -1)
-    offset = None if eta.offset is None else np.broadcast_to(eta.offset, eta.shape).ravel()
-    return eta.theta.predictions.eta(Block(eta.design(), offset=offset))
+        return Averages(value, gradient[..., :-1], free, float(w.sum()), self._notes(value))

@@ -49,17 +49,19 @@ def differentiate(f: Transform, x: Array, scale: float) -> Array:
     # Where f(x) = 0 and f′(x) = 0, as for x^1.5, relative errors never fall.
     floor = np.where(down == up, 0.0, np.nan_to_num(np.abs(before).max(axis=0)))
     gain = 1 / (_RATIO ** (down + up) - 1)
-    result, last = np.full(before.shape, np.nan), before
+    result, last, least = np.full(before.shape, np.nan), before, np.full(len(x), np.inf)
     for _ in range(_STEPS):
         h /= _RATIO
         D, noise = difference()
         better = D + (D - before) * gain[rows]
         error, size = np.abs(better - last).max(axis=0), np.abs(better).max(axis=0)
         exact = error <= _TOLERANCE * np.maximum(size, floor[rows])
-        # Within the rounding error of this step, the longer step before it was the better one.
-        noisy = ~exact & (error <= noise)
+        # An error that may be rounding speaks for the step before, unless it goes on falling.
+        stalled = error > least[rows] / 100
+        noisy = ~exact & ~stalled & (error <= noise)
         result[:, rows[exact]], result[:, rows[noisy]] = better[:, exact], last[:, noisy]
-        left = ~(exact | noisy) & (h > np.maximum(2000 * EPS * np.abs(x[rows]), 1e-300))
+        least[rows[noisy]] = error[noisy]
+        left = ~(exact | stalled) & (h > np.maximum(100 * EPS * np.abs(x[rows]), 1e-300))
         rows, before, last = rows[left], D[:, left], better[:, left]
         if not len(rows):
             break

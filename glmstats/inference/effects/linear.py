@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, scale_rows
+from glmstats.arrays import Array, Matrix, join, scale_rows
 from glmstats.data.design import Design, Layout
+from glmstats.data.sources import Block
 from glmstats.inference.fit import Fit
 from glmstats.inference.prediction import Predictions
 from glmstats.lazy import cached_property
@@ -46,12 +47,16 @@ class Stripe(NamedTuple):
         sums = np.bincount(index.ravel(), np.broadcast_to(U, index.shape).ravel(), R * S * cells)
         out[..., self.position] += (sums.reshape(R * S, cells) @ self.coding).reshape(R, S, -1)
 
-    def matrix(self, shape: tuple[int, int], p: int) -> Matrix:
-        value = np.broadcast_to(self.value, shape).ravel()
+    def magnitude(self, B: Array) -> Array:
+        coding = None if self.coding is None else abs(self.coding)
+        return self._replace(value=np.abs(self.value), coding=coding).dot(B)
+
+    def matrix(self, shape: tuple[int, int], at: tuple[Array, ...], p: int) -> Matrix:
+        value = np.broadcast_to(self.value, shape)[at]
         if self.coding is None:
             M = sparse.coo_array(value[:, None])
         else:
-            rows = sparse.csr_array(self.coding)[np.broadcast_to(self.cell, shape).ravel()]
+            rows = sparse.csr_array(self.coding)[np.broadcast_to(self.cell, shape)[at]]
             M = scale_rows(rows, value).tocoo()
         return sparse.csr_array((M.data, (M.row, self.position[M.col])), (len(value), p))
 
@@ -69,9 +74,11 @@ class Rest(NamedTuple):
         sums = self.X.layout.collect(self.X.tdot(U.reshape(-1, len(self.X))))
         out += sums.reshape(*U.shape[:2], -1) * self.kept
 
-    def matrix(self, shape: tuple[int, int], p: int) -> Matrix:
-        M = sparse.csr_array(self.X.matrix()) @ sparse.diags_array(self.kept)
-        return sparse.vstack([M] * shape[0], format="csr")
+    def magnitude(self, B: Array) -> Array:
+        return self.X.magnitude(B * self.kept)[:, None]
+
+    def matrix(self, shape: tuple[int, int], at: tuple[Array, ...], p: int) -> Matrix:
+        return sparse.csr_array(self.X.take(at[1]).matrix()) @ sparse.diags_array(self.kept)
 
 
 class Parameters:
@@ -82,18 +89,34 @@ class Parameters:
         self.family, self.location, loadings = fit.family, fit.location, fit.spec.loadings
         K, p, theta = self.family.K, len(fit.spec.encoder.names), self.location.point
         self.L, self.A, self.o = loadings.slopes[:K], loadings.constants[:K], loadings.offset[:K]
-        self.entries, self.size, J = loadings.entries, len(theta), self.L.shape[1]
-        values = np.append(theta, 0.0)[self.entries]
-        self.B, self.constant = values[: J * p].reshape(J, p), self.A @ values[J * p :]
+        self.entries, self.size, self.shape = loadings.entries, len(theta), (self.L.shape[1], p)
+        self.B, a = self.spread(theta)
+        self.constant = self.A @ a
         self.is_determined = self.location.null is None and self.location.cone is None
+
+    def spread(self, theta: Array) -> tuple[Array, Array]:
+        """Return B and a."""
+        values, n = np.concatenate([theta, [0.0]])[self.entries], self.shape[0] * self.shape[1]
+        return values[:n].reshape(self.shape), values[n:]
+
+    @cached_property
+    def loose(self) -> Matrix:
+        """The directions in θ that aliasing or separation leaves without a finite value."""
+        null, cone = self.location.null, self.location.cone
+        return join([[N for N in (null, None if cone is None else cone.null) if N is not None]])
+
+    @cached_property
+    def probe(self) -> tuple[Array, Array]:
+        """A general direction among the loose ones, and the size of the terms that make it."""
+        z = np.random.default_rng(0).uniform(1, 2, self.loose.shape[1])
+        return self.loose @ z, abs(self.loose) @ z
 
     def gradient(self, in_B: Array, in_a: Array) -> Array:
         """Turn gradients in the entries of B, flattened, and of a into gradients in θ."""
         g = np.concatenate([in_B, in_a], axis=-1)
-        # Each parameter stands in one entry at most; the spare last place takes the zeros.
-        out = np.zeros((*g.shape[:-1], self.size + 1))
+        out = np.zeros((*g.shape[:-1], self.size + 1))  # the last place is for entries held at zero
         if self._is_shared:
-            np.add.at(out, (..., self.entries), g)
+            np.add.at(out.T, self.entries, g.T)
         else:
             out[..., self.entries] = g
         return out[..., :-1]
@@ -156,9 +179,31 @@ class Linear:
         offset = None if self.offset is None else (self.offset * w).sum(axis=-1, keepdims=True)
         return replace(self, pieces=[stripe], offset=offset, shape=(S, 1))
 
-    def design(self) -> Design:
-        """Write out X, with the scenarios end to end, to decide what is estimable."""
-        p, rows = self.theta.B.shape[1], self.shape[0] * self.shape[1]
-        X = sum((piece.matrix(self.shape, p) for piece in self.pieces), sparse.csr_array((rows, p)))
+    def doubtful(self) -> tuple[Array, Design | None]:
+        """Return the flattened rows that move along a loose direction, and their X written out."""
+        theta, p = self.theta, self.theta.shape[1]
+        (B, a), (size_B, size_a) = map(theta.spread, theta.probe)
+        zero, A = np.zeros((len(B), *self.shape)), theta.A * (not self.is_slope)
+        change = mix(theta.L, sum((piece.dot(B) for piece in self.pieces), zero))
+        size = mix(np.abs(theta.L), sum((piece.magnitude(size_B) for piece in self.pieces), zero))
+        change, size = change.T + A @ a, size.T + np.abs(A) @ size_a
+        rows = np.flatnonzero((np.abs(change) > 1e-12 * size).any(axis=-1).T)
+        if not len(rows):
+            return rows, None
+        at = np.unravel_index(rows, self.shape)
+        X = sum(piece.matrix(self.shape, at, p) for piece in self.pieces)
         layout = Layout(np.arange(p), 0, (sparse.eye_array(p, format="csr"),), ("written out",))
-        return Design(layout, np.empty((0, rows)), X)
+        return rows, Design(layout, np.empty((0, len(rows))), X)
+
+    def limit(self) -> Array:
+        """Return an η, flattened, that gives the limiting means, or NaN where there are none."""
+        eta = self.value.reshape(len(self.value), -1)
+        rows, X = (None, None) if self.theta.is_determined else self.doubtful()
+        if X is None:
+            return eta
+        offset = (
+            None if self.offset is None else np.broadcast_to(self.offset, self.shape).flat[rows]
+        )
+        eta = eta.copy()
+        eta[:, rows] = self.theta.predictions.eta(Block(X, offset=offset))
+        return eta

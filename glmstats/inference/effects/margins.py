@@ -162,7 +162,7 @@ def _flat(plan: Plan, effects: Averages) -> list[str]:
     if not any(isinstance(q, Slope) and q.span for q in plan.others):
         return []
     labels = [(q, label) for q in plan.questions for label in q.labels]
-    moves = effects.gradient.any(axis=(1, 2)).reshape(-1, len(labels)).any(axis=0)
+    moves: Array = effects.gradient.any(axis=(1, 2)).reshape(-1, len(labels)).any(axis=0)
     return [
         f"The slope in {label!r} is 0 whatever the coefficients, because its transform is flat "
         "in these rows. Compare two of its values with average_contrasts()."

@@ -141,7 +141,7 @@ class GridMeans:
             known = contrasts.known.reshape(self.by.size, len(first), -1)
             compared = np.zeros((self.by.size, size, known.shape[2]), dtype=bool)
             for side in (first, second):
-                np.logical_or.at(compared, (slice(None), side), known)
+                np.logical_or.at(compared.swapaxes(0, 1), side, known.swapaxes(0, 1))
             pvalue, c = _adjusted(contrasts, compared.sum(axis=1), adjust, alpha)
             table = contrast_table(labels, contrasts, pvalue, c, ratio)
         tables.caution(reasons(self.coefficients.location, contrasts, changes.notes))
@@ -170,10 +170,10 @@ def grid_means(fit: Fit, specs: Any, by: Any, at: Any, scale: str, weights: str)
         affine, parts = scale == "link" or family.outcomes is None, list[Averages | None]()
         if affine:
             C, outcomes = _link_scale(theta)
-            parts += [eta and _affine(eta, C) for eta in grid.predictors()]
+            parts += [None if eta is None else _affine(eta, C) for eta in grid.predictors()]
         else:
             outcomes = family.outcomes
-            parts += [batch and Means(batch).total().finish() for batch in grid.scenarios()]
+            parts += [None if s is None else Means(s).total().finish() for s in grid.scenarios()]
         column = "cut" if affine and outcomes and family.link.ordered else "outcome"
         axis = tables.label_axis(column, outcomes)
         blank = np.full((1, axis[0]), np.nan)

@@ -40,17 +40,35 @@ def _split(block: Block, columns: Sequence[Column]) -> list[tuple[Key, Block]]:
     return [(key(rows[0]), block.take(rows)) for rows in np.split(order, starts)]
 
 
-def tally(columns: Mapping[str, Column], w: Array) -> pd.Series:
-    """Add up the weights of each distinct combination of values."""
-    keys = [pd.Series(labels_of(column), name=name) for name, column in columns.items()]
-    return pd.Series(w).groupby(keys).sum()
+def _distinct(columns: Mapping[str, Column], w: Array) -> Rows:
+    """Return the combinations of values that occur, in order, each with its total weight."""
+    cell, size = np.zeros(len(w), dtype=np.intp), 1
+    for column in columns.values():
+        coded = column if column.is_labelled else column.labels()
+        cell, size = cell * len(coded.levels) + coded.values, size * len(coded.levels)
+        if size > len(w):
+            cell, size = np.unique(cell, return_inverse=True)[1], len(w)
+    member = np.full(size, -1)
+    member[cell] = np.arange(len(w))
+    seen = member >= 0
+    cells = {name: column.take(member[seen]) for name, column in columns.items()}
+    return Rows(np.bincount(cell, w, size)[seen], columns=cells)
 
 
-def merge(tallies: Sequence[pd.Series]) -> pd.Series:
-    """Add up the tallies of several blocks."""
-    if len(tallies) == 1:
-        return tallies[0]
-    return pd.concat(tallies).groupby(level=list(range(tallies[0].index.nlevels))).sum()
+def _joined(parts: Sequence[Column]) -> Column:
+    """Put columns end to end."""
+    levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
+    values = np.concatenate([part.with_levels(levels).values for part in parts])
+    kind = parts[0].kind
+    return replace(parts[0], values=pd.array(values) if kind == "time" else values, levels=levels)
+
+
+def _merged(parts: Sequence[Rows]) -> Rows:
+    """Add up the combinations of several blocks."""
+    if len(parts) == 1:
+        return parts[0]
+    columns = {name: _joined([rows.columns[name] for rows in parts]) for name in parts[0].columns}
+    return _distinct(columns, np.concatenate([rows.weights for rows in parts]))
 
 
 def _median(x: Array, w: Array) -> float:
@@ -143,23 +161,16 @@ class Population:
         """Add up ``f`` of some variables and the weights, over all the groups."""
         return reduce(add, self.gather(names, f).values())
 
-    def levels(self, name: str) -> list[Any]:
+    def levels(self, name: str) -> Column:
         """Return the values that a variable takes, in order."""
-        if (factor := self.variables.factor_of(name)) is not None:
-            return list(factor.levels or ())
-        seen = merge(self.overall([name], lambda columns, w: [tally(columns, w)])).index
-        declared = self.variables.schema[name].levels
-        return sorted(seen, key=lambda v: declared.index(v) if v in declared else v)
-
-    def column(self, name: str, values: Any) -> Column:
-        """Return values that a variable was seen to take, as its column."""
-        like = self.variables.schema[name]
-        column = read(np.asarray(values) if like.is_numeric else pd.Series(values), name)
-        if like.is_labelled and like.levels:
-            seen = column if column.is_labelled else column.labels()
-            if set(seen.levels) <= set(like.levels):
-                return replace(like, values=seen.with_levels(like.levels).values)
-        return replace(column, kind=like.kind) if like.is_numeric else column
+        like, factor = self.variables.schema[name], self.variables.factor_of(name)
+        if factor is None or factor.levels is None:
+            seen = _merged(self.overall([name], lambda columns, w: [_distinct(columns, w)]))
+            return seen.columns[name]
+        if not like.is_labelled:
+            return replace(like, values=read(list(factor.levels), name).values)
+        own = Column(np.arange(len(factor.levels)), like.kind, factor.levels, like.ordered)
+        return own.with_levels(tuple(dict.fromkeys(like.levels + factor.levels)))
 
     def centres(self, kind: str, names: Sequence[str]) -> dict[Key, dict[str, Column]]:
         """Return the mean or the median of some numeric variables in each group, or zeros."""
@@ -183,12 +194,8 @@ class Population:
 
     def cells(self, names: Sequence[str]) -> dict[Key, Rows]:
         """Return the combinations of some variables that occur in each group, with weights."""
-        found = {}
-        for key, tallies in self.gather(names, lambda c, w: [tally(c, w)]).items():
-            counts = merge(tallies)
-            columns = {v: self.column(v, counts.index.get_level_values(v)) for v in names}
-            found[key] = Rows(counts.to_numpy(), columns=columns)
-        return found
+        groups = self.gather(names, lambda columns, w: [_distinct(columns, w)])
+        return {key: _merged(parts) for key, parts in groups.items()}
 
     def typical(self, kind: str, fixed: Iterable[str]) -> dict[Key, Rows]:
         """Return a typical row for each group, in all the variables that are not ``fixed``.
@@ -209,13 +216,16 @@ class Population:
                 for key, rows in self.cells(discrete).items()
             }
         for name in discrete:
-            levels = self.levels(name) if kind == "zero" else []
-            for key, rows in self.cells([name]).items():
-                centres[key][name] = (
-                    self.column(name, [levels[reference_level(variables.factor_of(name), levels)]])
-                    if levels
-                    else rows.columns[name].take(rows.weights.argmax(keepdims=True))
-                )
+            if kind == "zero":
+                levels = self.levels(name)
+                place = reference_level(variables.factor_of(name), labels_of(levels))
+                chosen = dict.fromkeys(centres, levels.take(np.array([place])))
+            else:
+                chosen = {
+                    key: rows.columns[name].take(np.array([rows.weights.argmax()]))
+                    for key, rows in self.cells([name]).items()
+                }
+            centres = {key: columns | {name: chosen[key]} for key, columns in centres.items()}
         return {key: Rows(np.ones(1), None, columns) for key, columns in centres.items()}
 
     def average(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from glmstats import links
 from glmstats.arrays import Array
+from glmstats.data.columns import Column
 from glmstats.errors import InputError, choose
 from glmstats.families.base import BaseFamily
 from glmstats.inference.distributions import critical
@@ -105,18 +106,18 @@ def contrast_table(
     )
 
 
-def _compared(population: Population, name: str, values: Any) -> tuple[Any, int]:
+def _compared(population: Population, name: str, values: Any) -> tuple[Column, int]:
     """Return the values to compare, and which of them is the reference."""
-    if values is not None:
-        return values, 0
     variables = population.variables
-    if variables.is_measured(name) and len(levels := population.levels(name)) != 2:
+    if values is not None:
+        return variables.column(name, values), 0
+    column = population.levels(name)
+    if variables.is_measured(name) and len(column.values) != 2:
         raise InputError(
             f"{name!r} is numeric, so say which of its values to compare, as in "
-            f"values=[{levels[0]:g}, {levels[-1]:g}]. For its slope, use get_margeff()."
+            f"values=[{column.values[0]:g}, {column.values[-1]:g}]. For its slope, use get_margeff()."
         )
-    levels = population.levels(name)
-    return levels, reference_level(variables.factor_of(name), levels)
+    return column, reference_level(variables.factor_of(name), labels_of(column))
 
 
 def average_contrasts(
@@ -139,8 +140,7 @@ def average_contrasts(
         name, settings = variables.named(variable), variables.settings(at)
         if name in settings:
             raise InputError(f"Give the values of {name!r} to compare as values=, not in at.")
-        values, reference = _compared(population, name, values)
-        column = variables.column(name, values)
+        column, reference = _compared(population, name, values)
         if (size := len(column.values)) < 2:
             raise InputError(f"A contrast needs at least two values of {name!r}.")
         first, second = _pairs(pairs, size, reference)
@@ -154,7 +154,7 @@ def average_contrasts(
         starts = np.arange(0, len(averages.value), size)[:, None]
         changes = averages.differences((starts + first).ravel(), (starts + second).ravel())
         contrasts, ratio = changes.estimate(fit.coefficients), scale is not None
-        names = contrast_names(list(labels_of(column)), first, second, ratio)
+        names = contrast_names(labels_of(column), first, second, ratio)
         labels = tables.crossed(
             groups,
             tables.grid_axis(Grid(settings)),

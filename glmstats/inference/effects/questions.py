@@ -12,6 +12,7 @@ from glmstats.data.factors import normalise
 from glmstats.data.frame import Frame
 from glmstats.inference.effects.populations import Population, reference_level
 from glmstats.inference.effects.scenarios import Grid, Scenarios
+from glmstats.inference.effects.variables import labels_of
 
 Span = tuple[float, float]
 
@@ -73,11 +74,9 @@ def _between_levels(population: Population, name: str) -> Change:
     variables = population.variables
     if variables.schema[name].kind == "boolean" and variables.factor_of(name) is None:
         return Change(name, [name], values=Column(np.array([False, True]), "boolean"))
-    levels = population.levels(name)
-    reference = reference_level(variables.factor_of(name), levels)
-    return Change(
-        name, _levels(name, levels, reference), reference, population.column(name, levels)
-    )
+    values = population.levels(name)
+    reference = reference_level(variables.factor_of(name), levels := labels_of(values))
+    return Change(name, _levels(name, levels, reference), reference, values)
 
 
 def _is_step(population: Population, f: int) -> bool:

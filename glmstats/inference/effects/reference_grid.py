@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-import pandas as pd
 
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
@@ -38,8 +37,7 @@ def _two_valued(population: Population, names: Sequence[str]) -> set[str]:
 def _places(column: Column, among: Column) -> Array:
     """Return the place of each value among some others, or −1."""
     place = {label: i for i, label in enumerate(labels_of(among))}
-    codes, labels = pd.factorize(labels_of(column))
-    return np.array([place.get(label, -1) for label in labels])[codes]
+    return np.array([place.get(label, -1) for label in labels_of(column)], dtype=int)
 
 
 @dataclass(frozen=True)
@@ -74,8 +72,8 @@ class ReferenceGrid:
         counted = [v for v in variables.schema if v not in measured or v in binary]
         for name in list(counted):
             if name not in at:
-                axes[name] = population.column(name, population.levels(name))
-            elif not set(labels_of(at[name])) <= set(population.levels(name)):
+                axes[name] = population.levels(name)
+            elif not set(labels_of(at[name])) <= set(labels_of(population.levels(name))):
                 counted.remove(name)
         others = {name: column for name, column in axes.items() if name not in focal}
         grid = Grid({name: axes[name] for name in focal})
@@ -102,7 +100,7 @@ class ReferenceGrid:
     @cached_property
     def _shares(self) -> dict[str, Array]:
         """The weight of each of a variable's values, where the variables count independently."""
-        shares = {name: np.ones(len(self.others[name].values)) for name in self.averaged}
+        shares: dict[str, Array] = {v: np.ones(len(self.others[v].values)) for v in self.averaged}
         names = [v for v in self.averaged if v in self.counted and self.weights == "outer"]
         cells = self._cells(names)
         for name in names:
@@ -148,13 +146,13 @@ class ReferenceGrid:
                 inside &= places == self.focal.places[name][i]
             changes = {v: c.take(slice(i, i + 1)) for v, c in self.focal.columns.items()}
             rows = self._crossed(rest, _subset(cells, inside)) if inside.any() else None
-            yield rows and Scenarios(variables, theta, rows, changes=changes)
+            yield None if rows is None else Scenarios(variables, theta, rows, changes=changes)
 
     def predictors(self) -> Iterator[Linear | None]:
         """Yield the average η for the focal combinations."""
         if not self.independent:
-            for batch in self.scenarios():
-                yield batch and replace(batch, rows=replace(batch.rows, pooled=True)).eta
+            for s in self.scenarios():
+                yield None if s is None else replace(s, rows=replace(s.rows, pooled=True)).eta
             return
         # With independent weights, each term needs the grid of its own variables only.
         variables, one = self.population.variables, Rows(np.ones(1))

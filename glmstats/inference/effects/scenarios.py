@@ -211,7 +211,8 @@ class Scenarios:
         self.values(f)  # refuses a point at which the input is not defined
         assert span is not None
         (frame, shape), (low, high) = self.frame(source.reads), span
-        x, copies = frame[name].numbers(name), slice(None)
+        x = frame[name].numbers(name)
+        copies: Array | slice = slice(None)
         if len(frame) == 1:
             x, copies = np.unique(x, return_inverse=True)
         others = Frame({v: c for v, c in frame.items() if v != name}, len(x))

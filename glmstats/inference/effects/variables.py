@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
@@ -130,7 +131,7 @@ class Variables:
         for name in names:
             key = self._stored.get(name, name)
             if isinstance(key, int):
-                rest = frame[SPARSE].values.tocsc() if rest is None else rest
+                rest = sparse.csc_array(frame[SPARSE].values) if rest is None else rest
                 columns[name] = Column(rest[:, [key]].toarray()[:, 0], "real")
             else:
                 columns[name] = frame[key]
@@ -204,8 +205,10 @@ def _held(strip: Strip) -> tuple[int, ...]:
     return (*strip.categorical, *(f for f, _ in strip.numeric))
 
 
-def labels_of(column: Column) -> Any:
+def labels_of(column: Column) -> list[Any]:
     """Return a column's values as the user wrote them."""
     if column.is_labelled:
-        return pd.Index(column.levels, tupleize_cols=False).take(column.values).array
-    return column.values.astype(bool) if column.kind == "boolean" else column.values
+        return [column.levels[code] for code in column.values.tolist()]
+    return list(
+        column.values.astype(bool).tolist() if column.kind == "boolean" else column.values.tolist()
+    )
