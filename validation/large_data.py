@@ -1,7 +1,7 @@
 """Fit logistic models to Dask frames: memory and time against the rows, and dask-glm's time.
 
-    python validation/large_data.py                       # up to 100,000,000 rows; 9 GB of disk
-    python validation/large_data.py --rows 2e6 4e6 8e6 --memory 0
+    python -m validation.large_data                       # up to 100,000,000 rows; 9 GB of disk
+    python -m validation.large_data --rows 2e6 4e6 8e6 --memory 0
 
 The data is synthetic, with 10 predictors, in Parquet files in a temporary directory. Each fit
 runs in a process of its own, on Dask's threaded scheduler, and its peak resident memory is that

@@ -181,23 +181,23 @@ class LazySample(Sample):
         idle: Callable[[Idle], Array | float] | None = None,
     ) -> Any:
         assert isinstance(source, Partitioned)
-        steps, no_labels = source.steps, self.table.empty.index
-        nothing = run(lambda: f(*through(steps, [self.specimen])))[..., :0]
-        idle = idle if self.weightless else None
+        steps, idle = source.steps, idle if self.weightless else None
+        one = run(lambda: f(*through(steps, [self.specimen])))
         if self.weightless:
-            nothing = nothing.astype(float if nothing.dtype.kind in "biuf" else object)
+            one = one.astype(float if one.dtype.kind in "biuf" else object)
+        meta = labelled(one, pd.RangeIndex(1), columns).iloc[:0].set_axis(self.table.empty.index)
+        dtype = meta.dtype if columns is None else meta.dtypes.iloc[0]
 
         def values(part: Part) -> Any:
-            found = np.concatenate([nothing, *map(f, through(steps, part.items))], axis=-1)
+            found = np.concatenate([one[..., :0], *map(f, through(steps, part.items))], axis=-1)
             found = found if part.idle is None else part.idle.among(found, idle)
-            return labelled(found, part.index, columns)
+            return labelled(found, part.index, columns).astype(dtype)
 
         with dask.config.set({"dataframe.convert-string": False}):  # labels keep their types
             return dd.from_delayed(
                 tasks("rows", Parcel.sealed(values), source.store.parts),
-                meta=labelled(nothing, no_labels, columns),
+                meta=meta,
                 divisions=None if self.divisions[0] is None else self.divisions,
-                verify_meta=False,
             )
 
     def with_labels(

@@ -37,9 +37,7 @@ def cut(data, *at):
 
 
 def joined(parts):
-    return dd.from_delayed(
-        [dask.delayed(part) for part in parts], meta=parts[0].iloc[:0], verify_meta=False
-    )
+    return dd.from_map(lambda part: part, parts, meta=parts[0].iloc[:0], enforce_metadata=False)
 
 
 def close(ours, theirs):
@@ -84,6 +82,7 @@ def test_every_family_on_awkward_partitions(table, model, small_blocks):
         assert dask.is_dask_collection(getattr(ours, name))
         close(getattr(ours, name), getattr(theirs, name))
     close(ours.get_prediction().summary_frame(), theirs.get_prediction().summary_frame())
+    close(ours.mu, theirs.mu)
     close(theirs.predict(lazy), theirs.predict(data))
     close(ours.get_prediction(lazy).conf_int(), theirs.get_prediction(data).conf_int())
     assert ours._fit.account == theirs._fit.account
@@ -107,13 +106,18 @@ def test_every_family_on_awkward_partitions(table, model, small_blocks):
         "scale(poly(x, 2))",
     ],
 )
-@pytest.mark.parametrize("weights", [None, "f", "z"])
+@pytest.mark.parametrize("weights", [None, "f"])
 def test_transforms_learn_from_all_partitions(table, terms, weights):
     data = table.sort_values("x")
     lazy = cut(data, 1, 3, 100, 290)
     ours, theirs = same(f"scale(amount) ~ {terms}", lazy, data, freq_weights=weights)
     new = data[data.f > 0].head(20)
     close(ours.predict(new), theirs.predict(new))
+
+
+def test_fractional_frequencies_leave_transforms_unweighted_in_every_partition(table):
+    data = table.assign(w=np.where(table.index < 100, table.f, table.z))
+    same("amount ~ scale(x) + ns(z, df=2)", cut(data, 100), data, freq_weights="w")
 
 
 @pytest.mark.parametrize(
@@ -408,3 +412,11 @@ def test_output_in_memory_keeps_the_labels_of_the_rows(table):
     ours, theirs = same("count ~ x", cut(data, 0, 90), data, gs.Poisson(), var_weights="f")
     close(ours.get_influence().summary_frame(), theirs.get_influence().summary_frame())
     close(ours.resid_quantile(1), theirs.resid_quantile(1))
+
+
+@pytest.mark.parametrize("weights", [None, "f"])
+def test_labels_can_be_row_wise_output(table, weights):
+    fit = gs.glm("choice ~ x", cut(table, 0, 90), gs.Multinomial(), freq_weights=weights)._fit
+    family = fit.family
+    labels = fit.sample.per_row(fit.sample.source, lambda block: family.decode(block.y)).compute()
+    assert labels.dropna().to_dict() == table.choice[(table.f > 0) | (not weights)].to_dict()
