@@ -123,6 +123,8 @@ def from_codes(codes: Array, labels: list[Any]) -> Column:
 
 def read_column(values: Any, name: str) -> Column:
     """Normalise a Series or any other one-dimensional sequence. Numbers are not copied."""
+    if isinstance(values, pd.arrays.NumpyExtensionArray):
+        values = pd.Series(values, copy=False)
     if isinstance(values, pd.Series | pd.Index):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     elif isinstance(values, np.ma.MaskedArray | list | tuple | range):

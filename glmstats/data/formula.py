@@ -1,5 +1,6 @@
 """Parse a formula into a response, terms and offsets. formulaic does the algebra of terms."""
 
+import keyword
 import math
 import re
 from collections.abc import Iterator
@@ -68,15 +69,22 @@ class Formula:
 def sides(formula: str) -> tuple[Code, Code]:
     """Split a formula at its ``~``."""
     aliases: dict[tuple[str, str], str] = {}
-    depth = 0
+    brackets: list[bool] = []  # for each that is open, whether it holds Python code
 
     def rewrite(match: re.Match[str]) -> str:
-        nonlocal depth
         if name := match["quoted"] or match["odd"]:
-            return aliases.setdefault((name, match[0]), f"_q{len(aliases)}_")
-        depth += (match[0] in "({[") - (match[0] in ")}]")
+            if any(brackets) or match.start() < formula.find("~"):
+                return aliases.setdefault((name, match[0]), f"_q{len(aliases)}_")
+            # Outside code, a name is the same factor with or without its backticks.
+            if re.fullmatch(r"[A-Za-z][\w.]*", name, re.ASCII) and not keyword.iskeyword(name):
+                return name
+            return aliases.setdefault((name, f"`{name}`"), f"_q{len(aliases)}_")
+        if match[0] in "({[":
+            brackets.append(match[0] == "{" or formula[match.start() - 1] not in " ~+-*/:(\n")
+        elif match[0] in ")}]":
+            del brackets[-1:]
         # R's users write a power as ^, which Python would read as exclusive or.
-        return "**" if match[0] == "^" else "\0" if match[0] == "~" and not depth else match[0]
+        return "**" if match[0] == "^" else "\0" if match[0] == "~" and not brackets else match[0]
 
     parts = _TOKENS.sub(rewrite, formula).split("\0")
     if len(parts) != 2 or not all(part.strip() for part in parts):

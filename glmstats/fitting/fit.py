@@ -1,5 +1,6 @@
 """Fit a model to its rows: the quick way first, and the careful way if the design needs it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,7 +59,11 @@ def objective_for(
 
 
 def _climb(
-    f: Objective, cold: Array | None, given: Array | None, control: Control, on_singular: object
+    f: Objective,
+    cold: Array | None,
+    given: Array | None,
+    control: Control,
+    on_singular: Callable[[], None],
 ) -> Maximum:
     """Choose a start, run any first-order method, and finish with Newton's."""
     x, curvature, history, warm = cold, None, list[Visit](), False
@@ -71,9 +76,7 @@ def _climb(
         method = control.method
 
         def visit(x: Array, loss: float, size: float) -> None:
-            history.append(Visit(method, f.theta(x), loss, size))
-            if control.observe is not None:
-                control.observe(history)
+            control.record(history, Visit(method, f.theta(x), loss, size))
 
         x = x if x is not None and f(x).loss < np.inf else valid_start(f)
         x = descend(method, f, x, min(control.maxiter, 1000), visit)
@@ -83,27 +86,18 @@ def _climb(
         if (rough := pilot(f, x)) is not None:
             (x, curvature), warm = rough, True
     return maximise(
-        f,
-        x,
-        control,
-        curvature=curvature,
-        warm=warm,
-        history=history,
-        on_singular=on_singular,  # type: ignore[arg-type]
+        f, x, control, curvature=curvature, warm=warm, history=history, on_singular=on_singular
     )
 
 
-def _working_weights(f: Objective, theta: Array) -> object:
+def _working_weights(f: Objective, theta: Array) -> Callable[[Block], Array]:
     """Return a function for each row's total expected weight at the user's θ."""
     bound, (k, j) = f.predictor.bind(theta), f.predictor.pairs
+    own = (k == j) & f.predictor.loadings.slopes[k].any(axis=1)
 
     def weights(block: Block) -> Array:
         W = f.family.terms(block.y, f.eta(block, bound), block.weights, "expected").weight
-        w = (
-            np.ones(len(block))
-            if W is None
-            else W[(k == j) & (f.predictor.loadings.slopes[k].any(axis=1))].sum(axis=0)
-        )
+        w = np.ones(len(block)) if W is None else W[own].sum(axis=0)
         return np.where(np.isfinite(w), w, 0.0)
 
     return weights
@@ -130,22 +124,25 @@ def solve(
 
     def recondition(theta: Array | None = None) -> None:
         weights = None if stages.pop(0) == "unweighted" else _working_weights(user, theta)
-        if (better := condition(user, column, weights)) is not None:  # type: ignore[arg-type]
+        if (better := condition(user, column, weights)) is not None:
             raise _Reconditioned(*better)
+
+    def check_aliasing() -> None:
+        if "unweighted" in stages:
+            recondition()
 
     while True:
         try:
-            if penalty is not None and len(stages) == 2:
-                recondition()  # a penalty may need the information's inverse from the start
+            if penalty is not None:
+                check_aliasing()  # a penalty may need the information's inverse from the start
             cold, given = (None if t is None else basis.from_user(t) for t in (constant, start))
-            alarm = recondition if len(stages) == 2 else None
             try:
-                maximum = _climb(replace(f, penalty=penalty), cold, given, control, alarm)
+                maximum = _climb(replace(f, penalty=penalty), cold, given, control, check_aliasing)
             except StalledError as stalled:
                 stalled.history = [
                     v._replace(theta=basis.to_user(v.theta)) for v in stalled.history
                 ]
-                while stages and stalled.history and "maxiter" not in str(stalled):
+                while stages and stalled.singular:
                     recondition(stalled.history[-1].theta)
                 raise
             factor = maximum.factor(control.report) if control.report else maximum.curvature.factor

@@ -9,7 +9,7 @@ import numpy as np
 from glmstats.arrays import Array, Information
 from glmstats.fitting import walls
 from glmstats.fitting.newton import Curvature, Iterate, newton
-from glmstats.fitting.objective import Objective, Quadratic
+from glmstats.fitting.objective import Objective
 from glmstats.fitting.separation import Separation, nominate, separate
 from glmstats.fitting.starts import valid_start
 from glmstats.linalg.cholesky import Cholesky, cholesky
@@ -27,11 +27,14 @@ class Visit(NamedTuple):
 
 
 class StalledError(Exception):
-    """The solver ran out of iterations, or could not lower the loss."""
+    """The solver ran out of iterations, or could not lower the loss.
 
-    def __init__(self, reason: str, history: list[Visit]) -> None:
+    It is ``singular`` if better conditioned columns might help.
+    """
+
+    def __init__(self, reason: str, history: list[Visit], singular: bool = False) -> None:
         super().__init__(reason)
-        self.history = history
+        self.history, self.singular = history, singular
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,12 @@ class Control:
     method: str = "irls"
     report: Information | None = None
     observe: Callable[[list[Visit]], None] | None = None
+
+    def record(self, history: list[Visit], visit: Visit) -> None:
+        """Add to the history, and tell any observer."""
+        history.append(visit)
+        if self.observe is not None:
+            self.observe(history)
 
 
 @dataclass(frozen=True)
@@ -83,21 +92,29 @@ class Maximum:
             self.factors[key] = cholesky(H)
         return self.factors[key]
 
-    def quadratic(self, kind: Information) -> Quadratic:
-        """Return the objective's quadratic at the maximum."""
-        return self.objective(self.x, kind)
-
 
 @dataclass
-class _Watch:
-    """Says when steps that fail to shrink make it worth looking for separation."""
+class _Lookout:
+    """Watches the iterates for separation, and keeps what it has found.
 
+    Attributes
+    ----------
+    due : int
+        The iteration from which steps that fail to shrink are worth a look.
+    anchor : ndarray
+        The point of ``f`` at which ``separation`` was found.
+    """
+
+    f: Objective
     due: int
-    last: float = np.inf
+    separation: Separation | None = None
+    anchor: Array = None
+    last_reach: float = np.inf
 
-    def suspects(self, f: Objective, state: Iterate, iteration: int) -> bool:
-        reach = float(np.abs(state.step) @ f.x_scale) / f.unit
-        steady, self.last = reach > max(0.6 * self.last, 1e-6), reach
+    def suspects(self, g: Objective, state: Iterate, iteration: int) -> bool:
+        """Say whether the path looks like one that never ends. A sound fit pays only for this."""
+        reach = float(np.abs(state.step) @ g.x_scale) / g.unit
+        steady, self.last_reach = reach > max(0.6 * self.last_reach, 1e-6), reach
         if state.converged or state.stuck:
             return reach > 1e-6 or state.stuck or not state.curvature.exact
         if steady and iteration >= self.due:
@@ -105,15 +122,22 @@ class _Watch:
             return True
         return False
 
-
-def _improves(
-    found: Separation, known: Separation | None, f: Objective, x: Array, loss: float
-) -> bool:
-    """Say whether more is separated and, as it need not be if the loss is not convex, no worse."""
-    if known is not None and found.contrasts <= known.contrasts:
-        return False
-    limit, z = found.limit(f, x)
-    return limit(z).loss <= loss + 1e-11 * abs(loss)
+    def look(self, state: Iterate, iteration: int, last_chance: bool) -> tuple[bool, bool]:
+        """Return whether more separation was found, and whether any row is still running off."""
+        x, step, known = state.x, state.step, self.separation
+        if known is not None:  # from the limiting objective's coordinates to those of f
+            x, step = self.anchor.copy(), np.zeros(len(self.anchor))
+            x[known.free], step[known.free] = state.x, state.step
+        blind = last_chance or state.stuck or (state.converged and not state.curvature.exact)
+        marked, rising = nominate(self.f, x, None if blind and len(x) < 500 else step, known)
+        found = separate(self.f, x, marked)
+        if found is None or (known is not None and found.contrasts <= known.contrasts):
+            return False, rising
+        limit, z = found.limit(self.f, x)
+        if not limit(z).loss <= state.loss + 1e-11 * abs(state.loss):  # the loss is not convex
+            return False, rising
+        self.separation, self.anchor, self.due, self.last_reach = found, x, iteration + 4, np.inf
+        return True, rising
 
 
 def maximise(
@@ -128,60 +152,48 @@ def maximise(
 ) -> Maximum:
     """Minimise ``f`` from ``x``, or from a valid point if that is not one.
 
-    ``on_singular`` is called once, if the information is found to be ill conditioned.
+    ``on_singular`` is called whenever the information is found to be ill conditioned.
     """
     history = [] if history is None else history
-    g, separation, anchor = f, None, x
-    watch = _Watch(len(history) + (2 if warm else 7))
+    lookout = _Lookout(f, len(history) + (2 if warm else 7))
     can_separate = f.penalty is None and f.family.can_separate
-    first: Information = "expected" if control.method == "irls" and not warm else "observed"
-    restarted = x is None
-    x = valid_start(f) if x is None else x
 
-    def in_f(z: Array, origin: Array) -> Array:
-        """Express a point or a step of the limiting objective in the coordinates of ``f``."""
-        if separation is None:
-            return z
-        full = origin.copy()
-        full[separation.free] = z
-        return full
-
-    while True:
-        state, found = None, None
-        options = {"report": control.report, "first": first, "reuse": control.method != "newton"}
-        for state in newton(g, x, control.tol, curvature=curvature, **options):  # type: ignore[arg-type]
+    def climb(g: Objective, x: Array, curvature: Curvature | None, warm: bool) -> Maximum | None:
+        """Iterate to the maximum, going on in the limit if need be. None if x is not valid."""
+        first: Information = "expected" if control.method == "irls" and not warm else "observed"
+        reuse = control.method != "newton"
+        for state in newton(
+            g, x, control.tol, report=control.report, curvature=curvature, first=first, reuse=reuse
+        ):
             if not state.stuck:
-                history.append(Visit(control.method, g.theta(state.x), state.loss, state.decrement))
-                if control.observe is not None:
-                    control.observe(history)
-            if on_singular and (
-                state.curvature.factor.pivot < 1 / ILL_CONDITIONED or not state.curvature.exact
-            ):
+                control.record(
+                    history, Visit(control.method, g.theta(state.x), state.loss, state.decrement)
+                )
+            if on_singular is not None and _is_singular(state.curvature):
                 on_singular()
-                on_singular = None
-            spent, rising = len(history) > control.maxiter and not state.converged, False
-            if can_separate and (watch.suspects(g, state, len(history) - 1) or spent):
-                point = in_f(state.x, anchor)
-                blind = state.stuck or spent or (not state.curvature.exact and state.converged)
-                step = None if blind and g.size < 500 else in_f(state.step, 0 * point)
-                marked, rising = nominate(f, point, step, separation)
-                found = separate(f, point, marked)
-                if found is not None and _improves(found, separation, f, point, state.loss):
-                    break
-                found = None
+            iteration, found, rising = len(history) - 1, False, False
+            spent = iteration >= control.maxiter
+            last_chance = spent and not state.converged
+            if can_separate and (lookout.suspects(g, state, iteration) or last_chance):
+                found, rising = lookout.look(state, iteration, last_chance)
+            if found and lookout.separation is not None:
+                return climb(*lookout.separation.limit(f, lookout.anchor), None, True)
             if state.converged and not rising:
-                return _finish(g, state, control, history, separation)
-            if state.stuck or len(history) > control.maxiter:
+                return _finish(g, state, control, history, lookout.separation)
+            if state.stuck or spent:
                 reason = "no step lowers the deviance" if state.stuck else "it reached maxiter"
-                raise StalledError(reason, history)
-        if state is not None and found is not None:
-            anchor, separation = in_f(state.x, anchor), found
-            (g, x), curvature, first = found.limit(f, anchor), None, "observed"
-            watch = _Watch(len(history) + 3)
-        elif restarted:
-            raise StalledError("the deviance is not finite", history)
-        else:
-            x, curvature, first, restarted = valid_start(g), None, "expected", True
+                raise StalledError(reason, history, state.stuck or _is_singular(state.curvature))
+        return None
+
+    maximum = None if x is None else climb(f, x, curvature, warm)
+    maximum = maximum or climb(f, valid_start(f), None, warm and x is None)
+    if maximum is None:
+        raise StalledError("the deviance is not finite", history)
+    return maximum
+
+
+def _is_singular(curvature: Curvature) -> bool:
+    return curvature.factor.pivot < 1 / ILL_CONDITIONED or not curvature.exact
 
 
 def _finish(

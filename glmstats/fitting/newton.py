@@ -229,7 +229,8 @@ def newton(
         slope = float(q.score @ step if fence is None else z @ z)
         noise = (64 * EPS if fence is None else 1e-10) * (abs(q.loss) + grain)
         has_loss = f.penalty is None or f.penalty.has_loss
-        found = _line_search(f, x, q, step, slope, trial, noise if has_loss else math.inf, kind)
+        # An adjustment with no loss of its own costs the likelihood about one unit a parameter.
+        found = _line_search(f, x, q, step, slope, trial, noise if has_loss else f.size, kind)
         if found is not None:
             x, q, previous = x + found[0] * step, found[1], squared or math.inf
         elif not fresh:

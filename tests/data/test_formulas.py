@@ -109,6 +109,13 @@ def test_a_gap_drops_only_its_row():
         gs.glm("amount ~ I(x.fillna(0))", data)
 
 
+def test_backticks_do_not_make_another_factor():
+    data = DATA.rename(columns={"h": "组"})
+    assert_allclose(
+        gs.glm("amount ~ g + 组 + `g`:`组`", data).params, gs.glm("amount ~ g * h", DATA).params
+    )
+
+
 def test_the_left_side_is_arithmetic():
     expected = gs.glm("d ~ x", DATA.assign(d=DATA.amount - DATA.z)).params
     assert_allclose(gs.glm("amount - z ~ x", DATA).params, expected)
