@@ -64,7 +64,7 @@ def report(fit: Fit, alpha: float) -> Checks:
     notes += cautions
     if fit.is_robust:
         notes.append("The standard errors are robust, so only the model for the mean is tested.")
-    verdict = "No test applies to this model."
+    verdict = "No test applies, as when a model is saturated or its maximum is on a boundary."
     if findings:
         verdict = f"{len(failed) or 'None'} of {count(len(findings), 'check')} failed."
         notes.append(

@@ -5,12 +5,10 @@ from typing import Any
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data.sample import labelled
 from glmstats.inference.diagnostics import added, classification, moments, simulation
 from glmstats.inference.diagnostics.collinearity import variance_inflation
 from glmstats.inference.diagnostics.influence import Deletions
 from glmstats.inference.diagnostics.moments import Excess
-from glmstats.inference.diagnostics.rows import with_idle
 from glmstats.inference.estimate import Test
 from glmstats.report.check import Checks, report
 from glmstats.results.influence import Influence
@@ -66,8 +64,7 @@ class Diagnostics(Plots):
         seed : int or Generator, optional
             It has no effect on a continuous response.
         """
-        values = simulation.quantile_residuals(self._fit, seed)
-        return labelled(with_idle(self._fit, values), self._fit.sample.index)
+        return simulation.quantile_residuals(self._fit, seed)
 
     def simulate(self, n: int = 1, seed: Any = None) -> Any:
         """Draw responses from the fitted distribution, at the fitted rows and estimates.
@@ -77,6 +74,7 @@ class Diagnostics(Plots):
         n : int, default 1
             The number of simulations.
         seed : int or Generator, optional
+            The draws do not depend on the number of threads.
 
         Returns
         -------
@@ -84,8 +82,7 @@ class Diagnostics(Plots):
             A row for each row of the data, whatever its frequency, and columns ``sim_1`` to
             ``sim_n``. Classes come as labels, and binomial responses as shares of the trials.
         """
-        draws = with_idle(self._fit, simulation.simulate(self._fit, n, seed))
-        return labelled(draws, self._fit.sample.index, [f"sim_{i + 1}" for i in range(n)])
+        return simulation.simulate(self._fit, n, seed)
 
     def vif(self) -> pd.DataFrame:
         """Return each term's generalised variance inflation factor, as R's ``car::vif`` does.
@@ -138,7 +135,8 @@ class Diagnostics(Plots):
     def link_test(self) -> Test:
         """Test the link, by the score test for γ = 0 in g(μ) = η + γη² (Pregibon, 1980).
 
-        It uses the fit's dispersion or sandwich covariance, and F if `use_t`.
+        It uses the fit's dispersion, and F if `use_t`. With a sandwich covariance, the variance of
+        the score comes from the rows or clusters, and HC2 and HC3 both divide by 1 − h.
         """
         return added.link_test(self._fit)
 

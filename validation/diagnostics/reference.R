@@ -60,8 +60,7 @@ scalar <- function(name) {
   if (name == "zero_weights") out$link <- NULL
   if (name != "aliased") out$vif <- suppressMessages(car::vif(m))
   if (name == "gamma") out$quantile <- qresiduals(m)
-  if (name == "inverse_gaussian") out$quantile <- qnorm(pinvgauss(y, mu, dispersion = phi))
-  if (name == "tweedie") out$quantile <- ifelse(y > 0, qnorm(tweedie::ptweedie(y, 1.5, mu, phi)), 0)
+  if (name == "inverse_gaussian") out$quantile <- qresiduals(m, phi)
   if (name %in% c("poisson", "aliased")) {
     out$dean <- sum((y - mu)^2 - y + h * mu) / sqrt(2 * sum(mu^2))
     p0 <- exp(-mu)

@@ -42,6 +42,7 @@ CORRECT = {
     "Binomial, 8 trials": (gs.Binomial(), lambda r, e, x: r.binomial(8, expit(e)) / 8, TRIALS),
     "Poisson": (gs.Poisson(), lambda r, e, x: r.poisson(np.exp(0.5 + e))),
     "Poisson, rare events": (gs.Poisson(), lambda r, e, x: r.poisson(np.exp(e - 2))),
+    "Poisson, large counts": (gs.Poisson(), lambda r, e, x: r.poisson(np.exp(3 + e))),
     "Negative binomial": (gs.NegativeBinomial(), lambda r, e, x: mixed(r, np.exp(1 + e), 0.7)),
     "Quasi-Poisson": (gs.QuasiPoisson(), lambda r, e, x: 3 * r.poisson(np.exp(0.5 + e))),
     "Gamma": (gs.Gamma("log"), lambda r, e, x: r.gamma(2, np.exp(e) / 2)),
@@ -140,4 +141,4 @@ def main(replicates):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500)

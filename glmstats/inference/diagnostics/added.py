@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Matrix
 from glmstats.data.design import Design, Layout
 from glmstats.data.sources import Block
 from glmstats.families.power import Gaussian
 from glmstats.fitting.objective import Objective
 from glmstats.fitting.predictor import Predictor
 from glmstats.inference import sandwich
+from glmstats.inference.diagnostics.influence import deleted_score
 from glmstats.inference.diagnostics.rows import (
     NotApplicableError,
     design_columns,
@@ -105,27 +106,35 @@ def _regress(fit: Fit, probes: Sequence[Probe]) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class _Unexplained:
-    """Z̃ = Z − JB, for some probes."""
+    """Z̃ = Z − JB, for some probes.
+
+    Given the ``root`` of the inverse information, variances use each row's score at the fit
+    without that row, as HC3 does.
+    """
 
     rows: Contributions
     probes: Sequence[Probe]
     B: Array
+    root: Matrix | None = None
 
-    def pieces(self, block: Block) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """Yield Z̃, W, u and the frequencies."""
+    def pieces(self, block: Block) -> Iterator[tuple[Array, ...]]:
+        """Yield Z̃, W, u, the u for variances, and the frequencies."""
         rows, predictor = self.rows, self.rows.objective.predictor
         bound = predictor.bind(self.B)
         for part, Z, W in _pieces(rows, self.probes, block):
             Z -= predictor.eta(part.X, bound)[:, : rows.K]
-            yield Z, W, rows.score(part)[: rows.K], frequencies(part)
+            u = v = rows.score(part)[: rows.K]
+            if self.root is not None:
+                v = np.nan_to_num(deleted_score(u, W.T @ rows.covariance(part, self.root)))
+            yield Z, W, u, v, frequencies(part)
 
     def sums(self, block: Block) -> tuple[Any, ...]:
         """Return a block's share of U, of its variance, and of the squares of its terms."""
         r = len(self.B)
         U, V, M = np.zeros(r), np.zeros((r, r)), np.zeros((r, r))
-        for Z, W, u, f in self.pieces(block):
-            e = np.einsum("rkm,km->rm", Z, u)
-            U, M = U + e @ f, M + (e * f) @ e.T
+        for Z, W, u, v, f in self.pieces(block):
+            e = np.einsum("rkm,km->rm", Z, v)
+            U, M = U + np.tensordot(Z, u * f), M + (e * f) @ e.T
             V = V + _times(W * f, Z).reshape(r, -1) @ Z.reshape(r, -1).T
         return U, V, M
 
@@ -136,7 +145,7 @@ class _Unexplained:
 
         # A regression of ones on the terms of U has exactly those terms as its scores, at zero.
         def regression(block: Block) -> Block:
-            terms = (np.einsum("rkm,km->rm", Z, u) for Z, _, u, _ in self.pieces(block))
+            terms = (np.einsum("rkm,km->rm", Z, v) for Z, _, _, v, _ in self.pieces(block))
             X, y = Design(layout, np.hstack([np.empty((r, 0)), *terms])), np.ones(len(block))
             return replace(block, X=X, y=y, var_weights=None, offset=None, fate=None)
 
@@ -154,7 +163,7 @@ class _Unexplained:
 
         def sums(block: Block) -> Array:
             M = np.zeros((len(z), len(z)))
-            for Z, W, u, f in self.pieces(block):
+            for Z, W, u, _, f in self.pieces(block):
                 Z = np.tensordot(T, Z, 1)
                 WZ = _times(W, Z)
                 e = np.einsum("rkm,km->rm", Z, u - np.tensordot(z, WZ, 1))
@@ -170,14 +179,17 @@ def _quadratic(U: Array, M: Array) -> float:
     return float(U @ np.linalg.pinv(M, 1e-12, hermitian=True) @ U)
 
 
-def score_tests(fit: Fit, probes: Sequence[Probe]) -> list[Score]:
-    """Test each alternative by itself, leaving out those that the model already holds."""
+def score_tests(fit: Fit, probes: Sequence[Probe], leverage: bool) -> list[Score]:
+    """Test each alternative by itself, leaving out those that the model already holds.
+
+    With ``leverage``, the empirical variance allows for the fit's pull towards each row.
+    """
     if not probes:
         return []
     rows, scores, end = fit.goodness.rows, [], 0
     with numerics():
         B, squares = _regress(fit, probes)
-        together = _Unexplained(rows, probes, B)
+        together = _Unexplained(rows, probes, B, fit.inverse_root("expected") if leverage else None)
         U, V, M = rows.objective.source.sum(together.sums)
         if fit.options.cov_type in sandwich.KEYWORDS:  # the rows are not independent
             M = together.meat(fit)
@@ -198,7 +210,7 @@ def link_test(fit: Fit) -> Test:
     """Test the link by the score for η²."""
     require_interior(fit, "The link test")
     require_residuals(fit, "The link test")
-    scores = score_tests(fit, [squared_predictor(fit)])
+    scores = score_tests(fit, [squared_predictor(fit)], fit.options.cov_type in ("HC2", "HC3"))
     if not scores:
         raise NotApplicableError(
             "This model gives the same fit under any link, since it has a parameter for each "

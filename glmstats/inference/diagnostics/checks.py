@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from glmstats.errors import InputError, listing
+from glmstats.errors import listing
 from glmstats.inference.diagnoses import diagnose
 from glmstats.inference.diagnostics import added, classification, moments
 from glmstats.inference.diagnostics.collinearity import variance_inflation
@@ -58,9 +58,11 @@ class Finding:
 
 def _least(fit: Fit, probes: list[added.Probe]) -> tuple[added.Score, float, int]:
     """Return the most telling of some alternatives, its Bonferroni p-value, and their number."""
+    require_interior(fit, "A score test")
+    require_residuals(fit, "A score test")
     widths = np.cumsum([probe.width * (probe.width <= _WIDEST) for probe in probes])
     kept = [p for p, end in zip(probes, widths, strict=True) if max(p.width, end) <= _WIDEST]
-    scores = added.score_tests(fit, kept)
+    scores = added.score_tests(fit, kept, leverage=fit.is_robust)
     if not scores:
         raise NotApplicableError("There is nothing to add.")
 
@@ -195,6 +197,7 @@ def _outliers(fit: Fit) -> Finding:
 
 
 def _influence(fit: Fit) -> list[str]:
+    require_residuals(fit, "Cook's distance")
     cooks = Deletions(fit).cooks
     rows = np.flatnonzero(cooks > 1)
     rows = rows[np.argsort(-cooks[rows])]
@@ -231,7 +234,7 @@ def _applicable(fit: Fit, checks: tuple[Callable[[Fit], T], ...]) -> list[T]:
     """Run the checks, passing over those that say why they have no meaning here."""
     outcomes = []
     for check in checks:
-        with suppress(InputError):
+        with suppress(NotApplicableError):
             outcomes.append(check(fit))
     return outcomes
 
@@ -239,8 +242,7 @@ def _applicable(fit: Fit, checks: tuple[Callable[[Fit], T], ...]) -> list[T]:
 def findings(fit: Fit, alpha: float) -> list[Finding]:
     """Return the outcome of each test that applies, with Holm's adjustment for their number."""
     critical(alpha, np.inf)  # refuses a level that is not one
-    require_residuals(fit, "A check of the model")
-    require_interior(fit, "A check of the model")
+    _ = fit.sample  # and a saved model, which has no rows
     found = _applicable(fit, _OF_THE_MEAN + (() if fit.is_robust else _OF_THE_LAW))
     found = [finding for finding in found if np.isfinite(finding.pvalue)]
     p = np.array([finding.pvalue for finding in found])

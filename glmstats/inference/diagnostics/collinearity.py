@@ -11,9 +11,14 @@ from glmstats.inference.fit import Fit
 from glmstats.parallel import numerics
 
 
+def _triangle(root: Array) -> Array:
+    """Return the upper triangular U with UᵀU = RRᵀ."""
+    return np.asarray(np.linalg.qr(root.T, mode="r"))
+
+
 def _log_determinant(root: Array) -> float:
     """Return log det(RRᵀ), from R itself, which is better conditioned."""
-    return 2 * float(np.log(np.abs(np.linalg.qr(root.T, mode="r").diagonal())).sum())
+    return 2 * float(np.log(np.abs(_triangle(root).diagonal())).sum())
 
 
 def variance_inflation(fit: Fit) -> pd.DataFrame:
@@ -28,7 +33,7 @@ def variance_inflation(fit: Fit) -> pd.DataFrame:
     log_gvif, df = np.full(len(terms), np.nan), np.zeros(len(terms), dtype=int)
     with numerics():
         root = dense(fit.solution.basis.to_user(fit.inverse_root(fit.information))[slopes])
-        upper = np.linalg.qr(root.T / np.linalg.norm(root, axis=1), mode="r")
+        upper = _triangle(root / np.linalg.norm(root, axis=1, keepdims=True))
         inverse = linalg.solve_triangular(upper, np.eye(len(upper))) if len(slopes) else upper
         for i, at in enumerate(terms.values()):
             own = np.isin(column[slopes], at)

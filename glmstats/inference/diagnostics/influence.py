@@ -19,7 +19,7 @@ from glmstats.parallel import numerics
 _EXACT = 1e-10  # a row with 1 − h below this determines its own fit
 
 
-def _step(u: Array, WQ: Array) -> Array:
+def deleted_score(u: Array, WQ: Array) -> Array:
     """Return v = (I − WQ)⁻¹u, or NaN where the row cannot be spared."""
     if len(u) == 1:
         return np.where(1 - WQ[:, 0, 0] > _EXACT, u / (1 - WQ[:, 0, 0]), np.nan)
@@ -36,7 +36,7 @@ def _measures(goodness: Goodness, root: Matrix, kind: Information, block: Block)
     rows, family = goodness.rows, goodness.family
     u, Q, eta = rows.score(block)[: family.K], rows.covariance(block, root), goodness.eta(block)
     WQ = rows.weight(block, kind) * Q if family.K == 1 else rows.weight(block, kind) @ Q
-    v, root_w = _step(u, WQ), np.sqrt(precisions(block))
+    v, root_w = deleted_score(u, WQ), np.sqrt(precisions(block))
     Qv = np.einsum("mkl,lm->km", Q, v)
     pearson = family.residuals("pearson", block.y, eta)
     pearson = pearson if pearson.ndim == 1 else np.linalg.norm(pearson, axis=0)

@@ -55,12 +55,12 @@ class Excess:
         return f"{self.name} test: ratio = {self.ratio:.4g}, z = {self.statistic:.5g}, {p}"
 
 
-def _pvalue(z: float, skewness: float, alternative: str) -> float:
-    """Refer z to the χ² that has its skewness. The short lower tail is left to the normal."""
+def _pvalue(z: float, skewness: float, alternative: str, step: float = 0.0) -> float:
+    """Refer z, which moves by ``step``, to the χ² with its skewness or a heavier normal."""
     choose("alternative", alternative, ALTERNATIVES)
-    shape = 4 / max(skewness, 1e-5) ** 2
-    above = float(special.gammaincc(shape, max(shape + z * shape**0.5, 0.0)))
-    below = float(special.ndtr(z))
+    shape, least = 4 / max(skewness, 1e-5) ** 2, z - step / 2
+    skewed = special.gammaincc(shape, max(shape + least * shape**0.5, 0.0))
+    above, below = float(max(skewed, special.ndtr(-least))), float(special.ndtr(z + step / 2))
     return {"greater": above, "less": below}.get(alternative, min(1.0, 2 * min(above, below)))
 
 
@@ -122,11 +122,11 @@ def overdispersion(fit: Fit, alternative: str = "greater") -> Excess:
 
 def _require_counts(fit: Fit) -> None:
     family = _numeric(fit, "The test for excess zeros")
-    if not (family.support.low == 0 and family.support.closed and family.has_likelihood) or (
-        family.dispersion is None
-    ):
+    counts = family.support.low == 0 and family.support.closed and family.dispersion is not None
+    if not (counts and simulation.has_distribution(fit)):
         raise NotApplicableError(
-            f"The test for excess zeros is for counts with a likelihood, not {family.name}."
+            "The test for excess zeros is for counts with a likelihood and a fixed dispersion, "
+            f"which this {family.name} model does not have."
         )
     high = family.support.high
 
@@ -175,8 +175,7 @@ def excess_zeros(fit: Fit, alternative: str = "greater") -> Excess:
         variance = max(variance, 1e-12)
     # What is left of the count moves in steps of about 1, so it is as skewed as a Poisson count.
     z = float((observed - expected) / variance**0.5)
-    nearer = float(np.sign(z) * max(abs(z) - 0.5 / variance**0.5, 0.0))
-    p = _pvalue(nearer, variance**-0.5, alternative)
+    p = _pvalue(z, variance**-0.5, alternative, step=variance**-0.5)
     return Excess("Excess zeros", z, p, float(observed), max(float(expected), 1e-300))
 
 
@@ -233,7 +232,7 @@ def skewness(fit: Fit) -> tuple[float, float]:
 def outlier(fit: Fit) -> tuple[int, float]:
     """Return the fitted row whose response is least likely, and its Bonferroni p-value."""
     family, goodness = _numeric(fit, "The test for outliers"), fit.goodness
-    if not family.has_likelihood or family.support.high == 1:
+    if not simulation.has_distribution(fit) or family.support.high == 1:
         raise NotApplicableError("The test for outliers needs an unbounded distribution.")
     phi = family.dispersion or goodness.ml_dispersion
 
@@ -243,7 +242,7 @@ def outlier(fit: Fit) -> tuple[int, float]:
         k = min(20, (len(r) - 1) // 2)
         order = np.argpartition(r, [k, -k - 1]) if len(r) else np.arange(0)
         far = np.append(order[: k + 1], order[-k - 1 :])  # the distribution function may be slow
-        lower, upper = family.cdf_bounds(block.y[far], eta[:, far], w[far], phi)
+        lower, upper, _ = simulation.bounds(family, block.y[far], eta[:, far], w[far], phi)
         p[far] = 2 * np.minimum(upper, np.maximum(1 - lower, 1e-16))
         return np.array([p, np.abs(r)])
 

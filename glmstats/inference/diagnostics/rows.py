@@ -37,12 +37,8 @@ def gather(fit: Fit, f: Callable[[Block], Array]) -> Array:
 
 def with_idle(fit: Fit, values: Array, fill: float = np.nan) -> Array:
     """Give the rows of weight zero their places along the last axis."""
-    if (idle := fit.sample.idle) is None:
-        return values
-    kind = object if values.dtype == object else float
-    full = np.full((*values.shape[:-1], len(idle.mask)), fill, dtype=kind)
-    full[..., ~idle.mask] = values
-    return full
+    idle = fit.sample.idle
+    return values if idle is None else idle.among(values, lambda _: fill)
 
 
 def require_interior(fit: Fit, what: str) -> None:

@@ -1,7 +1,7 @@
 """Draws from the fitted model, and residuals that are normal if it is right.
 
-The random numbers come from one stream, in the order of the rows, so that a seed gives the same
-answer however the rows are cut into blocks.
+A block's random numbers depend on the seed and on where the block starts, and never on which thread
+or machine works on it.
 """
 
 from numbers import Integral
@@ -14,11 +14,15 @@ from glmstats.arrays import Array
 from glmstats.data.sources import Block
 from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily
-from glmstats.inference.diagnostics.rows import NotApplicableError, gather, precisions
+from glmstats.inference.diagnostics.rows import NotApplicableError, precisions
 from glmstats.inference.fit import Fit
-from glmstats.parallel import numerics
 
 _LOWEST, _HIGHEST = 1e-300, 1 - 1e-12  # beyond these a probability has lost its digits
+
+
+def has_distribution(fit: Fit) -> bool:
+    """Say whether the fit claims a distribution, which ``scale=`` for a count gives up."""
+    return fit.family.has_likelihood and fit.family.dispersion in (None, fit.scale)
 
 
 def dispersion(fit: Fit) -> float:
@@ -32,7 +36,10 @@ def dispersion(fit: Fit) -> float:
 def bounds(family: BaseFamily, y: Array, eta: Array, w: Array, phi: float) -> Array:
     """Return P(Y < y), P(Y ≤ y) and the size of the scaled deviance residual."""
     size = np.sqrt(np.abs(family.row_deviance(y, eta)) * w / phi)
-    return np.array([*family.cdf_bounds(y, eta, w, phi), size])
+    try:
+        return np.array([*family.cdf_bounds(y, eta, w, phi), size])
+    except InputError as error:  # no distribution, or counts that are not whole
+        raise NotApplicableError(str(error)) from None
 
 
 def normal_scores(bounds: Array, position: Array | float) -> Array:
@@ -44,23 +51,38 @@ def normal_scores(bounds: Array, position: Array | float) -> Array:
     return np.where((p < _LOWEST) | (p > _HIGHEST), np.copysign(np.maximum(abs(z), size), z), z)
 
 
-def quantile_residuals(fit: Fit, seed: Any) -> Array:
-    """Return Dunn and Smyth's residuals for the fitted rows."""
-    goodness, phi = fit.goodness, dispersion(fit)
-    ends = gather(fit, lambda b: bounds(goodness.family, b.y, goodness.eta(b), precisions(b), phi))
-    return normal_scores(ends, np.random.default_rng(seed).random(ends.shape[1]))
+def _key(seed: Any) -> int:
+    """Draw the one number from which every block derives its stream."""
+    return int(np.random.default_rng(seed).integers(2**63))
 
 
-def simulate(fit: Fit, n: int, seed: Any) -> Array:
-    """Return ``n`` responses for each fitted row, of shape (n, rows)."""
+def _start(block: Block) -> int:
+    assert block.rows is not None
+    return int(block.rows.start)
+
+
+def quantile_residuals(fit: Fit, seed: Any) -> Any:
+    """Return Dunn and Smyth's residuals, under the user's row labels."""
+    goodness, phi, key = fit.goodness, dispersion(fit), _key(seed)
+
+    def residuals(block: Block) -> Array:
+        stream = np.random.Generator(np.random.PCG64(key).advance(_start(block)))
+        ends = bounds(goodness.family, block.y, goodness.eta(block), precisions(block), phi)
+        return normal_scores(ends, stream.random(len(block)))
+
+    return fit.sample.per_row(goodness.rows.objective.source, residuals)
+
+
+def simulate(fit: Fit, n: int, seed: Any) -> Any:
+    """Return ``n`` responses for each row, under the user's row labels."""
     if not isinstance(n, Integral) or n < 1:
         raise InputError(f"n is the number of simulations, a whole number from 1, not {n!r}.")
-    goodness, phi, rng = fit.goodness, dispersion(fit), np.random.default_rng(seed)
+    goodness, family, phi, key = fit.goodness, fit.family, dispersion(fit), _key(seed)
 
-    def state(block: Block) -> Array:
-        return np.vstack([precisions(block), goodness.eta(block)])
+    def draws(block: Block) -> Array:
+        eta, w = goodness.eta(block), precisions(block)
+        stream = np.random.default_rng([key, _start(block)])
+        return family.decode(np.array([family.sample(eta, w, phi, stream) for _ in range(n)]))
 
-    rows = gather(fit, state)
-    with numerics():
-        draws = [fit.family.sample(rows[1:], rows[0], phi, rng) for _ in range(n)]
-    return fit.family.decode(np.array(draws))
+    names = [f"sim_{i + 1}" for i in range(n)]
+    return fit.sample.per_row(goodness.rows.objective.source, draws, names)

@@ -75,19 +75,9 @@ def legend(
     """Add a legend. Its labels are set afterwards, or one that starts with _ would be hidden."""
     if len(handles) > 5 and not place:
         place = {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0), "ncols": -(-len(labels) // 16)}
-    box = ax.legend(
-        handles,
-        ["."] * len(handles),
-        title=literal(title, 30) or None,
-        **{
-            "fontsize": "small",
-            "title_fontsize": "small",
-            "frameon": not place,
-            "edgecolor": "0.9",
-            "loc": "best",
-        }
-        | place,
-    )
+    style: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "edgecolor": "0.9"}
+    style |= {"title": literal(title, 30) or None, "frameon": not place, "loc": "best"} | place
+    box = ax.legend(handles, ["."] * len(handles), **style)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(literal(label, 30))
 
@@ -139,7 +129,9 @@ def cloud(ax: Axes, x: Array, y: Array, log: bool = False) -> None:
     shown = np.argsort(counts, kind="stable")[(counts == 0).sum() :]
     depth = np.log(counts[shown]) / np.log(max(counts.max(), 20))
     shades = pyplot().colormaps["Blues"](0.4 + 0.6 * depth)
-    ax.scatter(x[member[shown]], y[member[shown]], 9, shades, linewidths=0, rasterized=True)
+    ax.scatter(
+        x[member[shown]], y[member[shown]], 9 + 16 * depth, shades, linewidths=0, rasterized=True
+    )
 
 
 def binned(x: Array, y: Array, w: Array, n: float, levels: bool = False) -> tuple[Array, Array]:
@@ -152,7 +144,8 @@ def binned(x: Array, y: Array, w: Array, n: float, levels: bool = False) -> tupl
     few = x if levels else x[:: max(1, len(x) // 50_000)]
     edges = np.unique(few)
     if len(edges) > 1.5 * bins and not levels:
-        edges = np.quantile(few, np.arange(1, bins) / bins)
+        tails = np.array([p for p in (0.002, 0.01) if p * n >= 500])  # many rows can fill these
+        edges = np.quantile(few, np.sort(np.r_[tails, np.arange(1, bins) / bins, 1 - tails]))
     at = np.searchsorted(edges, x)
     total, sx, sy = (np.bincount(at, v) for v in (w, w * x, w * y))
     return sx[total > 0] / total[total > 0], sy[total > 0] / total[total > 0]

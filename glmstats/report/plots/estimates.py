@@ -21,6 +21,8 @@ _PROFILES = 36
 def chosen(fit: Fit, terms: Sequence[str] | str | None) -> Array:
     """Return the parameters of some terms or coefficients; by default, all but the constants."""
     spec, encoder, grid = fit.spec, fit.spec.encoder, user_predictor(fit).grid
+    if not spec.names:
+        raise InputError("The model has no coefficients to draw.")
     if terms is None:
         constant = [] if encoder.intercept is None else [encoder.intercept[0]]
         found = np.unique(np.delete(grid, constant, axis=1))

@@ -87,7 +87,7 @@ def partial_residuals(fit: Fit, given: Any, ax: "Axes | None") -> Axes:
         at, fitted, shade = x[member], component[k, member], "k" if shared else tint
         means = canvas.binned(x, partial[k], W[k], fit.n, levels is not None)
         if levels is None:
-            line = ax.plot(at, fitted, color=shade, linewidth=1.2)[0]
+            line: Any = ax.plot(at, fitted, color=shade, linewidth=1.2)[0]
         else:
             line = ax.hlines(fitted, at - 0.35, at + 0.35, color=shade, linewidth=1.2)
         handles += ax.plot(

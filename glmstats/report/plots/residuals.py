@@ -5,7 +5,6 @@ from scipy import special
 
 from glmstats.arrays import Array
 from glmstats.data.sources import Block
-from glmstats.errors import InputError
 from glmstats.inference.diagnostics import simulation
 from glmstats.inference.diagnostics.classification import Forecasts, check_groups, has_classes
 from glmstats.inference.diagnostics.influence import Deletions
@@ -51,12 +50,12 @@ def _residuals(fit: Fit, seed: object) -> tuple[Array, Array, str]:
     f, x = gather(fit, place)
     rows = _observations(f)
     try:
-        if fit.estimates_scale and family.dispersion is not None:
-            raise NotApplicableError("scale= has replaced the family's distribution.")
+        if not simulation.has_distribution(fit):
+            raise NotApplicableError("The fit has no distribution.")
         ends = gather(
             fit, lambda b: simulation.bounds(family, b.y, goodness.eta(b), precisions(b), phi)
         )
-    except InputError:  # a quasi-likelihood, or counts that are not whole
+    except NotApplicableError:  # a quasi-likelihood, or counts that are not whole
         return x[rows], gather(fit, deviance)[rows], "Scaled deviance residual"
     position = np.random.default_rng(seed).random(len(rows))  # type: ignore[arg-type]
     return x[rows], simulation.normal_scores(ends[:, rows], position), "Quantile residual"

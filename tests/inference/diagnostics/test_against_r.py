@@ -87,8 +87,7 @@ def test_link(name):
 
 @having("quantile")
 def test_quantile_residuals(name):
-    continuous = DATA["cost"] > 0 if name == "tweedie" else slice(None)
-    agree(fitted(name).resid_quantile()[continuous], np.array(R[name]["quantile"])[continuous])
+    agree(fitted(name).resid_quantile(), R[name]["quantile"])
 
 
 @having("dean")

@@ -1,0 +1,94 @@
+"""check() is quiet on correct models, and names real faults."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import glmstats as gs
+from glmstats.inference.diagnostics import moments
+from validation.diagnostics.study import CORRECT, FAULTY, reports
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    x, z, e = rng.normal(size=(3, 40))
+    return pd.DataFrame({"x": x, "z": z, "y": x + z + e / 2}, [f"r{i}" for i in range(40)])
+
+
+def test_false_alarms_are_near_the_stated_rate():
+    alarms = [not c.ok for case in CORRECT.values() for c in reports(30, 300, *case)]
+    assert 0.01 < np.mean(alarms) < 0.07
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_each_fault_is_named(name):
+    check, *case = FAULTY[name]
+    (report,) = reports(1, 2000, *case)
+    assert check in report.problems
+    assert f"{check.capitalize()}: " in str(report)
+
+
+def test_a_gross_curve_is_found_in_few_rows(data):
+    report = gs.glm("I(y + z**2) ~ x + z", data).check()
+    assert "The effect of 'z' is curved" in " ".join(report.notes)
+    assert gs.glm("I(y + z**2) ~ x + z + I(z**2)", data).check().ok
+
+
+def test_overdispersion_does_not_pass_for_a_wrong_mean():
+    family, draw, _ = CORRECT["Poisson, overdispersed, HC3"]
+    found = [report.problems for report in reports(40, 500, family, draw)]
+    assert all("dispersion" in problems for problems in found)
+    assert np.mean([bool({"link", "linearity"} & set(problems)) for problems in found]) < 0.15
+
+
+def test_a_robust_fit_is_checked_only_for_its_mean():
+    (report,) = reports(1, 500, *CORRECT["Poisson, overdispersed, HC3"])
+    assert list(report.summary_frame().index) == ["link", "linearity"]
+
+
+def test_outliers_and_influential_rows_go_by_the_users_labels(data):
+    data.loc["r7", ["x", "y"]] = [3, -15]
+    report = gs.glm("y ~ x + z", data, var_weights=data.index != "r2").check()
+    assert "row r7" in report.summary_frame().loc["outliers", "evidence"]
+    assert "'r7'" in report.cautions[0]
+
+
+def test_collinearity_is_a_caution_unless_it_is_by_design(data):
+    report = gs.glm("y ~ x + I(x + z / 100)", data.assign(x=data["x"] + 10)).check()
+    assert not report.cautions
+    report = gs.glm("y ~ x + twin", data.assign(twin=data["x"] + data["z"] / 100)).check()
+    assert report.ok
+    assert "'twin'" in report.cautions[0]
+
+
+def test_the_test_of_shape_is_dagostinos(data):
+    res = gs.glm("exp(y / 2) ~ x", data)
+    expected = stats.skew(res.resid_response), stats.skewtest(res.resid_response).pvalue
+    assert moments.skewness(res._fit) == pytest.approx(expected, rel=1e-6)
+
+
+def test_the_report_fits_a_terminal_and_keeps_names_as_text(data):
+    data["<b>$"] = data["z"]
+    report = gs.glm("I(y + z**2) ~ x + `<b>$`", data).check()
+    assert max(map(len, str(report).splitlines())) <= 80
+    assert "&lt;b&gt;" in report.as_html()
+    assert "<b>$" not in report.as_html() + report.as_latex() + report.as_markdown()
+
+
+def test_a_saved_model_cannot_pass_for_want_of_rows(data, tmp_path):
+    gs.glm("y ~ x", data).save(tmp_path / "model.json")
+    with pytest.raises(gs.InputError, match="needs the rows"):
+        gs.load(tmp_path / "model.json").check()
+
+
+def test_rates_that_are_not_counts_get_the_checks_that_still_apply(data):
+    report = gs.glm("exp(y) ~ x + z", data, gs.Poisson()).check()
+    assert list(report.summary_frame().index) == ["link", "linearity", "dispersion"]
+
+
+def test_an_exact_fit_has_no_tests(data):
+    report = gs.glm("I(2 * x) ~ x", data).check()
+    assert report.summary_frame().empty
+    assert "No test applies" in str(report)
