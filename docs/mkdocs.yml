@@ -54,10 +54,15 @@ nav:
   - Home: index.md
   - getting-started.md
   - Models:
+      - families.md
       - formulas.md
       - data.md
+      - penalties.md
       - warnings.md
   - Inference:
+      - testing.md
+      - effects.md
+      - diagnostics.md
       - plots.md
       - tables.md
   - In practice:
