@@ -10,6 +10,7 @@ from glmstats.errors import InputError
 from glmstats.inference.diagnostics.classification import has_classes
 from glmstats.inference.effects.populations import Population
 from glmstats.inference.effects.predictions import average_predictions
+from glmstats.inference.effects.variables import labels_of
 from glmstats.inference.fit import Fit
 from glmstats.report.plots import canvas
 from glmstats.report.plots.canvas import Axes, Figure, literal
@@ -28,7 +29,7 @@ def _numbers(population: Population, name: str) -> tuple[np.ndarray, np.ndarray]
 def _along(population: Population, name: str, points: int) -> Sequence[Any]:
     """Return a variable's levels, its two values, or a grid over its range."""
     if not population.variables.is_measured(name):
-        return population.levels(name)
+        return list(labels_of(population.levels(name)))
     x = _numbers(population, name)[0]
     low, high = x.min(), x.max()
     ends = ((x == low) | (x == high)).all()
@@ -38,7 +39,7 @@ def _along(population: Population, name: str, points: int) -> Sequence[Any]:
 def _across(population: Population, name: str) -> Sequence[Any]:
     """Return a variable's levels, its few values, or its 10th, 50th and 90th percentiles."""
     if not population.variables.is_measured(name):
-        return population.levels(name)
+        return list(labels_of(population.levels(name)))
     x, w = _numbers(population, name)
     if len(seen := pd.unique(x)) <= 5:
         return sorted(seen)
