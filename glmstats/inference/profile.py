@@ -4,7 +4,7 @@ The signed root is z(b) = sign(b − θ̂ⱼ) √((D(b) − D) / φ), where D(b)
 θⱼ = b. It is nearly linear in b, so a few secant steps solve z(b) = c, each step one warm refit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -34,6 +34,7 @@ class Curve:
     refits: Refits
     j: int
     visited: dict[float, Array] = field(default_factory=dict)
+    wary: bool = False  # whether to try several starts
 
     @cached_property
     def estimate(self) -> float:
@@ -78,7 +79,8 @@ class Curve:
         space = Subspace.solving(
             *refits.equations(self._row, np.array([b])), refits.objective.x_scale
         )
-        refit = Refit(refits, space, self._guess(b))
+        starts = [self._guess(b), *([None, refits.x] if self.wary else [])]
+        refit = min((Refit(refits, space, x) for x in starts), key=lambda refit: refit.loss)
         if refit.maximum is not None and refit.maximum.separation is None:
             self.visited[b] = space.origin + space.basis @ refit.maximum.x
         return float(np.sqrt(2 * max(refit.loss - fit.solution.maximum.loss, 0) / fit.scale))
@@ -103,24 +105,36 @@ class Curve:
             return side * np.inf
         if not self.refits.fit.scale > 0:
             return self.estimate + self.refits.fit.scale  # a perfect fit, or NaN without residuals
-        # Search in t, the distance from a point inside; the limit is between low and high.
         centre, z = self._inside(c)
+        low, high = self._search(lambda t: self.root(centre + side * t), z, c, abs(centre))
+        if low == high:
+            return centre + side * low
+        # z jumps past c: at a wall, or from one local maximum of the likelihood to another.
+        half, last, beyond = (self.root(centre + side * t) for t in (low / 2, low, high))
+        if beyond < np.inf and not self.wary:
+            return replace(self, visited={}, wary=True).limit(side, c)
+        if last > 1e-3 and abs(last - half) < 1e-6:  # it had levelled off, until a mean underflowed
+            return side * np.inf
+        return centre + side * low * (low > 1e-8 * self.unit)
+
+    def _search(
+        self, root: Callable[[float], float], z: float, c: float, size: float
+    ) -> tuple[float, float]:
+        """Bracket the t > 0 at which root(t) reaches c from z. The ends are equal if it is hit."""
         points, low, high, t = [(0.0, z)], 0.0, np.inf, c * self.unit
         for count in range(200):
-            z = self.root(centre + side * t)
+            z = root(t)
             low, high = (t, high) if z < c else (low, t)
             points = [*points[-2:], (t, z)] if z < np.inf else points
             ahead = _interpolate(points, c) if z < np.inf else np.nan
-            if abs(z - c) < _TOLERANCE or (
-                abs(z - c) < 1e-6 and len(points) > 2 and low <= ahead <= high
-            ):
-                return centre + side * (ahead if low <= ahead <= high else t)
-            if high - low <= 1e-11 * self.unit + 1e-15 * (
-                abs(centre) + low
-            ):  # a wall stops it short
-                return centre + side * low * (low > 1e-8 * self.unit)
+            if abs(z - c) < _TOLERANCE:
+                return t, t
+            if abs(z - c) < 1e3 * _TOLERANCE and len(points) > 2 and low <= ahead <= high:
+                return ahead, ahead
+            if high - low <= 1e-11 * self.unit + 1e-15 * (size + low):
+                return low, high
             if low > _FAR * self.unit:
-                return side * np.inf
+                return np.inf, np.inf
             if high == np.inf:
                 t = min(ahead, 4 * t) if ahead > t else 4 * t
             else:

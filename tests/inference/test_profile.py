@@ -101,3 +101,13 @@ def test_terms_and_coefficients_can_be_chosen(table):
     assert list(res.profile([("C", "x")]).table.term.unique()) == ["C::x"]
     with pytest.raises(InputError, match="not a coefficient or a term"):
         res.profile("z")
+
+
+def test_a_profile_that_levels_off_has_no_limit():
+    data = pd.DataFrame({"g": list("aaabbb"), "y": [3, 5, 4, 0.1, 0.2, 1.5]})
+    res = gs.glm("y ~ 0 + g", data, gs.Gaussian("log"))
+    # The means' own intervals are those of a linear model, cut off at zero.
+    means = gs.glm("y ~ 0 + g", data).conf_int().clip(lower=0)
+    limits = res.conf_int(method="profile")
+    assert_allclose(np.exp(limits), means)
+    assert limits.loc["g[b]", 0] == -np.inf
