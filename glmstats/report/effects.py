@@ -145,7 +145,7 @@ class RowEffects:
     @property
     def margeff(self) -> Array:
         """The effects, by row and variable, and for classes by class."""
-        values, columns = self._frame.to_numpy(copy=True), self._frame.columns
+        values, columns = np.array(self._frame), self._frame.columns
         if columns.nlevels == 1:
             return values
         return values.reshape(len(values), len(columns.unique(0)), -1).swapaxes(1, 2)

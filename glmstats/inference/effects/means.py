@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.errors import InputError, choose, nearest
+from glmstats.errors import InputError, LimitError, choose, nearest
 from glmstats.families.base import BaseFamily
 from glmstats.inference import multiplicity
 from glmstats.inference.coefficients import Coefficients
@@ -25,6 +25,7 @@ from glmstats.inference.estimate import Estimate
 from glmstats.inference.fit import Fit
 from glmstats.parallel import numerics
 
+_PAIRS = 10**5
 _EMPTY = "Some means are NaN, because the data holds no rows in their cells."
 
 
@@ -127,6 +128,11 @@ class GridMeans:
         if (size := self.levels.size) < 2:
             raise InputError(
                 "There is only one mean to compare. For a numeric variable, give its values in at=."
+            )
+        if (pairs := len(self.averages.value) * (size - 1) // 2) > _PAIRS:
+            raise LimitError(
+                f"That makes {pairs:,} comparisons, and the limit is {_PAIRS:,}. Choose some "
+                "levels with at=, or compare each with a reference by average_contrasts()."
             )
         first, second = np.tril_indices(size, -1) if reverse else np.triu_indices(size, 1)
         starts = size * np.arange(self.by.size)[:, None]

@@ -115,7 +115,8 @@ def _compared(population: Population, name: str, values: Any) -> tuple[Column, i
     if variables.is_measured(name) and len(column.values) != 2:
         raise InputError(
             f"{name!r} is numeric, so say which of its values to compare, as in "
-            f"values=[{column.values[0]:g}, {column.values[-1]:g}]. For its slope, use get_margeff()."
+            f"values=[{column.values[0]:g}, {column.values[-1]:g}]. For its slope, use "
+            "get_margeff()."
         )
     return column, reference_level(variables.factor_of(name), labels_of(column))
 

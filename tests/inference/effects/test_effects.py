@@ -3,6 +3,7 @@
 import pickle
 import warnings
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -308,3 +309,20 @@ def test_results_print_and_pickle(table):
 def test_bad_requests_are_explained(table, call, message):
     with pytest.raises(InputError, match=message):
         call(gs.glm(f"count ~ {TERMS}", table, gs.Poisson()))
+
+
+def test_partitions_give_the_same_effects(table):
+    parts = dd.from_pandas(table.sort_values("g", ignore_index=True), npartitions=3)
+    a, b = (gs.glm("count ~ x * g + h", d, gs.Poisson(), exposure="z") for d in (table, parts))
+    for call in (
+        lambda res: res.get_margeff(by="choice").tidy(),
+        lambda res: res.average_predictions({"x": 0}, by="g", others="mean"),
+    ):
+        assert_frame_equal(call(a), call(b), rtol=1e-6)
+    assert_allclose(b.get_margeff("all").margeff.mean(axis=0), a.get_margeff().margeff)
+
+
+def test_too_many_comparisons_are_refused(table):
+    means = gs.glm("amount ~ x", table).marginal_means("x", at={"x": range(500)})
+    with pytest.raises(InputError, match="124,750 comparisons"):
+        means.pairwise()
