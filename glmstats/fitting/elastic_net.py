@@ -6,16 +6,42 @@ the problem that `walls.Fence` solves, exactly, by SciPy's non-negative least sq
 coordinate descent it ends in finitely many steps, however correlated the columns are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from glmstats.arrays import EPS, Array, Information, Matrix
+from glmstats.arrays import EPS, Array, Information, Matrix, compact
 from glmstats.fitting import walls
+from glmstats.fitting.conditioning import Basis
 from glmstats.fitting.maximum import Control, Maximum, StalledError, Visit
 from glmstats.fitting.newton import Curvature
 from glmstats.fitting.objective import Objective, Quadratic, add_diagonal
+from glmstats.fitting.starts import constant_start
 from glmstats.linalg.cholesky import Cholesky, cholesky
+
+
+def centred(f: Objective, intercept: tuple[int, float]) -> tuple[Objective, Basis]:
+    """Centre the numeric columns that are far from zero, which changes only the constants.
+
+    The usual remedies for ill conditioning mix the slopes, which the penalty does not allow.
+    """
+    layout, grid, L = f.predictor.layout, f.predictor.grid, f.predictor.loadings.slopes
+    sums = f.source.sum(lambda b: np.array([b.X.D.sum(axis=1), np.vecdot(b.X.D, b.X.D)]))
+    (mean, square), columns = sums / f.rows, layout.position[: layout.n_dense]
+    far = (mean**2 > 0.999 * square) & (columns != intercept[0])
+    if not far.any():
+        return f, Basis()
+    lift, scale = sparse.eye_array(f.size, format="lil"), f.scale.copy()
+    shift = np.where(far, mean, 0.0)[:, None]
+    source = f.source.map(lambda b: replace(b, X=replace(b.X, D=b.X.D - shift, squares=None)))
+    spread = np.sqrt(source.sum(lambda b: np.vecdot(b.X.D, b.X.D)) / f.rows)
+    for j, m, size in zip(columns[far], mean[far], spread[far], strict=True):
+        for i in np.unique(grid[:, j]):
+            absorbed = constant_start(replace(f, eta0=m * L @ (grid[:, j] == i)), intercept, 0.0)
+            assert absorbed is not None
+            lift[np.flatnonzero(absorbed), i], scale[i] = -absorbed[absorbed != 0], size or 1.0
+    return replace(f, source=source, scale=scale), Basis(compact(lift))
 
 
 @dataclass(frozen=True)
@@ -136,7 +162,8 @@ def proximal_newton(f: Objective, lam: Array, x: Array, control: Control) -> tup
             x**2 @ np.abs(q.information.diagonal()) + q.mass * (f.family.unit + f.offset_size) ** 2
         )
         noise = 64 * EPS * (abs(loss) + grain)
-        squared = max(float(step @ (q.information @ step)), gain - noise, 0.0)
+        doubt = 16 * EPS * grain**0.5 * (np.abs(step) @ np.abs(q.information.diagonal()) ** 0.5)
+        squared = max(float(step @ (q.information @ step)), gain - doubt, 0.0)
         phi = min(f.family.dispersion or np.inf, 2 * abs(loss) / f.n) or EPS**4
         goal = max(control.tol**2 * phi, (16 * EPS) ** 2 * grain)
         history.append(Visit("proximal newton", x, loss, (squared / phi) ** 0.5))

@@ -13,7 +13,7 @@ from glmstats.data.sample import Sample
 from glmstats.errors import BoundaryWarning, InputError, SeparationWarning, count, listing, nearest
 from glmstats.families.base import BaseFamily
 from glmstats.fitting.conditioning import Basis
-from glmstats.fitting.elastic_net import proximal_newton
+from glmstats.fitting.elastic_net import centred, proximal_newton
 from glmstats.fitting.fit import Solution, objective_for
 from glmstats.fitting.maximum import Control, Maximum, StalledError, maximise
 from glmstats.fitting.objective import Objective, Ridge
@@ -208,25 +208,31 @@ def _minimise(
     f, offset = objective_for(sample, family, spec.loadings)
     extra = (0, f.size - len(net.alpha))
     alpha, slopes = f.n * np.pad(net.alpha, extra), np.pad(_is_slope(spec), extra)
-    cold = constant_start(f, spec.encoder.intercept, offset)
+    intercept, basis = spec.encoder.intercept, Basis()
+    if intercept is not None and not alpha[~slopes].any():
+        f, basis = centred(f, intercept)
+    cold = constant_start(f, intercept, offset)
     given = starting_values(spec, start, f.eta0[family.K - family.n_shape :])
     if checked := (slopes & (alpha == 0)).any():
         _require_minimum(spec, f, alpha == 0, cold, control)
 
     g, lam = replace(f, penalty=Ridge(alpha * (1 - net.L1_wt))), alpha * net.L1_wt
-    x = _start(g, lam, cold, given)
+    x = _start(g, lam, cold, None if given is None else basis.from_user(given))
     # Constants alone run off only if the response never leaves an end of its range.
     doubtful = not checked and not alpha.all()
     try:
         maximum, step = proximal_newton(g, lam, x, control)
         doubtful &= float(np.abs(step) @ f.scale) > 1e-4 * f.unit
+    except StalledError as stalled:
+        stalled.history = [v._replace(theta=basis.to_user(v.theta)) for v in stalled.history]
+        raise
     finally:
         if doubtful:
             _require_minimum(spec, f, alpha == 0, cold, control)
     if net.refit:
         remedy = "Raise alpha or L1_wt, or do without refit."
         maximum = _unpenalised(spec, f, (maximum.x != 0) | (lam == 0), maximum.x, control, remedy)
-    return Solution(f, Basis(), maximum)
+    return Solution(f, basis, maximum)
 
 
 def regularize(

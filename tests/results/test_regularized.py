@@ -165,6 +165,29 @@ def test_refit_is_the_plain_fit_of_the_chosen_columns():
         assert model("sure", gs.Binomial()).fit_regularized(0.1, refit=True).params["x"] == np.inf
 
 
+@pytest.mark.parametrize("L1_wt", [0, 0.5, 1])
+@pytest.mark.parametrize(
+    ("y", "family"),
+    [
+        ("count", gs.Poisson()),
+        ("rating", gs.Ordinal(nonparallel="z")),
+        ("rating", gs.Ordinal()),
+        ("rating", gs.Multinomial()),
+        ("count", gs.NegativeBinomial()),
+    ],
+)
+def test_collinear_columns_far_from_zero(L1_wt, y, family):
+    near, far = (
+        model(y, family, "x + I(2 * x) + z", DATA.assign(x=DATA.x + shift)).fit_regularized(
+            1e-3, L1_wt
+        )
+        for shift in (0, 1e6)
+    )
+    slopes = ["x", "I(2 * x)"]
+    assert_allclose(far.params.loc[slopes], near.params.loc[slopes], atol=1e-7)
+    assert_allclose(far.predict(DATA.assign(x=DATA.x + 1e6)), near.predict(DATA), rtol=1e-7)
+
+
 def test_the_start_does_not_matter():
     m = model("count", gs.Poisson())
     near = m.fit_regularized(0.01).params

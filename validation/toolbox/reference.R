@@ -1,5 +1,6 @@
 # R's answers for the quasi and Tweedie families, Firth's adjustment, ordered responses and
 # penalties. To write data.csv and reference.json again, run in this folder: Rscript reference.R
+# Made with R 4.5.3, statmod 1.5.2, mgcv 1.9.4, brglm2 0.9, ordinal 2025.12.29, VGAM 1.1.14, glmnet 5.0.
 suppressMessages({library(statmod); library(brglm2); library(glmnet)})
 
 set.seed(20)
