@@ -10,9 +10,11 @@ from glmstats.arrays import Array, Matrix, compact, dense, selection
 from glmstats.data.design import widen
 from glmstats.data.sources import Block
 from glmstats.fitting.dependence import normal_equations
+from glmstats.fitting.maximum import ILL_CONDITIONED
 from glmstats.fitting.objective import Objective
 from glmstats.fitting.predictor import Predictor
 from glmstats.linalg import rank
+from glmstats.linalg.cholesky import cholesky
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,12 @@ def condition(
         G, products = normal_equations(
             columns, f.source, lambda b: (b, np.sqrt(weights(b))[None, None])
         )
-    if weights is not None or len(dropped):
-        found = rank.dependence(G, products, order)
-    weak, U = found.weak, found.residuals
+    weak, U = order[:0], np.empty((p, 0))
+    factor = cholesky(G[order][:, order])
+    if factor is None or factor.inflation > ILL_CONDITIONED / 100:
+        if weights is not None or len(dropped):
+            found = rank.dependence(G, products, order)
+        weak, U = found.weak, found.residuals
     if not len(dropped) and not len(weak):
         return None
 
@@ -107,17 +112,18 @@ def condition(
     grid = np.hstack([predictor.grid, predictor.grid[:, weak]])
     grid[:, np.concatenate([dropped, weak])] = -1
     fitted, kept = predictor.with_grid(wide, grid)
-    scale = f.scale[kept]
+    scale, cancelled = f.scale[kept], None
     if len(weak):
         sizes = np.sqrt(source.sum(lambda b: b.X.sizes()) / f.rows)
         scale = np.where(fitted.column >= p, sizes[fitted.column], scale)
+        cancelled = np.r_[np.zeros(p), norm @ np.abs(U) / f.rows**0.5, 0.0][fitted.column]
     lift = _spread_over(
         predictor, sparse.hstack([sparse.eye_array(p), sparse.csr_array(U)]), fitted
     )
     basis = Basis(compact(lift), np.setdiff1d(np.arange(predictor.size), kept))
     if len(dropped):
         basis = replace(basis, null=_null_parameters(predictor, null, dropped, norm))
-    return replace(f, source=source, predictor=fitted, scale=scale), basis
+    return replace(f, source=source, predictor=fitted, scale=scale, cancelled=cancelled), basis
 
 
 def _null_parameters(predictor: Predictor, null: Matrix, dropped: Array, norm: Array) -> Matrix:

@@ -96,6 +96,12 @@ def _grain(f: Objective, x: Array, curvature: Curvature) -> float:
     return float(terms @ terms + curvature.mass * (unit + f.offset_size + fixed) ** 2)
 
 
+def _promise(q: Quadratic, z: Array, factor: Cholesky, noise: float | None) -> float:
+    """Return the squared decrement. Up to a wall, a loss may fall with no curvature to show it."""
+    fall = 0.0 if noise is None else float(q.score @ factor.colour(z)) - noise
+    return max(float(z @ z), fall)
+
+
 def _line_search(
     f: Objective,
     x: Array,
@@ -191,7 +197,10 @@ def newton(
         z = free if allowed is None else allowed
 
         phi = min(f.family.dispersion or math.inf, 2 * abs(q.loss) / f.n) or EPS**4
-        grain, squared = _grain(f, x, curvature), float(z @ z)
+        grain = _grain(f, x, curvature)
+        # Rounding in the loss is coarser where rows are put exactly on walls.
+        noise = (1e-10 if fence else 64 * EPS) * (abs(q.loss) + grain)
+        squared = _promise(q, z, factor, noise if fence else None)
         goal = max(tol**2 * phi, (16 * EPS) ** 2 * grain)
         rate = math.sqrt(squared / previous) if previous < math.inf else curvature.rate
         stalls = stalls + 1 if fresh and rate > 0.9 and squared < 1e4 * goal else 0
@@ -222,12 +231,11 @@ def newton(
                 break
             fence, z, step = wider, allowed, factor.colour(allowed)
             trial = f(x + step, kind)
-        if step is not planned and float(z @ z) <= goal:
+        if step is not planned and _promise(q, z, factor, noise) <= goal:
             previous, kind = math.inf, None  # the wall was all that lay ahead: look again
             continue
-        # Walls bear the part of the score that is normal to them, and make rounding coarser.
+        # Walls bear the part of the score that is normal to them.
         slope = float(q.score @ step if fence is None else z @ z)
-        noise = (64 * EPS if fence is None else 1e-10) * (abs(q.loss) + grain)
         has_loss = f.penalty is None or f.penalty.has_loss
         # An adjustment with no loss of its own costs the likelihood about one unit a parameter.
         found = _line_search(f, x, q, step, slope, trial, noise if has_loss else f.size, kind)

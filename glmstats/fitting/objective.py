@@ -78,6 +78,8 @@ class Objective:
         The typical size of what each parameter multiplies.
     offset_size : float
         The typical size of the offset, which limits how finely η can be resolved.
+    cancelled : ndarray, optional
+        Where a parameter's column is a residual, the typical size of the terms that cancel in it.
     """
 
     source: Source[Block]
@@ -91,6 +93,7 @@ class Objective:
     origin: Array | None = None
     basis: Matrix | None = None
     penalty: Penalty | None = None
+    cancelled: Array = None
 
     @property
     def size(self) -> int:

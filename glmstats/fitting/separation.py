@@ -195,7 +195,11 @@ def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | Non
         return f.family.escapes(block.y, predictor.eta(block.X, here, block.offset))[0]
 
     G, products = normal_equations(f, marked, lambda m: (m[0], contrasts(m[0]) * ~m[1][:, None]))
-    null = rank.dependence(G, products).null
+    cancelled = np.zeros(predictor.size) if f.cancelled is None else f.cancelled
+    error = f.rows**0.5 * (cancelled if f.basis is None else abs(f.basis).T @ cancelled)
+    null = rank.dependence(G, products, error=error).null
+    # Rows are measured in units no finer than the rounding of any residual columns.
+    units = f.scale / max(1.0, 1e-2 * (cancelled / f.scale).max(initial=0))
     if not null.shape[1]:
         return None
     null = compact(null / dense(abs(null * f.x_scale[:, None]).max(axis=0)))
@@ -207,7 +211,7 @@ def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | Non
         if len(rows):
             gains = list(contrasts(few) * item[1][:, None, rows])
             for c in gains + [wall.c for wall in f.family.walls(few.y)]:
-                found.append(_distinct(_along(predictor.jacobian(few.X, c), N, f.scale)))
+                found.append(_distinct(_along(predictor.jacobian(few.X, c), N, units)))
         return _distinct(np.vstack(found))
 
     patterns, Z, z, pool = _interior(marked.map(pattern), N.shape[1])
@@ -217,7 +221,7 @@ def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | Non
 
     def send(item: Marked) -> tuple[Block, Array]:
         block = item[0]
-        sign = limit_signs(predictor, block.X, N, lambda J: np.sign(_along(J, N, f.scale) @ z))
+        sign = limit_signs(predictor, block.X, N, lambda J: np.sign(_along(J, N, units) @ z))
         gone = np.array([sign(c) > 0 for c in contrasts(block)])
         fate = f.family.fate(sign)
         return replace(block, fate=fate if fate.any() else None), gone

@@ -79,7 +79,11 @@ def _replace(G: Matrix, at: Array, C: Array) -> Matrix:
 
 
 def dependence(
-    G: Matrix, products: Products, order: Array | None = None, spread: Array | None = None
+    G: Matrix,
+    products: Products,
+    order: Array | None = None,
+    spread: Array | None = None,
+    error: Array | float = 0.0,
 ) -> Dependence:
     """Analyse the columns of A.
 
@@ -93,13 +97,15 @@ def dependence(
         The columns to consider, in the order of elimination. By default, all.
     spread : ndarray, optional
         Each column's root sum of squares about its mean, if a constant is among the columns.
+    error : ndarray, optional
+        For a column that was computed as a difference, the norm of the terms that cancelled.
     """
     p = G.shape[0]
     norm = np.sqrt(np.maximum(G.diagonal(), 0))
     spread = np.zeros(p) if spread is None else spread
     order = np.arange(p) if order is None else order
-    null = [sparse.csc_array(selection(p, order[norm[order] == 0]))]
-    live = order[norm[order] > 0]
+    is_zero = (norm <= ROUNDING * error)[order]
+    null, live = [sparse.csc_array(selection(p, order[is_zero]))], order[~is_zero]
     weak, U, current = np.empty(0, dtype=np.intp), np.empty((p, 0)), G
     for _ in range(12):
         at, V = _suspects(current[live][:, live])
@@ -114,7 +120,7 @@ def dependence(
         weak, U = np.concatenate([weak[stay], at]), np.hstack([U[:, stay], step + U @ on_residuals])
         C, S = products(U)
         C[weak] = S
-        floor = np.maximum(ROUNDING * (norm @ np.abs(U)), NEGLIGIBLE * spread[weak])
+        floor = np.maximum(ROUNDING * ((norm + error) @ np.abs(U)), NEGLIGIBLE * spread[weak])
         gone = S.diagonal() <= floor**2
         null.append(sparse.csc_array(without_dust(U[:, gone], norm)))
         live = live[np.isin(live, weak[gone], invert=True)]

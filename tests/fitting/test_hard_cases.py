@@ -63,7 +63,24 @@ def test_hard_case(case, method):
 
 # The later seeds are problems on which a solver can stop early, or never.
 @pytest.mark.parametrize(
-    "seed", [*range(124), 166, 228, 316, 630, 786, 1153, 2119, 6895, 9006, 9945, 16274]
+    "seed",
+    [
+        *range(124),
+        166,
+        228,
+        316,
+        630,
+        786,
+        1153,
+        2119,
+        6895,
+        9006,
+        9945,
+        16274,
+        19939,
+        19967,
+        20123,
+    ],
 )
 def test_random_problem_is_certified(seed):
     assert set(certify(problem(seed))) <= {"Aliasing", "Boundary", "Separation"}
