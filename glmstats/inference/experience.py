@@ -60,8 +60,8 @@ def _held_out(fit: Fit, table: Table) -> tuple[Source[Block], Array]:
     idle = exposure_of(fit)(block) == 0
     if lost := np.count_nonzero(idle * y * (1 if block.weights is None else block.weights)):
         raise DataError(
-            f"The exposure is zero in {count(lost, 'row')} where {left.name!r} is not, but events "
-            "need some exposure. Correct or drop those rows."
+            f"The exposure is zero in {count(int(lost), 'row')} where {left.name!r} is not, but "
+            "events need some exposure. Correct or drop those rows."
         )
     if idle.all():
         raise DataError("Every complete row of the data has weight or exposure zero.")

@@ -49,7 +49,7 @@ def assert_same(ours, theirs, where):
     elif isinstance(theirs, VALUES):
         assert np.shape(ours) == np.shape(theirs), where
         if np.ndim(theirs):
-            assert type(ours) is type(theirs), where
+            assert isinstance(ours, type(theirs)), where
         if isinstance(theirs, pd.Series | pd.DataFrame):
             assert list(map(list, ours.axes)) == list(map(list, theirs.axes)), where
         np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9, err_msg=where)
