@@ -64,6 +64,11 @@ def report(fit: Fit, alpha: float) -> Checks:
     notes += cautions
     if fit.is_robust:
         notes.append("The standard errors are robust, so only the model for the mean is tested.")
+    if checks.is_crowded(fit):
+        notes.append(
+            "With so many coefficients for its rows, the link, calibration, variance and shape "
+            "are not tested: they would fail a correct model too often."
+        )
     verdict = "No test applies, as when a model is saturated or its maximum is on a boundary."
     if findings:
         verdict = f"{len(failed) or 'None'} of {count(len(findings), 'check')} failed."

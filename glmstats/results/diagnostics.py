@@ -118,8 +118,9 @@ class Diagnostics(Plots):
     def zero_inflation_test(self, alternative: str = "greater") -> Excess:
         """Test whether counts hold more zeros than the model expects.
 
-        The statistic is z = Σ(1[y = 0] − p₀) / √(Σp₀(1 − p₀) − cᵀH⁻¹c), where c is the gradient of
-        Σp₀ and H the information. The p-value allows for the skewness and discreteness of z.
+        The statistic is z = (Σ(1[y = 0] − p₀) + b) / √(Σp₀(1 − p₀) − cᵀH⁻¹c), where b and c are
+        the bias and the gradient of the fitted Σp₀, and H is the information. The p-value allows
+        for the skewness and discreteness of z.
 
         Parameters
         ----------

@@ -66,7 +66,9 @@ scalar <- function(name) {
     p0 <- exp(-mu)
     gradient <- colSums(-p0 * mu * model.matrix(m)[, !is.na(coef(m))])
     V <- sum(p0 * (1 - p0)) - drop(gradient %*% vcov(m, complete = FALSE) %*% gradient)
-    out$zeros <- c(sum(y == 0), sum(p0), sum((y == 0) - p0) / sqrt(V))
+    shift <- -vcov(m, complete = FALSE) %*% colSums(h / 2 * model.matrix(m)[, !is.na(coef(m))])
+    bias <- sum(gradient * shift) + sum(p0 * (mu - 1) * h) / 2
+    out$zeros <- c(sum(y == 0), sum(p0), (sum((y == 0) - p0) + bias) / sqrt(V))
   }
   if (name == "trials") {
     # The score for a random intercept, with its variance by enumeration of each binomial.

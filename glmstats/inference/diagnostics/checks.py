@@ -228,6 +228,12 @@ def _collinearity(fit: Fit) -> list[str]:
 
 _OF_THE_MEAN = (_link, _linearity, _parallel)
 _OF_THE_LAW = (_calibration, _dispersion, _zeros, _variance, _shape, _outliers)
+_OF_THE_FITTED_VALUES = (_link, _calibration, _variance, _shape)
+
+
+def is_crowded(fit: Fit) -> bool:
+    """Say whether noise in the fitted values biases tests built on them, as it does by p/√n."""
+    return bool(fit.rank > 2 * fit.n**0.5)
 
 
 def _applicable(fit: Fit, checks: tuple[Callable[[Fit], T], ...]) -> list[T]:
@@ -243,7 +249,9 @@ def findings(fit: Fit, alpha: float) -> list[Finding]:
     """Return the outcome of each test that applies, with Holm's adjustment for their number."""
     critical(alpha, np.inf)  # refuses a level that is not one
     _ = fit.sample  # and a saved model, which has no rows
-    found = _applicable(fit, _OF_THE_MEAN + (() if fit.is_robust else _OF_THE_LAW))
+    due = _OF_THE_MEAN + (() if fit.is_robust else _OF_THE_LAW)
+    biased = _OF_THE_FITTED_VALUES if is_crowded(fit) else ()
+    found = _applicable(fit, tuple(check for check in due if check not in biased))
     found = [finding for finding in found if np.isfinite(finding.pvalue)]
     p = np.array([finding.pvalue for finding in found])
     order = np.argsort(p)

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Matrix
 from glmstats.data.sources import Block
 from glmstats.errors import choose
 from glmstats.families.scalar import Family
 from glmstats.inference.diagnostics import simulation
 from glmstats.inference.diagnostics.rows import (
     NotApplicableError,
+    frequencies,
     gather,
     precisions,
     require_interior,
@@ -20,6 +21,7 @@ from glmstats.inference.diagnostics.rows import (
 )
 from glmstats.inference.distributions import two_sided
 from glmstats.inference.fit import Fit
+from glmstats.inference.statistics import Goodness
 from glmstats.links.base import derivative
 from glmstats.parallel import numerics
 
@@ -143,27 +145,49 @@ def _require_counts(fit: Fit) -> None:
         raise NotApplicableError("In single trials, the model for the mean is that for the zeros.")
 
 
+def _overfit(goodness: Goodness, root: Matrix, block: Block, p: Array) -> tuple[Array, Any]:
+    """Return a block's share of the bias in Σp₀, which grows with the number of coefficients.
+
+    One part is ½ Σ p₀″ Q, from the noise in η. The other comes from the bias of the estimates,
+    which is −H⁻¹ times Firth's adjustment to the score or, for a shape, Cox and Reid's.
+    """
+    rows, f, zero = goodness.rows, goodness.rows.objective, np.zeros(len(block))
+    eta, Q, w = rows.eta(block), rows.covariance(block, root), precisions(block)
+    _, u, W = goodness.family.terms(zero, eta[:1], w, "observed")
+    noise = np.where(p > 0, p * (u[0] ** 2 - W[0]) * Q[:, 0, 0] / 2, 0.0)
+    adjustment = [w * goodness.family.bias_score(eta[:1], Q)[0]]
+    for step in 1e-6 * np.eye(len(eta))[1:, :, None]:
+        low, high = (f.family.terms(block.y, z, w, "expected").weight[0] for z in (eta, eta + step))
+        adjustment.append((low - high) / 2e-6 * Q[:, 0, 0])
+    A = np.nan_to_num(adjustment) * frequencies(block)
+    return block.total(noise), f.predictor.score_sums(block.X, A)
+
+
 def excess_zeros(fit: Fit, alternative: str = "greater") -> Excess:
     """Compare the number of zeros with its expectation, allowing for the estimates' error."""
     _require_counts(fit)
     goodness, shaped = fit.goodness, bool(fit.spec.family.n_shape)
     rows, f = goodness.rows, goodness.rows.objective
-    root = fit.inverse_root("observed" if shaped else "expected")
+    fisher = fit.inverse_root("expected")
+    root = fit.inverse_root("observed") if shaped else fisher
 
     def chance(block: Block) -> Array:
         zero, eta = np.zeros(len(block)), goodness.eta(block)
         return np.exp(goodness.family.row_loglike(zero, eta, precisions(block), 1.0))
 
-    def sums(block: Block) -> tuple[Array, Any]:
+    def sums(block: Block) -> tuple[Any, ...]:
         p = chance(block)
         u = f.family.terms(np.zeros(len(block)), rows.eta(block), block.weights, None).score
         counts = block.total(np.array([block.y == 0, p, p * (1 - p)]))
-        return counts, f.predictor.score_sums(block.X, np.where(p > 0, p * u, 0.0))
+        slope = f.predictor.score_sums(block.X, np.where(p > 0, p * u, 0.0))
+        return counts, slope, *_overfit(goodness, fisher, block, p)
 
     with numerics():
-        (observed, expected, variance), slope = f.source.sum(sums)
+        (observed, expected, variance), slope, bias, adjustment = f.source.sum(sums)
         explained = root.T @ f.predictor.score(slope)
         variance -= explained @ explained
+        if not fit.options.firth:
+            bias -= explained @ (root.T @ f.predictor.score(adjustment))
         if shaped:  # the observed information is noisy, and may explain too much
             bound = f.predictor.bind(root @ explained)
 
@@ -174,7 +198,7 @@ def excess_zeros(fit: Fit, alternative: str = "greater") -> Excess:
             variance = max(variance, f.source.sum(squares))
         variance = max(variance, 1e-12)
     # What is left of the count moves in steps of about 1, so it is as skewed as a Poisson count.
-    z = float((observed - expected) / variance**0.5)
+    z = float((observed - expected + bias) / variance**0.5)
     p = _pvalue(z, variance**-0.5, alternative, step=variance**-0.5)
     return Excess("Excess zeros", z, p, float(observed), max(float(expected), 1e-300))
 

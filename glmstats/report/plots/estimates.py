@@ -85,7 +85,14 @@ def forest(
     ax.axvline(float(exponentiate), **GUIDE)
     for g, colour in enumerate(canvas.colours(len(classes))):
         own = group == g
-        ax.hlines(y[own], low[own], high[own], color=colour, linewidth=1.5 if roomy else 0.5)
+        ax.hlines(
+            y[own],
+            low[own],
+            high[own],
+            color=colour,
+            lw=1.5,
+            alpha=min(1, 20 / len(at) + 0.1 + roomy),
+        )
         inside = own & (edges[0] < table[:, 0]) & (table[:, 0] < edges[1])
         handles += ax.plot(
             value[inside], y[inside], "o", color=colour, markersize=5 if roomy else 2

@@ -88,6 +88,16 @@ def test_rates_that_are_not_counts_get_the_checks_that_still_apply(data):
     assert list(report.summary_frame().index) == ["link", "linearity", "dispersion"]
 
 
+@pytest.mark.parametrize("name", ["Poisson", "Negative binomial", "Binomial, 8 trials", "Gamma"])
+def test_a_factor_with_many_levels_raises_no_alarm(name):
+    family, draw, *options = CORRECT[name]
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=30_000), np.arange(30_000) % 1200
+    data = pd.DataFrame({"y": draw(rng, 0.4 * x, x), "x": x, "g": g, "trials": 8})
+    # One sample fails by chance at the usual level. A bias from the 1,200 levels fails at any.
+    assert gs.glm("y ~ x + C(g)", data, family, **dict(*options)).check(0.001).ok
+
+
 def test_an_exact_fit_has_no_tests(data):
     report = gs.glm("I(2 * x) ~ x", data).check()
     assert report.summary_frame().empty
