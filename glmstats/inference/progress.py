@@ -65,7 +65,7 @@ class Progress:
         with self.lock:
             done = self.passes if self.passes and self.unit == "passes" else self.done
             if self.bar is None:
-                count = "{desc}: {n}{unit} [{elapsed}{postfix}]" if self.total is None else None
+                count = "{desc}: pass {n} [{elapsed}{postfix}]" if self.unit == "passes" else None
                 self.bar = tqdm(
                     desc=self.label,
                     total=self.total,

@@ -35,15 +35,15 @@ def long(monkeypatch):
 @pytest.mark.parametrize("stream", [Terminal, Notebook])
 def test_a_long_fit_shows_passes_and_deviance_and_then_clears_them(table, long, stream):
     text, res = shown(stream(), dd.from_pandas(table, 2))
-    assert "Reading: 2 passes" in text
-    assert "Fitting: 3 passes" in text
+    assert "Reading: pass 2 " in text
+    assert "Fitting: pass 3 " in text
     assert f"deviance {res.deviance:.10g}" in text
     assert not text.split("\r")[-2].strip()
     assert "\n" not in text
 
 
 def test_a_fit_in_memory_shows_progress_too(table, long):
-    assert "Fitting: 2 passes" in shown(Terminal(), table)[0]
+    assert "Fitting: pass 2 " in shown(Terminal(), table)[0]
 
 
 def test_a_log_stays_clean(table, long):

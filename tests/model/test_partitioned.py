@@ -412,6 +412,7 @@ def test_output_in_memory_keeps_the_labels_of_the_rows(table):
     ours, theirs = same("count ~ x", cut(data, 0, 90), data, gs.Poisson(), var_weights="f")
     close(ours.get_influence().summary_frame(), theirs.get_influence().summary_frame())
     close(ours.resid_quantile(1), theirs.resid_quantile(1))
+    assert ours.simulate(2, seed=1).compute().index.equals(theirs.simulate(2).index)
 
 
 @pytest.mark.parametrize("weights", [None, "f"])
