@@ -141,13 +141,16 @@ def _target(
     return None if found is None else (*found, fence)
 
 
-def proximal_newton(f: Objective, lam: Array, x: Array, control: Control) -> tuple[Maximum, Array]:
+def proximal_newton(
+    f: Objective, lam: Array, x: Array, q: Quadratic, control: Control
+) -> tuple[Maximum, Array]:
     """Minimise f(x) + Σ λ|x| from a valid x; return the minimum and the last step.
 
-    It stops, as `newton` does, when the step is within ``tol`` standard errors.
+    ``q`` is the quadratic at x, with the expected information. It stops, as `newton` does, when
+    the step is within ``tol`` standard errors.
     """
     kind: Information = "expected"
-    q, fence, history, previous = f(x, kind), None, list[Visit](), np.inf
+    fence, history, previous = None, list[Visit](), np.inf
     while True:
         if (found := _target(f, lam, x, q, fence)) is None and kind == "observed":
             q, kind = f(x, "expected"), "expected"  # the loss is not convex here

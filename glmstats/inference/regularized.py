@@ -16,7 +16,7 @@ from glmstats.fitting.conditioning import Basis
 from glmstats.fitting.elastic_net import centred, proximal_newton
 from glmstats.fitting.fit import Solution, objective_for
 from glmstats.fitting.maximum import Control, Maximum, StalledError, maximise
-from glmstats.fitting.objective import Objective, Ridge
+from glmstats.fitting.objective import Objective, Quadratic, Ridge
 from glmstats.fitting.starts import InfeasibleError, constant_start, pilot, valid_start
 from glmstats.inference.coefficients import Coefficients
 from glmstats.inference.diagnoses import diagnose
@@ -189,12 +189,20 @@ def _require_minimum(
         )
 
 
-def _start(f: Objective, lam: Array, cold: Array | None, given: Array | None) -> Array:
-    """Return the best valid start: the user's, a rough fit to a few rows, or the constants."""
-    rough = None if given is not None or cold is None else pilot(f, cold)
-    starts = [x for x in (given if rough is None else rough[0], cold) if x is not None]
-    losses = np.nan_to_num([f(x).loss + lam @ np.abs(x) for x in starts], nan=np.inf, posinf=np.inf)
-    return starts[np.argmin(losses)] if losses.min(initial=np.inf) < np.inf else valid_start(f)
+def _start(
+    f: Objective, lam: Array, cold: Array | None, given: Array | None
+) -> tuple[Array, Quadratic]:
+    """Return a valid start, with its quadratic: the user's, a rough fit, or the constants."""
+    if given is not None and cold is not None:
+        # A start that is worse than the constants is only a longer way to the same answer.
+        given = given if f(given).loss + lam @ np.abs(given) < f(cold).loss else None
+    elif cold is not None and (rough := pilot(f, cold)) is not None:
+        given = rough[0]
+    for x in (given, cold):
+        if x is not None and (q := f(x, "expected")).loss < np.inf:
+            return x, q
+    x = valid_start(f)
+    return x, f(x, "expected")
 
 
 def _minimise(
@@ -217,11 +225,11 @@ def _minimise(
         _require_minimum(spec, f, alpha == 0, cold, control)
 
     g, lam = replace(f, penalty=Ridge(alpha * (1 - net.L1_wt))), alpha * net.L1_wt
-    x = _start(g, lam, cold, None if given is None else basis.from_user(given))
+    x, q = _start(g, lam, cold, None if given is None else basis.from_user(given))
     # Constants alone run off only if the response never leaves an end of its range.
     doubtful = not checked and not alpha.all()
     try:
-        maximum, step = proximal_newton(g, lam, x, control)
+        maximum, step = proximal_newton(g, lam, x, q, control)
         doubtful &= float(np.abs(step) @ f.scale) > 1e-4 * f.unit
     except StalledError as stalled:
         stalled.history = [v._replace(theta=basis.to_user(v.theta)) for v in stalled.history]

@@ -188,6 +188,13 @@ def test_collinear_columns_far_from_zero(L1_wt, y, family):
     assert_allclose(far.predict(DATA.assign(x=DATA.x + 1e6)), near.predict(DATA), rtol=1e-7)
 
 
+@pytest.mark.parametrize("alpha", [1e-4, 0.05])
+def test_many_sorted_rows_give_what_frequencies_do(alpha):
+    long = DATA.sort_values("event").loc[lambda d: d.index.repeat(250)]
+    a, b = (model("event", gs.Binomial(), data=d).fit_regularized(alpha) for d in (long, DATA))
+    assert_allclose(a.params, b.params, atol=1e-8)
+
+
 def test_the_start_does_not_matter():
     m = model("count", gs.Poisson())
     near = m.fit_regularized(0.01).params
