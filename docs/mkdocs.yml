@@ -70,6 +70,12 @@ nav:
       - sklearn.md
       - large-data.md
       - saving.md
+      - analyses/clinic-visits.md
+      - analyses/insurance-tariff.md
+      - analyses/medical-costs.md
+      - analyses/risk-study.md
+      - analyses/survey-ratings.md
+      - analyses/vote-choice.md
   - Background:
       - mathematics.md
       - extending.md
