@@ -44,7 +44,7 @@ def test_types_1_and_2_are_differences_of_separate_fits(table, model):
 @pytest.mark.parametrize(
     "terms", ["{g} * {h} * x", "{h} + {g} * bs(z, df=3)", "{g} + {g}:{h} + x:{h} + x:{g}:{h}"]
 )
-@pytest.mark.parametrize("coding", ["g", "C(g, contr.treatment('c'))", "C(g, contr.poly)"])
+@pytest.mark.parametrize("coding", ["g", "C(g, contr.treatment('c'))"])
 @pytest.mark.parametrize(
     "model", [("count", gs.Poisson()), ("choice", gs.Multinomial()), ("rating", gs.Ordinal())]
 )

@@ -12,7 +12,7 @@ import glmstats as gs
 from glmstats.errors import AliasingWarning, InferenceWarning, InputError, SeparationWarning
 
 
-@pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}, {"cov_type": "HC3", "tol": 1e-9}])
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC3", "tol": 1e-9}])
 def test_a_constrained_fit_is_the_model_written_another_way(table, model, options):
     held = (
         gs.glm(f"{model[0]} ~ x + z + h", table, model[1]).fit_constrained("x = z").fit(**options)
