@@ -128,7 +128,9 @@ def _same_observations(a: Fit, b: Fit) -> None:
         def filled(block: Block) -> Array:
             return np.ones(len(block)) if (v := values(block)) is None else v
 
-        return int(both.sum(lambda two: (~np.isclose(*map(filled, two), rtol=1e-12, atol=0)).sum()))
+        return int(
+            both.sum(lambda two: (~np.isclose(filled(two[0]), filled(two[1]), 1e-12, 0)).sum())
+        )
 
     if n := differences(lambda block: block.y):
         labels = a.sample.index, b.sample.index
