@@ -174,7 +174,9 @@ class FormulaEncoder:
         return [note for f in self.factors if f.levels for note in lookalikes(f.levels, f.name)]
 
     def table(self, data: Any) -> Table:
-        return Table(data)
+        # A Series is one row, unless it is named after a variable.
+        is_column = isinstance(data, pd.Series) and data.name in self.schema
+        return Table(data.to_frame() if is_column and data.name not in data.index else data)
 
     def _values(self, frame: Frame, strict: bool) -> list[Array]:
         return [factor.evaluate(frame, strict) for factor in (*self.factors, *self.offsets)]

@@ -100,7 +100,8 @@ def total(terms: list[Any]) -> Any:
     add = delayed(_add)
     while len(terms) > 1:
         terms = [add(*terms[i : i + FAN_IN]) for i in range(0, len(terms), FAN_IN)]
-    return terms[0].compute()
+    with parallel.numerics():  # or else BLAS would be resized between one task and the next
+        return terms[0].compute()
 
 
 class Store(Stays):

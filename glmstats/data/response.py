@@ -48,10 +48,10 @@ class Response:
         require_finite(values, self.name)
         return values
 
-    def no_trials(self) -> Array | bool:
+    def no_trials(self) -> Array:
         """Mark the rows with neither successes nor failures."""
         if len(self.parts) != 2:
-            return False
+            return np.False_
         return np.logical_and(*(part.numbers(self.name) == 0 for part in self.parts))
 
 
