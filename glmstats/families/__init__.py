@@ -7,8 +7,9 @@ from glmstats.families.categorical import Multinomial, Ordinal
 from glmstats.families.negative_binomial import NegativeBinomial
 from glmstats.families.power import Gamma, Gaussian, InverseGaussian, Poisson
 from glmstats.families.quasi import Quasi, QuasiBinomial, QuasiPoisson
-from glmstats.families.scalar import Family, Support
+from glmstats.families.scalar import Family
 from glmstats.families.suggest import Suggestion, suggest_family
+from glmstats.families.support import Support
 from glmstats.families.tweedie import Tweedie
 
 __all__ = [

@@ -10,8 +10,10 @@ from glmstats.arrays import Array, Information
 from glmstats.data.columns import Column
 from glmstats.data.response import Response
 from glmstats.errors import DataError, listing
+from glmstats.families.lattice import Lattice
 from glmstats.families.power import poisson_peak, stats
-from glmstats.families.scalar import Family, Lattice, Support
+from glmstats.families.scalar import Family
+from glmstats.families.support import Support
 from glmstats.special import log_positive
 
 
@@ -117,7 +119,7 @@ class Binomial(Family):
         return poisson_peak(k) + poisson_peak(n - k) - poisson_peak(n) - misfit
 
     def distribution(self, mu: Array, phi: Array = 1.0) -> Any:
-        trials = Lattice(None, phi)._count(np.ones_like(mu))
+        trials = Lattice(None, phi).count(np.ones_like(mu))
         return Lattice(stats().binom(trials.astype(int), mu), phi)
 
     def anscombe(self, y: Array, mu: Array) -> Array:

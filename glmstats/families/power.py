@@ -7,7 +7,9 @@ import numpy as np
 from glmstats import links
 from glmstats.arrays import Array
 from glmstats.families.base import Total
-from glmstats.families.scalar import End, Family, Lattice, Support
+from glmstats.families.lattice import Lattice
+from glmstats.families.scalar import Family
+from glmstats.families.support import End, Support
 from glmstats.lazy import cached_property
 from glmstats.special import LOG_2PI, log_positive, stirling_error
 

@@ -13,7 +13,8 @@ from glmstats.errors import DataError, InputError, nearest
 from glmstats.families.binomial import Binomial
 from glmstats.families.power import AnyPower, Poisson
 from glmstats.families.quasi_deviance import Integrator
-from glmstats.families.scalar import Family, Support
+from glmstats.families.scalar import Family
+from glmstats.families.support import Support
 
 _POWERS = {"constant": 0.0, "mu": 1.0, "mu^2": 2.0, "mu^3": 3.0}
 _BINOMIAL = "mu(1-mu)"

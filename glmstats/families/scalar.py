@@ -1,7 +1,7 @@
 """Exponential dispersion families for a response that is one number."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,43 +10,10 @@ from glmstats.arrays import EPS, Array, Information
 from glmstats.data.response import Response
 from glmstats.errors import DataError, InputError
 from glmstats.families.base import BaseFamily, Residual, RowTerms, Total, Wall, weighted
+from glmstats.families.support import End, Support
 from glmstats.lazy import cached_property
 from glmstats.links.base import Link, derivative
 from glmstats.links.names import as_link
-
-
-class Support(NamedTuple):
-    """The interval that holds the response. The mean lies in its interior.
-
-    Parameters
-    ----------
-    low, high : float
-    closed : bool
-        Whether the response may equal a finite end.
-    """
-
-    low: float = -np.inf
-    high: float = np.inf
-    closed: bool = True
-
-    def holds(self, y: Array) -> Array:
-        """Mark the values that are inside."""
-        if self.closed:
-            return (self.low <= y) & (y <= self.high)
-        return (self.low < y) & (y < self.high)
-
-    def __str__(self) -> str:
-        if np.isfinite(self.high):
-            return f"between {self.low:g} and {self.high:g}"
-        return f"{'at least' if self.closed else 'above'} {self.low:g}"
-
-
-class End(NamedTuple):
-    """One end of the range of η, and the mean there."""
-
-    eta: float
-    mu: float
-    side: float  # −1 for the lower end of η, and +1 for the upper
 
 
 class Family(BaseFamily):
@@ -264,7 +231,7 @@ class Family(BaseFamily):
             # as a difference from it, and what is left may be only rounding error.
             expected = self._interior(y[edge], z[edge], "expected")[2]
             W[edge] = np.where(
-                (W[edge] > 8 * EPS * expected) & (information == "observed"), W[edge], 0
+                (W[edge] > 8 * EPS * np.asarray(expected)) & (information == "observed"), W[edge], 0
             )
             W[gone] = 0.0
         return loss, u, W
@@ -393,29 +360,3 @@ class Family(BaseFamily):
     def sample(self, eta: Array, w: Array, phi: float, rng: np.random.Generator) -> Array:
         law = self.distribution(self.mean(eta)[0], phi / w)
         return np.asarray(law.rvs(size=eta.shape[1], random_state=rng), dtype=float)
-
-
-class Lattice:
-    """The law of a count times φ, such as a proportion of 1/φ trials."""
-
-    def __init__(self, counts: Any, phi: Array) -> None:
-        self.counts, self.phi = counts, phi
-
-    def _count(self, y: Array) -> Array:
-        k = np.rint(y / self.phi)
-        stray = np.abs(y / self.phi - k) > 1e-6 * (1 + k)
-        if stray.any():
-            raise DataError(
-                "This needs whole counts, but the response times its var_weights is "
-                f"{(y / self.phi)[stray][0]:g} in one row."
-            )
-        return k
-
-    def cdf(self, y: Array) -> Array:
-        return self.counts.cdf(self._count(y))
-
-    def pmf(self, y: Array) -> Array:
-        return self.counts.pmf(self._count(y))
-
-    def rvs(self, **options: Any) -> Array:
-        return self.counts.rvs(**options) / np.round(1 / self.phi, 10)

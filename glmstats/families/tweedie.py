@@ -13,7 +13,8 @@ from glmstats.data.response import Response
 from glmstats.errors import DataError, InputError
 from glmstats.families.base import BaseFamily, Total
 from glmstats.families.power import AnyPower, Gamma, Gaussian, InverseGaussian, Poisson
-from glmstats.families.scalar import Family, Support
+from glmstats.families.scalar import Family
+from glmstats.families.support import Support
 from glmstats.families.tweedie_density import CompoundPoisson, log_peak
 
 POWERS = (1.01, 1.99)  # the range searched; at 1 and 2 the distribution changes its kind

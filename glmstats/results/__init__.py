@@ -1,11 +1,13 @@
 """The results of a fit: a facade over the layers below."""
 
+from dataclasses import replace
 from typing import Any
 
 from glmstats.errors import warn
 from glmstats.inference.diagnoses import diagnose
 from glmstats.inference.estimation import estimate
 from glmstats.inference.fit import Fit
+from glmstats.inference.refits import constrain
 from glmstats.inference.specification import Options
 from glmstats.results.diagnostics import Diagnostics
 from glmstats.results.effects import Effects
@@ -30,7 +32,9 @@ class GLMResults(
     @classmethod
     def estimate(cls, model: Model, options: Options) -> "GLMResults":
         """Fit a model, and give the warnings that the fit deserves."""
-        fit = estimate(model._spec, model._rows, options)
+        fit = estimate(replace(model._spec, constraints=None), model._rows, options)
+        if model._spec.constraints is not None:
+            fit = constrain(fit, model._spec.constraints)
         for note in diagnose(fit):
             warn(note)
         return cls._checked(model, fit)

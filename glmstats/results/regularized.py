@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from glmstats.errors import choose, warn
+from glmstats.errors import InputError, choose, warn
 from glmstats.inference.regularized import ElasticNet, NoInferenceError, PenalisedFit, regularize
 from glmstats.inference.specification import Options, unknown_keyword
 from glmstats.report.document import Document
@@ -65,6 +65,8 @@ class Penalisable:
             )
         choose("method", method, ["elastic_net"])
         model: Model = getattr(self, "model", self)  # type: ignore[arg-type]
+        if model._spec.constraints is not None:
+            raise InputError("A constrained model cannot also be penalised.")
         options = Options().updated({"start_params": start_params, "maxiter": maxiter, "tol": tol})
         net = ElasticNet.of(model._spec, alpha, L1_wt, refit)
         fit = regularize(model._spec, model._rows, net, options)

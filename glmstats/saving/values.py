@@ -33,7 +33,7 @@ def pack(value: Any) -> Any:
             return {"dict": [[pack(key), pack(item)] for key, item in value.items()]}
         case np.ndarray() if value.dtype.kind in "biuf":
             # The order in memory decides the order of sums, and so their last digit.
-            order: Any = "F" if np.isfortran(value) else "C"
+            order: Any = "F" if value.flags.fnc else "C"
             flat = value.ravel(order).tolist()
             flat = flat if np.isfinite(value).all() else pack(flat)
             return {"array": [value.dtype.kind.replace("u", "i"), list(value.shape), order, flat]}

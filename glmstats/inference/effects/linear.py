@@ -199,7 +199,7 @@ class Linear:
         """Return an η, flattened, that gives the limiting means, or NaN where there are none."""
         eta = self.value.reshape(len(self.value), -1)
         rows, X = (None, None) if self.theta.is_determined else self.doubtful()
-        if X is None:
+        if X is None or rows is None:
             return eta
         offset = (
             None if self.offset is None else np.broadcast_to(self.offset, self.shape).flat[rows]

@@ -151,8 +151,12 @@ class ReferenceGrid:
     def predictors(self) -> Iterator[Linear | None]:
         """Yield the average η for the focal combinations."""
         if not self.independent:
-            for s in self.scenarios():
-                yield None if s is None else replace(s, rows=replace(s.rows, pooled=True)).eta
+            for scenario in self.scenarios():
+                yield (
+                    None
+                    if scenario is None
+                    else replace(scenario, rows=replace(scenario.rows, pooled=True)).eta
+                )
             return
         # With independent weights, each term needs the grid of its own variables only.
         variables, one = self.population.variables, Rows(np.ones(1))

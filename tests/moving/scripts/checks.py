@@ -36,5 +36,5 @@ unpickled = pickle.loads(pickle.dumps(res)).params
 
 ridge = model.fit_regularized(alpha=np.array([0, 0.1, 0.1, 0.1]), L1_wt=0.0).params
 single = smf.glm("visits ~ age", df, family=sm.families.Poisson()).fit(tol=1e-12)
-curve = single.predict(df[["age"]].head(), transform=True)
+curve = single.predict(df["age"].head(), transform=True)
 from_matrix = single.predict(np.array([[1.0, 3.0], [1.0, 4.0]]), transform=False)
