@@ -30,7 +30,9 @@ def compact(A: Matrix) -> Matrix:
 def selection(size: int, index: Array) -> Matrix:
     """Return the columns ``index`` of the identity matrix of order ``size``."""
     k = len(index)
-    return compact(sparse.csr_array((np.ones(k), (index, np.arange(k))), shape=(size, k)))
+    if size * k <= DENSE_ENTRIES:
+        return (np.arange(size)[:, None] == index).astype(float)
+    return sparse.csr_array((np.ones(k), (index, np.arange(k))), shape=(size, k))
 
 
 def scale_rows(A: Matrix, s: Array) -> Matrix:

@@ -2,9 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -55,20 +54,26 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_HOLD.forget)
 
 
-@contextmanager
-def numerics() -> Iterator[int]:
-    """Hold BLAS to one thread, silence NumPy's warnings, and yield the threads to use.
+class numerics:
+    """Hold BLAS to one thread, silence NumPy's warnings, and give the threads to use.
 
     That number is BLAS's own, so ``OMP_NUM_THREADS`` and ``threadpool_limits`` set it.
     Overflow is routine at a trial point, and callers test their results for it.
     """
-    token = object()
-    try:
-        _HOLD.enter(token)
-        with np.errstate(all="ignore"):
-            yield min(_HOLD.saved, default=os.cpu_count() or 1)
-    finally:
-        _HOLD.leave(token)
+
+    def __enter__(self) -> int:
+        self.quiet = np.errstate(all="ignore")
+        self.quiet.__enter__()
+        try:
+            _HOLD.enter(self)
+        except BaseException:  # Ctrl-C
+            self.__exit__()
+            raise
+        return min(_HOLD.saved) if _HOLD.saved else os.cpu_count() or 1
+
+    def __exit__(self, *error: object) -> None:
+        _HOLD.leave(self)
+        self.quiet.__exit__(None, None, None)
 
 
 def each(

@@ -148,9 +148,10 @@ class Design:
     def concatenate(parts: Sequence["Design"]) -> "Design":
         """Put designs with one layout end to end."""
         first, cells = parts[0], [part.cells for part in parts]
+        D = np.empty((len(first.D), sum(map(len, parts))))  # by rows, however the parts are
         return Design(
             first.layout,
-            np.hstack([part.D for part in parts]),
+            np.concatenate([part.D for part in parts], axis=1, out=D),
             None
             if first.cells is None
             else np.hstack(cells)

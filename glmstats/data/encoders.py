@@ -1,5 +1,6 @@
 """Turn rows into a design: by a formula, or from the columns of a matrix as they are."""
 
+import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -245,6 +246,8 @@ class FormulaEncoder:
 
 def matrix_table(exog: Any, like: "MatrixEncoder | None" = None) -> tuple[Table, list[str]]:
     """Wrap a frame, an array or a sparse matrix, and name its columns."""
+    if sparse.issparse(exog) and exog.shape[1] <= 64 and math.prod(exog.shape) <= EXPANDED_VALUES:
+        exog = exog if like is not None and SPARSE in like.schema else exog.toarray()
     if sparse.issparse(exog):
         return _SparseTable(sparse.csr_array(exog, dtype=float), like), _names(exog.shape[1], like)
     if isinstance(exog, pd.Series) and (like is None or len(like.given) == 1):

@@ -14,6 +14,7 @@ from formulaic.parser.types import ASTNode, Token
 
 from glmstats.data import limits
 from glmstats.errors import FormulaError, LimitError
+from glmstats.lazy import cached_property
 
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 _KEYWORDS = "class|def|del|except|from|global|import|pass|raise|return|try|while|with|yield|lambda"
@@ -46,7 +47,7 @@ class Code:
         known = {alias[0]: alias[field] for alias in self.aliases}
         return _ALIAS.sub(lambda m: known.get(m[0], m[0]), text) if known else text
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The factor's name, as formulaic would give it."""
         return self._restore(self.text, 1 if self.is_name else 2)

@@ -196,7 +196,7 @@ class Partitioned(Stays, Generic[T]):
         steps = self.steps
 
         def few(part: Part) -> Part:
-            runs = [run for block in through(steps, part.items) for run in block.thin(k)]
+            runs = [block.thin(k) for block in through(steps, part.items)]
             blocks = split(Block.concatenate(runs)).blocks if runs else []
             return Part([replace(block, rows=None) for block in blocks], part.nbytes / k)
 

@@ -21,6 +21,7 @@ R = TypeVar("R")
 
 BLOCK_ROWS = 2**15
 BLOCK_VALUES = 2**21
+_RUN = 16
 _ARRAYS = ("y", "var_weights", "freq_weights", "offset", "fate")
 
 # Called as each pass over partitions begins, for whoever reports progress.
@@ -92,10 +93,10 @@ class Block:
         }
         return Block(Design.concatenate([part.X for part in parts]), **arrays)
 
-    def thin(self, k: int) -> list["Block"]:
-        """Return about one row in ``k``, in runs spread over the block."""
-        bare, stride = replace(self, variables=None), max(len(self) // 4, k)
-        return [bare.take(slice(a, a + stride // k)) for a in range(0, len(self), stride)]
+    def thin(self, k: int) -> "Block":
+        """Return about one row in ``k``, in runs short enough to be fair to sorted rows."""
+        rows = (np.arange(0, len(self), _RUN * k)[:, None] + np.arange(_RUN)).ravel()
+        return replace(self, variables=None).take(rows[rows < len(self)])
 
 
 class Source(Protocol[T]):
@@ -158,7 +159,7 @@ class InMemory(Generic[T]):
         return InMemory[Any](parallel.each(f, self.blocks, list))
 
     def thin(self, k: int) -> Source[Any]:
-        runs = [run for block in cast(Sequence[Block], self.blocks) for run in block.thin(k)]
+        runs = self.sum(lambda block: [cast(Block, block).thin(k)])
         n = 2 * -(-len(self.blocks) // (2 * k))
         return InMemory([runs[i::n] for i in range(min(n, len(runs)))]).map(Block.concatenate)
 

@@ -72,13 +72,17 @@ def pilot(f: Objective, x: Array) -> tuple[Array, Curvature | None] | None:
     if f.source.streams:  # the fraction is held in memory, so it must not grow with the rows
         k = max(k, f.rows // max(500_000, 100 * f.size))
     few = replace(f, source=f.source.thin(k), n=f.n / k, rows=f.rows // k, penalty=None)
-    q = few(x, "expected")
-    if q.information is None:
-        return None
+    bound = f.predictor.bind(f.theta(x))
+
+    def weight(block: Block) -> Array:
+        W = f.family.terms(block.y, f.eta(block, bound), block.weights, "expected").weight
+        return np.nan if W is None else W[0].sum()
+
+    typical = few.source.sum(weight) / few.rows
     # One row's worth of prior keeps levels that the fraction misses, or separates, in place.
-    few = replace(few, penalty=Ridge(q.mass / few.rows * f.scale**2, x))
+    few = replace(few, penalty=Ridge(typical * f.scale**2, f.theta(x)))
     last = None
-    for last in islice(newton(few, x, 0.0), 12):
+    for last in islice(newton(few, x, 0.0, first="expected"), 12):
         if last.decrement < f.size**0.5 or last.stuck:
             break
     if last is None or not last.curvature.exact:

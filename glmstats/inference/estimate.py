@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy.linalg import lapack
 
 from glmstats.arrays import Array, Matrix, dense, row_squares
 from glmstats.inference.distributions import critical, two_sided, upper_tail
@@ -186,7 +186,7 @@ class Estimate:
         k, chi2 = len(self.value), np.nan
         if 0 < k <= self.root.shape[1] and (self.se > 0).all():
             # From the root itself, which is better conditioned than V.
-            R = linalg.qr(dense(self.root).T / self.se, mode="r")[0][:k]
+            R = np.triu(lapack.dgeqrf(dense(self.root).T / self.se)[0][:k])
             if np.abs(R.diagonal()).min() > 1e-11:
                 chi2 = float(np.sum(np.linalg.solve(R.T, np.ravel(self.statistic)) ** 2))
         return Test.of("Wald", chi2, k, self.df if df_denom is None else df_denom)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from glmstats.arrays import Array, Information, Matrix, dense, product
+from glmstats.arrays import Array, Information, Matrix, dense, join, product
 from glmstats.data.sample import Sample
 from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily
@@ -236,9 +235,7 @@ class Fit:
     def padded(self, L: Matrix) -> Matrix:
         """Extend a matrix over the reported parameters with zeros for the others."""
         extra = len(self.location.point) - L.shape[1]
-        if isinstance(L, np.ndarray):
-            return np.pad(L, ((0, 0), (0, extra)))
-        return sparse.hstack([L, sparse.coo_array((L.shape[0], extra))], format="csr")
+        return join([[L, np.zeros((L.shape[0], extra))]]) if extra else L
 
     @cached_property
     def shape(self) -> dict[str, tuple[float, float]]:

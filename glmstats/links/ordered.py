@@ -57,13 +57,6 @@ class Cumulative(_Binary):
     def separately(self) -> CategoricalLink:
         return Splits(self.link)
 
-    def _padded(self, eta: Array) -> Array:
-        """Add the cuts at ±∞, as numbers so large that F is 0 and 1 and nothing is NaN."""
-        z = np.empty((len(eta) + 2, *eta.shape[1:]))
-        z[0], z[-1] = -1e100, 1e100
-        np.clip(eta, -1e100, 1e100, out=z[1:-1])
-        return z
-
     def inverse(self, eta: Array) -> Array:
         ends = np.ones((1, *eta.shape[1:]))
         p = np.concatenate([0 * ends, self.link.inverse(eta), ends])
@@ -78,48 +71,57 @@ class Cumulative(_Binary):
         k = np.arange(K)
         return np.concatenate([k, k[:-1]]), np.concatenate([k, k[1:]])
 
-    def _interval(self, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-        """Return log π for π = F(upper) − F(lower), and the density at each end over π."""
-        # In the upper half, 1 − F keeps the digits that F has lost.
-        p = self.link.inverse(lower)
-        pi = self.link.inverse(upper) - p
+    def _interval(self, z: Array, is_cut: Array) -> tuple[Array, Array]:
+        """Return log π for π = F(z₁) − F(z₀), and the density at each end over π.
+
+        Where ``is_cut`` is 0, the end is at −∞ or +∞, and its z is only a stand-in.
+        """
+        F, f = self.link.mean_and_slope(z)
+        p = F[0] * is_cut[0]
+        pi = F[1] * is_cut[1] + (1 - is_cut[1]) - p
+        # In the upper tail, 1 − F keeps the digits that F has lost.
         high: Array = np.flatnonzero(p > 0.99)
-        pi[high] = self.link.complement(lower[high]) - self.link.complement(upper[high])
-        log_pi = np.log(pi)
-        a, b = self.link.inverse_deriv(lower) / pi, self.link.inverse_deriv(upper) / pi
-        far = np.flatnonzero(np.abs(pi) < 1e-280)
-        if len(far):
-            lo, up, high = self.link.tails(lower[far]), self.link.tails(upper[far]), p[far] > 0.5
-            near = np.where(high, lo.log_q, up.log_p)
-            ratio = np.exp(np.where(high, up.log_q, lo.log_p) - near)
-            log_pi[far] = near + np.log1p(-ratio)
-            a[far] = np.where(high, lo.b, lo.a * ratio) / (1 - ratio)
-            b[far] = np.where(high, up.b * ratio, up.a) / (1 - ratio)
-        return log_pi, a, b
+        q = self.link.complement(z[:, high]) * is_cut[:, high]
+        pi[high] = q[0] - q[1]
+        log_pi, slopes = np.log(pi), f * is_cut / pi
+        if len(far := np.flatnonzero(np.abs(pi) < 1e-280)):
+            tails, high, real = self.link.tails(z[:, far]), p[far] > 0.5, is_cut[:, far]
+            log_near, log_far = np.where(high, tails.log_q, tails.log_p[::-1])
+            ratio = np.exp(log_far - log_near) * real.prod(axis=0)
+            log_pi[far] = log_near + np.log1p(-ratio)
+            one = np.ones_like(ratio)
+            shares = np.where(high, tails.b * [one, ratio], tails.a * [ratio, one])
+            slopes[:, far] = shares / (1 - ratio)
+        return log_pi, slopes
 
     def log_probability(
         self, y: Array, eta: Array, information: Information | None
     ) -> tuple[Array, Array, Array | None]:
         K, m = eta.shape
-        below = y * m + np.arange(m)
-        above = below + m
-        z = self._padded(eta)
-        lower, upper = z.take(below), z.take(above)
-        log_pi, a, b = self._interval(lower, upper)
+        ends = np.array([y - 1, y])
+        is_cut = ((ends >= 0) & (ends < K)).astype(float)
+        at = ends * m + np.arange(m)
+        z = eta.take(at, mode="clip")
+        if not np.isfinite(z.sum()):  # separation has sent some cuts to infinity
+            gone = np.isinf(z)
+            lost = (is_cut * (z == [[np.inf], [-np.inf]])).any(axis=0)
+            is_cut[gone], z[gone] = 0.0, 0.0
+            is_cut[:, lost], z[:, lost] = 1.0, 0.0  # an empty interval
+        log_pi, (a, b) = self._interval(z, is_cut)
 
         def scatter(at_lower: Array, at_upper: Array) -> Array:
             out = np.zeros((K + 2) * m)
-            out[below], out[above] = at_lower, at_upper
+            out[at[0] + m], out[at[1] + m] = at_lower, at_upper
             return out.reshape(K + 2, m)[1:-1]
 
         u = scatter(-a, b)
         if information is None:
             return log_pi, u, None
         if information == "observed":
-            curvature = self.link.curvature
-            diagonal = scatter(a * (a + curvature(lower)), b * (b - curvature(upper)))
+            c = self.link.curvature(z)
+            diagonal = scatter(a * (a + c[0]), b * (b - c[1]))
             return log_pi, u, np.concatenate([diagonal, scatter(-a * b, 0.0)[:-1]])
-        f, pi = self.link.inverse_deriv(z[1:-1]), self.inverse(eta)
+        f, pi = np.where(np.isinf(eta), 0.0, self.link.inverse_deriv(eta)), self.inverse(eta)
         over = np.where(pi > 1e-300, 1 / pi, 0.0)
         band = [f * f * (over[:-1] + over[1:]), -f[:-1] * f[1:] * over[1:-1]]
         return log_pi, u, np.concatenate(band)

@@ -1,6 +1,6 @@
 """Do 95% intervals cover, and do 5% tests reject, at their nominal rates?
 
-    python validation/coverage.py [replications]
+    python validation/testing/coverage_study.py [replications]
 
 Each data set has 500 rows from y ~ x + g, where x has a slope and the three levels of g do not
 differ. Each cell of the table is the share of intervals that hold the slope, and then the share of

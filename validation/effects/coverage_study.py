@@ -1,6 +1,6 @@
 """How often the 95% intervals of effects cover the truth, with the predictors held fixed.
 
-    python validation/effects/coverage.py [replicates]
+    python validation/effects/coverage_study.py [replicates]
 
 The true effects are worked out here from the true means, without glmstats.
 """
