@@ -35,6 +35,7 @@ from glmstats.inference.multiplicity import adjust_pvalues
 from glmstats.links import Link
 from glmstats.model.constant import add_constant
 from glmstats.model.glm import GLM, glm
+from glmstats.report.document import Table
 from glmstats.results import GLMResults
 from glmstats.results.output import compare
 from glmstats.results.regularized import RegularizedResults
@@ -73,6 +74,7 @@ __all__ = [
     "RegularizedResults",
     "SeparationWarning",
     "Support",
+    "Table",
     "Tweedie",
     "add_constant",
     "adjust_pvalues",

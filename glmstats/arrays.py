@@ -45,6 +45,14 @@ def row_squares(A: Matrix) -> Array:
     return np.einsum("ij,ij->i", A, A) if isinstance(A, np.ndarray) else (A * A).sum(axis=1)
 
 
+def square_sums(D: Array) -> Array:
+    """Return each row's sum of squares, and a bound on its largest square, from one reading."""
+    k, m = D.shape
+    runs, rest = D[:, : m - m % 64].reshape(k, m // 64, 64), D[:, m - m % 64 :]
+    sums = np.concatenate([np.vecdot(runs, runs), np.vecdot(rest, rest)[:, None]], axis=1)
+    return np.array([sums.sum(axis=1), sums.max(axis=1)])
+
+
 def row_width(A: Matrix) -> int:
     """Return about how many entries a row of a product with A has."""
     return int(A.shape[1] if isinstance(A, np.ndarray) else 4 * A.nnz / A.shape[0])

@@ -15,6 +15,13 @@ _LOG1P = np.array([(-1.0) ** (k + 1) / (k + 2) for k in range(9)])
 _LOG1P_SLOPE = polynomial.polyder(_LOG1P)
 
 
+def _horner(x: Array, coefficients: Array) -> Array:
+    """Evaluate a polynomial; on few points, one product beats a loop over its terms."""
+    if np.size(x) > 2000:
+        return polynomial.polyval(x, coefficients)
+    return np.vander(np.ravel(x), len(coefficients), True).dot(coefficients).reshape(np.shape(x))
+
+
 def stirling_error(v: Array, order: int = 0) -> Array:
     """Return S = log Γ(z) − (z − ½) log z + z − ½ log 2π at z = 1/v, or a derivative in v."""
     z = 1 / np.maximum(v, 1 / 15)
@@ -25,18 +32,20 @@ def stirling_error(v: Array, order: int = 0) -> Array:
         direct = -(z**2) * slope
         if order == 2:
             direct = z**4 * (special.zeta(2, z) - 1 / z - 0.5 / z**2) + 2 * z**3 * slope
-    return np.where(v < 1 / 15, polynomial.polyval(v, _STIRLING_DERIVATIVES[order]), direct)
+    return np.where(v < 1 / 15, _horner(v, _STIRLING_DERIVATIVES[order]), direct)
 
 
 def log1p_remainder(x: Array, one_plus_x: Array, slope: bool = False) -> tuple[Array, Array]:
     """Return g(x) = (log(1 + x) − x) / x², which is −½ at zero, and g′(x) if asked."""
-    g = (np.log(one_plus_x) - (one_plus_x - 1)) / (one_plus_x - 1) ** 2
-    near = np.flatnonzero(np.abs(x) < 0.01)
-    g[near] = polynomial.polyval(x[near], _LOG1P)
+    rounded = one_plus_x - 1  # so that both terms have the same rounding error
+    square = rounded * rounded
+    g = (np.log(one_plus_x) - rounded) / square
+    near = np.flatnonzero(square < 1e-4)
+    g[near] = _horner(x[near], _LOG1P)
     if not slope:
         return g, None
     dg = -(1 / one_plus_x + 2 * g) / x
-    dg[near] = polynomial.polyval(x[near], _LOG1P_SLOPE)
+    dg[near] = _horner(x[near], _LOG1P_SLOPE)
     return g, dg
 
 

@@ -20,6 +20,7 @@ from glmstats.lazy import cached_property
 
 _TABLE_CELLS = 2**18  # a larger cross-table of two factors is held sparse
 _SPARSE_ORDER = 500  # from this many columns on, a mostly empty XᵀWX is held sparse
+_NARROW, _RUN = 24, 256
 _CACHE_VALUES = 2**17  # a weighted copy of this size stays in a core's own cache
 
 
@@ -117,7 +118,7 @@ class Design:
     values : ndarray, optional
         What stands in those cells, if not 1: the numeric part of an interaction.
     squares : ndarray, optional
-        The sum of squares of each row of D, if it is known.
+        `square_sums` of D, if they are known.
     """
 
     layout: Layout
@@ -229,8 +230,7 @@ class Design:
 
     def sizes(self) -> Array:
         """Return each column's sum of squares as if no entry were left out as zero."""
-        squares = np.vecdot(self.D, self.D) if self.squares is None else self.squares
-        parts = [squares]
+        parts = [np.vecdot(self.D, self.D) if self.squares is None else self.squares[0]]
         for g, C in enumerate(self.layout.codings):
             if not isinstance(self.cells, np.ndarray):
                 entries = np.bincount(self.S.indices, minlength=C.shape[1])
@@ -240,6 +240,18 @@ class Design:
                 parts.append(np.full(C.shape[1], total))
         sizes = np.concatenate(parts)
         return sizes if self.layout.order is None else sizes[self.layout.order]
+
+    def peaks(self) -> Array | None:
+        """Return a bound on each column's largest size, if it is known without reading D."""
+        if self.squares is None:
+            return None
+        parts = [np.sqrt(self.squares[1])]
+        if self.cells is not None:
+            entries = self.values if isinstance(self.cells, np.ndarray) else self.cells.data
+            largest = 1.0 if entries is None else np.abs(entries).max(initial=0)
+            parts += [largest * dense(abs(C).max(axis=0)).ravel() for C in self.layout.codings]
+        peaks = np.concatenate(parts)
+        return peaks if self.layout.order is None else peaks[self.layout.order]
 
     def matrix(self) -> Matrix:
         """Return these rows of X, sparse if the factors make them wide."""
@@ -258,6 +270,17 @@ def widen(layout: Layout, k: int) -> Layout:
     """Return the layout with ``k`` more numeric columns at the end of X."""
     position = np.insert(layout.position, layout.n_dense, layout.size + np.arange(k))
     return replace(layout, position=position, n_dense=layout.n_dense + k)
+
+
+def _by_runs(A: Array, B: Array) -> Array:
+    """Return ABᵀ as a sum of short products, which BLAS does without repacking them."""
+    p, m = A.shape
+    whole = m - m % _RUN if p < _NARROW and m >= 4 * _RUN else 0
+    rest = A[:, whole:] @ B[:, whole:].T
+    if not whole:
+        return rest
+    left, right = (M[:, :whole].reshape(p, whole // _RUN, _RUN).swapaxes(0, 1) for M in (A, B))
+    return rest + (left @ right.mT).sum(axis=0)
 
 
 def _dense_grams(D: Array, W: Array) -> Array:
@@ -280,10 +303,10 @@ def _dense_grams(D: Array, W: Array) -> Array:
     step = max(2048, 2 * _CACHE_VALUES // max(p, 1))
     for w, total in zip(W, G, strict=True):
         # A symmetric product takes half the work, but needs weights of one sign.
-        sign = 0 if p < 12 else 1 if w.min(initial=0) >= 0 else -1 if w.max() <= 0 else 0
+        sign = 0 if p < _NARROW else 1 if w.min(initial=0) >= 0 else -1 if w.max() <= 0 else 0
         w = np.sqrt(sign * w) if sign else w
         for start in range(0, m, step):
             part = D[:, start : start + step]
             Z = part * w[start : start + step]
-            total += sign * np.dot(Z, Z.T) if sign else np.dot(Z, part.T)
+            total += sign * np.dot(Z, Z.T) if sign else _by_runs(Z, part)
     return G

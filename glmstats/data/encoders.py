@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, square_sums
 from glmstats.data import factors, limits
 from glmstats.data.columns import Column, lookalikes
 from glmstats.data.design import Design, Layout
@@ -70,8 +70,8 @@ class Encoder(Protocol):
 
 def _checked(X: Design, names: Sequence[str], frame: Frame, fitting: bool) -> Design:
     """Refuse columns that are not finite, or, in a fit, whose squares cannot be summed."""
-    squares = frame.squares if X.D is frame.panel else np.vecdot(X.D, X.D)
-    for j in np.flatnonzero(~((squares > 1e-250) & (squares < 1e250))):
+    squares = frame.squares if X.D is frame.panel else square_sums(X.D)
+    for j in np.flatnonzero(~((squares[0] > 1e-250) & (squares[0] < 1e250))):
         name, column = names[X.layout.position[j]], X.D[j]
         require_finite(column, name)
         if fitting and column.any():

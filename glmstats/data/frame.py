@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats import parallel
-from glmstats.arrays import Array
+from glmstats.arrays import Array, square_sums
 from glmstats.data.columns import Column
 from glmstats.errors import DataError
 
@@ -26,7 +26,7 @@ class Frame(Mapping[str, Column]):
     size: int
     stacked: tuple[str, ...] = ()
     panel: Array = None
-    squares: Array = None  # the sum of squares of each row of the panel
+    squares: Array = None  # `square_sums` of the panel
     window: slice | None = field(default=None, repr=False)
 
     def __getitem__(self, name: str) -> Column:
@@ -60,7 +60,7 @@ class Frame(Mapping[str, Column]):
 
         def shift(j: int) -> Array:
             panel[j] = self.panel[j].take(rows)
-            return np.dot(panel[j], panel[j])
+            return square_sums(panel[j : j + 1])[:, 0]
 
         squares = np.array(
             parallel.each(shift, range(len(panel)), list, threaded=len(rows) > 2**15)
@@ -70,7 +70,7 @@ class Frame(Mapping[str, Column]):
             name: replace(column, values=at[name]) if name in at else column.take(rows)
             for name, column in self.items()
         }
-        return Frame(columns, len(rows), self.stacked, panel, squares)
+        return Frame(columns, len(rows), self.stacked, panel, squares.reshape(-1, 2).T)
 
 
 def snapshot(
@@ -87,11 +87,14 @@ def snapshot(
         part = panel[:, start : start + step]
         for row, source in zip(part, sources, strict=True):
             row[...] = source[start : start + step]
-        return np.vecdot(part, part)
+        return square_sums(part)
 
-    squares = parallel.each(fill, range(0, max(size, 1), step), sum)
+    parts = np.array(parallel.each(fill, range(0, max(size, 1), step), list))
+    squares = np.array([parts[:, 0].sum(axis=0), parts[:, 1].max(axis=0)])
     at = dict(zip(stacked, panel, strict=True))
-    whole = {name for name, total in zip(stacked, squares.tolist(), strict=True) if total == total}
+    whole = {
+        name for name, total in zip(stacked, squares[0].tolist(), strict=True) if total == total
+    }
     copies = {
         name: Column(at[name] if name in at else c.values.copy(), c.kind, c.levels, c.ordered)
         for name, c in columns.items()

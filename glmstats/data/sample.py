@@ -70,7 +70,7 @@ class Sample:
     rows : int
         How many were fitted; ``n`` counts their frequencies.
     scale : ndarray
-        The typical size of each column of X.
+        The typical size of each column of X; ``peaks`` bounds the largest, where that is known.
     missing : float
         How many were dropped as incomplete; ``gaps`` counts them by column.
     index : Index or None
@@ -91,6 +91,7 @@ class Sample:
     index: pd.Index | None = None
     positions: Array | None = None
     idle: Idle | None = None
+    peaks: Array | None = None
 
     def totals(self, tally: Tally) -> tuple[Array, Array]:
         """Sum a family's tally of the response, and the offset and its square."""

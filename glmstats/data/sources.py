@@ -173,7 +173,7 @@ class InMemory(Generic[T]):
 def split(block: Block, predictors: int = 1) -> InMemory[Block]:
     """Cut rows into blocks whose working arrays stay in cache. The cuts depend on shape alone."""
     n, layout = len(block), block.X.layout
-    width = layout.n_dense + predictors * (predictors + 5) // 2
+    width = layout.n_dense + predictors * (predictors + 25)
     # Each block builds its own cross-tables of the factors, which more rows pay for.
     most = BLOCK_ROWS * (2 if len(layout.codings) > 1 else 1)
     size = min(most, max(2048, BLOCK_VALUES // width))

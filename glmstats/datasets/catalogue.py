@@ -127,7 +127,7 @@ CATALOGUE = {
         "skewed for the rest: use Tweedie for everyone, or Gamma for those with med > 0.",
         columns={
             "med": Column("Spending in constant dollars, without dental or outpatient mental care"),
-            "lc": Column("log(1 + coinsurance rate in per cent)"),
+            "lc": Column("log(1 + coinsurance rate in per cent); 0 in most rows with idp = 1"),
             "idp": Column("On a plan with an individual deductible", _NO_YES),
             "physlim": Column("Has a physical limitation", _NO_YES),
             "ndisease": Column("Chronic diseases"),

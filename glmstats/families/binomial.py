@@ -42,17 +42,16 @@ class Binomial(Family):
         "for counts of successes, write cbind(successes, failures)."
     )
     _labels: tuple[Any, ...] | None = None
-    _binary = False
 
     def learn(self, response: Response) -> Self:
         if len(response.parts) == 2:
-            return self.evolve(_labels=None, _binary=False)
+            return self.evolve(_labels=None)
         column = response.column
         if not column.is_labelled:
             y = column.numbers(response.name)
             binary = bool(((y == 0) | (y == 1)).all())
             labels = (False, True) if column.kind == "boolean" else (0, 1) if binary else None
-            return self.evolve(_labels=labels, _binary=binary)
+            return self.evolve(_labels=labels)
         declared = column.kind == "category" and len(column.levels) == 2
         labels = column.levels if declared else column.labels().levels
         if len(labels) != 2:
@@ -61,7 +60,7 @@ class Binomial(Family):
                 f"A binomial response has two labels, but {response.name!r} has {len(labels)}: "
                 f"{listing(labels)}.{advice}"
             )
-        return self.evolve(_labels=labels, _binary=True)
+        return self.evolve(_labels=labels)
 
     def encode(self, response: Response) -> tuple[Array, Array | None]:
         if len(response.parts) == 2:
@@ -133,10 +132,16 @@ class Binomial(Family):
     def _interior(
         self, y: Array, eta: Array, information: Information | None
     ) -> tuple[Array, Array, Array | None]:
+        s = 2 * y - 1
+        binary = np.dot(s, s) == len(s)
+        if binary and self.link.symmetric and (information != "expected" or self.is_canonical):
+            # The likelihood is F(sη), so the other tail need not be computed.
+            loss, u, W = self.link.surprise(s * eta, information is not None)
+            return loss, np.multiply(u, s, out=u), W
         log_p, log_q, a, b = self.link.tails(eta)
         z = 1 - y
         loss = -(y * log_p + z * log_q)
-        if not self._binary:
+        if not binary:
             loss -= _entropy(y)
         up, down = y * a, z * b
         if information == "observed" and not self.is_canonical:

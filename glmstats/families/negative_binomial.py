@@ -96,12 +96,12 @@ class NegativeBinomial(Family):
 
     def _half_deviance(self, y: Array, mu: Array, slope: bool = False) -> tuple[Array, ...]:
         """Return d/2, with the pieces from which its derivatives in α are made."""
-        r, s = 1 / (1 + self._alpha * mu), 1 + self._alpha * y
-        t = (y - mu) * r
+        r, s, error = 1 / (1 + self._alpha * mu), 1 + self._alpha * y, y - mu
+        t = error * r
         x, ratio = self._alpha * t, s * r
         g, dg = log1p_remainder(x, ratio, slope)
         # y/(μ·ratio) − 1 = (y − μ)/(μs), whose logarithm must be accurate near zero.
-        log_odds = np.log1p(np.maximum((y - mu) / (mu * s), -1 + 1e-16))
+        log_odds = np.log1p(np.maximum(error / (mu * s), -1 + 1e-16))
         return y * log_odds - t * (1 + x * g), r, t, g, dg
 
     def unit_deviance(self, y: Array, mu: Array) -> Array:
@@ -158,9 +158,11 @@ class NegativeBinomial(Family):
     def start(self, tally: Array) -> Array:
         if not self.n_shape or len(tally) < 4:
             return super().start(tally)
-        # The moment estimate without predictors, which tends to be too high.
+        # The moment estimate without predictors is too high, and steps from above overshoot.
         mean, square = tally[1] / tally[0], tally[3] / tally[0]
-        return np.append(super().start(tally), np.clip((square - mean) / mean**2 - 1, 0.1, 2))
+        return np.append(
+            super().start(tally), np.clip(((square - mean) / mean**2 - 1) / 2, 0.05, 1)
+        )
 
     def terms(
         self, y: Array, eta: Array, w: Array | None, information: Information | None
@@ -174,7 +176,10 @@ class NegativeBinomial(Family):
         if not interior:
             mu = np.maximum(self.link.inverse(eta[0]), 1e-300)
         half, r, t, g, dg = fixed._half_deviance(y, mu, information == "observed")
-        if interior:
+        if interior and dmu is mu:  # the log link, whose score is among the pieces
+            loss, u, W = half, t, None if information is None else mu * r
+            W = W * r * (1 + alpha * y) if information == "observed" else W
+        elif interior:
             loss, (u, W) = half, fixed._score(y, eta[0], mu, dmu, information)
         else:
             loss, u, W = fixed._with_ends(y, eta[0], information)
@@ -209,7 +214,8 @@ class NegativeBinomial(Family):
         if super().is_walled:
             Poisson(self.link).snap(y, eta[:1], tol)
         # α has no units, so its tolerance is not that of the mean's predictor.
-        if self.n_shape and -1e-13 < eta[1, :1].sum() < 1e-13 / (1 + y.max(initial=0)) ** 0.5:
+        alpha = eta[1, :1].sum() if self.n_shape else 1.0
+        if abs(alpha) < 1e-13 and alpha < 1e-13 / (1 + y.max(initial=0)) ** 0.5:
             eta[1] = 0.0
         return eta
 

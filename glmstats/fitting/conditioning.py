@@ -113,6 +113,7 @@ def condition(
     grid[:, np.concatenate([dropped, weak])] = -1
     fitted, kept = predictor.with_grid(wide, grid)
     scale, cancelled = f.scale[kept], None
+    peaks = None if len(weak) or f.peaks is None else f.peaks[kept]
     if len(weak):
         sizes = np.sqrt(source.sum(lambda b: b.X.sizes()) / f.rows)
         scale = np.where(fitted.column >= p, sizes[fitted.column], scale)
@@ -123,7 +124,9 @@ def condition(
     basis = Basis(compact(lift), np.setdiff1d(np.arange(predictor.size), kept))
     if len(dropped):
         basis = replace(basis, null=_null_parameters(predictor, null, dropped, norm))
-    return replace(f, source=source, predictor=fitted, scale=scale, cancelled=cancelled), basis
+    return replace(
+        f, source=source, predictor=fitted, scale=scale, cancelled=cancelled, peaks=peaks
+    ), basis
 
 
 def _null_parameters(predictor: Predictor, null: Matrix, dropped: Array, norm: Array) -> Matrix:

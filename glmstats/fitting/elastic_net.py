@@ -41,7 +41,7 @@ def centred(f: Objective, intercept: tuple[int, float]) -> tuple[Objective, Basi
             absorbed = constant_start(replace(f, eta0=m * L @ (grid[:, j] == i)), intercept, 0.0)
             assert absorbed is not None
             lift[np.flatnonzero(absorbed), i], scale[i] = -absorbed[absorbed != 0], size or 1.0
-    return replace(f, source=source, scale=scale), Basis(compact(lift))
+    return replace(f, source=source, scale=scale, peaks=None), Basis(compact(lift))
 
 
 @dataclass(frozen=True)

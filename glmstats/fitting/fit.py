@@ -55,6 +55,8 @@ def objective_for(
     scale = np.append(np.where(sample.scale > 0, sample.scale, 1.0), 1.0)[predictor.column]
     eta0 = family.start(tally)
     f = Objective(sample.source, family, predictor, sample.n, sample.rows, eta0, scale, square**0.5)
+    if sample.peaks is not None:
+        f = replace(f, peaks=np.append(sample.peaks, 1.0)[predictor.column])
     return f, mean
 
 

@@ -206,7 +206,8 @@ def _finish(
     """Take the last, negligible step, and note any walls that the maximum touches."""
     x, loss = state.x + state.step, state.loss
     contact = None
-    if f.is_walled:
+    # A wall on a shape alone needs no look at the rows, unless the shape is near it.
+    if f.is_walled and (f.family.can_be_level or f.theta(x)[-1] < 1e-6):
         if walls.extend(None, f, state.x, x) is not None:
             x = state.x
         contact = walls.contact(f, x)

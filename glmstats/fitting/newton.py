@@ -17,6 +17,9 @@ from glmstats.fitting import walls
 from glmstats.fitting.objective import Objective, Quadratic, add_diagonal
 from glmstats.linalg.cholesky import Cholesky, cholesky
 
+MANY_ROWS = 150_000  # from here on, a pass costs enough to be worth saving
+_UNSEEN = 6e-8  # a relative change in the weights that standard errors may ignore
+_TINY = 1e-300
 _TRUSTED = 1.0  # how far one term may move η before an old factorisation says nothing
 
 
@@ -102,6 +105,16 @@ def _promise(q: Quadratic, z: Array, factor: Cholesky, noise: float | None) -> f
     return max(float(z @ z), fall)
 
 
+def _is_last(excess: float, shift: float, rate: float) -> bool:
+    """Say whether one more step finishes the fit, with no need to look at the rows again.
+
+    It does if the squared decrement is within its goal (``excess`` is their ratio). With many
+    rows it does a little sooner: once the step is sure to reach the goal at the present ``rate``,
+    and is too short to change any row's weight, and so any standard error.
+    """
+    return excess <= 1 or (excess <= 1e6 and excess * rate**2 <= 0.1 and shift <= _UNSEEN)
+
+
 def _line_search(
     f: Objective,
     x: Array,
@@ -179,7 +192,8 @@ def newton(
     q, fence, canonical = f(x, kind), None, f.family.is_canonical
     previous, stalls, constant = math.inf, 0, f.family.is_quadratic and f.penalty is None
     secants = None if f.penalty is None or f.penalty.has_curvature else _Secants()
-    reuse, anchor = reuse and secants is None, x
+    reuse, anchor, was_fresh = reuse and secants is None, x, False
+    hurry = secants is None and f.rows >= MANY_ROWS
     while math.isfinite(q.loss):
         reported = None
         if kind is not None and (curvature is None or kind == "observed" or canonical):
@@ -201,24 +215,27 @@ def newton(
         # Rounding in the loss is coarser where rows are put exactly on walls.
         noise = (1e-10 if fence else 64 * EPS) * (abs(q.loss) + grain)
         squared = _promise(q, z, factor, noise if fence else None)
-        goal = max(tol**2 * phi, (16 * EPS) ** 2 * grain)
+        goal = max(tol**2 * phi, (16 * EPS) ** 2 * grain, _TINY)
         rate = math.sqrt(squared / previous) if previous < math.inf else curvature.rate
         stalls = stalls + 1 if fresh and rate > 0.9 and squared < 1e4 * goal else 0
-        converged = squared <= goal or stalls > 2
-        state = Iterate(
-            x, q.loss, factor.colour(z), math.sqrt(squared / phi), converged, curvature, reported
-        )
+        # A fresh factorisation squares the rate. Kept for a second step, it about doubles it.
+        ahead = min(rate**2 if fresh else 2 * rate if was_fresh else rate, 1.0)
+        step, was_fresh = factor.colour(z), fresh
+        shift = f.shift(step) if hurry and squared <= 1e14 * goal else math.inf
+        if reported is not None and _UNSEEN < shift < 30 * _UNSEEN and squared > goal:
+            shift = f.shift(step, exact=True)  # cheaper than computing the information again
+        converged = _is_last(squared / goal, shift, ahead) or stalls > 2
+        state = Iterate(x, q.loss, step, math.sqrt(squared / phi), converged, curvature, reported)
         yield state
 
         # Choose what the next pass computes, from how fast the decrement is expected to fall.
-        ahead = min(rate, 1.0) ** (2 if fresh else 1)
         left = math.log(max(squared, goal) / goal) / 2
         passes = left / -math.log(min(max(ahead * (2 if fresh else 1), 1e-300), 0.999))
         if constant and (curvature.rate == 1 or passes < f.cost):
             kind = None
         elif np.abs((x + state.step - anchor) * f.x_scale).max(initial=0) > _TRUSTED * f.unit:
             kind = "observed"  # some rows' weights may be nothing like they were
-        elif report and squared * ahead**2 <= goal and not converged:
+        elif report and not converged and _is_last(squared / goal * ahead**2, shift * ahead, ahead):
             kind = report
         else:
             kind = None if reuse and passes < f.cost + 1 and not converged else "observed"

@@ -80,6 +80,8 @@ class Objective:
         The typical size of the offset, which limits how finely η can be resolved.
     cancelled : ndarray, optional
         Where a parameter's column is a residual, the typical size of the terms that cancel in it.
+    peaks : ndarray, optional
+        A bound on the size of what each parameter multiplies.
     """
 
     source: Source[Block]
@@ -94,6 +96,7 @@ class Objective:
     basis: Matrix | None = None
     penalty: Penalty | None = None
     cancelled: Array = None
+    peaks: Array = None
 
     @property
     def size(self) -> int:
@@ -125,6 +128,20 @@ class Objective:
     def direction(self, d: Array) -> Array:
         """Map a change in x, or several as columns, to a change in θ."""
         return d if self.basis is None else self.basis @ d
+
+    def shift(self, d: Array, exact: bool = False) -> float:
+        """Bound the relative change in any row's weight that a small change in x makes."""
+        # That is about the change in η, unless η has units or may come near a wall.
+        if (
+            self.peaks is None
+            or not self.family.unit
+            or (self.is_walled and self.family.can_be_level)
+        ):
+            return np.inf
+        if not exact:
+            return float(np.abs(self.direction(d)) @ self.peaks)
+        predictor, bound = self.predictor, self.predictor.bind(self.direction(d))
+        return float(max(self.source.sum(lambda b: [np.abs(predictor.eta(b.X, bound)).max()])))
 
     def theta(self, x: Array) -> Array:
         """Map x to θ."""

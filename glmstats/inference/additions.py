@@ -129,6 +129,7 @@ def score_of_columns(fit: Fit, extra: Any) -> Test:
         sample,
         source=sample.source.map(lambda b: replace(b, X=b.X.with_columns(Z[:, b.rows], layout))),
         layout=layout,
+        peaks=None,
         scale=np.append(sample.scale, np.sqrt(np.mean(Z**2, axis=1))),
     )
     loadings = spec.family.loadings([*spec.encoder.names, *names], spec.encoder.terms)

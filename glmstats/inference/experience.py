@@ -19,6 +19,7 @@ from glmstats.data.sources import Block, Source, split
 from glmstats.data.table import Table
 from glmstats.errors import DataError, InputError, count
 from glmstats.inference.fit import Fit
+from glmstats.inference.frames import ResultFrame
 from glmstats.inference.prediction import Predictions, beside_for
 from glmstats.inference.pricing import exposure_of
 from glmstats.parallel import numerics
@@ -173,7 +174,7 @@ def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
     name = "band" if by is None else by if isinstance(by, str) else getattr(by, "name", None)
     tables = [table.rename_axis(name) for table in tables]
     result = tables[0] if classes is None else pd.concat(tables, keys=classes, names=["class"])
-    return result.assign(
+    return ResultFrame(result).assign(
         ratio=result["actual"] / result["expected"],
         actual_rate=result["actual"] / result["exposure"],
         expected_rate=result["expected"] / result["exposure"],

@@ -2,15 +2,24 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from glmstats.arrays import Array
 
 
 def _pvalue(p: float) -> str:
     return "<1e-300" if p < 1e-300 else f"{p:.3g}"
 
 
-def _number(x: float) -> str:
-    return f"{x:.0f}" if abs(x) < 1e15 and x % 1 == 0 else f"{x:.{6 if abs(x) < 1e4 else 9}g}"
+def _numbers(x: Array) -> list[str]:
+    """Write a column to the same decimals: enough for four digits in its smallest number."""
+    size = np.abs(x[np.isfinite(x) & (x != 0)])
+    most = int(np.clip(3 - np.floor(np.log10(size.min(initial=1e3))), 2, 5))
+    decimals = next((d for d in range(most) if (size.round(d) == size).all()), most)  # no padding
+    return [
+        f"{v:.{decimals}f}" if v == 0 or 1e-3 <= abs(v) < 1e12 else f"{v:.3g}" for v in x.tolist()
+    ]
 
 
 class ResultFrame(pd.DataFrame):  # type: ignore[misc]
@@ -29,12 +38,15 @@ class ResultFrame(pd.DataFrame):  # type: ignore[misc]
         text = pd.DataFrame(self, copy=True)
         for j, (name, column) in enumerate(self.items()):
             if column.dtype == float:
-                write = _pvalue if str(name).startswith(("pvalue", "P>")) else _number
-                text.isetitem(j, [write(x) if x == x else "NaN" for x in column])
+                x, is_p = column.to_numpy(), str(name).startswith(("pvalue", "P>"))
+                cells = list(map(_pvalue, x)) if is_p else _numbers(x)
+                text.isetitem(j, np.where(np.isnan(x), "NaN", cells))
         return text
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [self.attrs.get("title"), repr(self._written())]))
+        # pandas would hide the middle columns, which are as likely as any to be the ones wanted.
+        with pd.option_context("display.max_columns", None, "display.width", 100):
+            return "\n".join(filter(None, [self.attrs.get("title"), repr(self._written())]))
 
     def _repr_html_(self) -> str | None:
         from html import escape

@@ -256,7 +256,7 @@ def sequence(fits: Sequence[Fit], test: str | None) -> Any:
     families = len({fit.spec.family for fit in fits}) > 1
     lines = [
         f"Model {i}: {fit.spec.formula or count(fit.rank, 'coefficient')}"
-        + f"; {fit.spec.family!r}" * families
+        + f"; {fit.spec.family.name}" * families
         for i, fit in enumerate(fits)
     ]
     columns = {

@@ -15,6 +15,7 @@ from glmstats.inference.coefficients import Coefficients
 from glmstats.inference.estimate import Test
 from glmstats.inference.estimation import estimate
 from glmstats.inference.fit import Fit
+from glmstats.inference.frames import ResultFrame
 from glmstats.links.ordered import Splits
 from glmstats.parallel import numerics
 
@@ -117,4 +118,4 @@ def parallel_lines(fit: Fit, test: str) -> pd.DataFrame:
         raise InputError(f"There are no parallel lines to test: {reason}.")
     tests = (_likelihood_ratios if test == "lr" else _walds)(fit, family, terms)
     table = {name: [getattr(t, name) for t in tests] for name in ("df", "statistic", "pvalue")}
-    return pd.DataFrame(table, pd.Index([OVERALL, *terms], name="term"))
+    return ResultFrame(table, pd.Index([OVERALL, *terms], name="term"))

@@ -16,6 +16,7 @@ from glmstats.data.sources import Block, Source
 from glmstats.data.structure import Strip
 from glmstats.errors import InputError, nearest
 from glmstats.inference.fit import Fit
+from glmstats.inference.frames import ResultFrame
 from glmstats.parallel import numerics
 
 Numeric = tuple[tuple[int, int], ...]
@@ -187,7 +188,7 @@ def relativities(fit: Fit, base: Any, alpha: float) -> pd.DataFrame:
         [pd.Categorical(terms, list(dict.fromkeys(terms))), pd.Index(levels, dtype=object)],
         names=["term", "level"],
     )
-    return pd.DataFrame(values, index, ["relativity", "conf_low", "conf_high"]).assign(
+    return ResultFrame(values, index, ["relativity", "conf_low", "conf_high"]).assign(
         pvalue=estimate.pvalue,
         exposure=np.concatenate([totals[factors] for factors, _ in tables]),
         base=np.concatenate(is_base),

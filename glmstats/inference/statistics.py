@@ -109,7 +109,7 @@ def null_model(
     layout = Layout(np.arange(p), p)
     source = sample.source.map(lambda b: replace(b, X=Design(layout, np.ones((p, len(b))))))
     bare, family = (
-        replace(sample, source=source, layout=layout, scale=np.ones(p)),
+        replace(sample, source=source, layout=layout, scale=np.ones(p), peaks=None),
         family.for_null(),
     )
     with numerics():

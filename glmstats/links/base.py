@@ -55,10 +55,13 @@ class Link(Value, ABC):
     unit : float
         1 where η is a pure number, as for the log and the logit, and 0 where it has the units
         of a power of the response.
+    symmetric : bool
+        Whether μ(−η) = 1 − μ(η).
     """
 
     means: tuple[float, float] = (-np.inf, np.inf)
     unit: float = 1.0
+    symmetric: bool = False
 
     @property
     def name(self) -> str:
@@ -113,3 +116,8 @@ class Link(Value, ABC):
         small = np.minimum(p, q)
         near, far = np.log1p(-small), np.log(small)
         return Tails(np.where(p < q, far, near), np.where(p < q, near, far), slope / p, slope / q)
+
+    def surprise(self, eta: Array, curvature: bool) -> tuple[Array, Array, Array | None]:
+        """Return −log μ, its slope in −η and, if asked, its second derivative."""
+        log_p, _, a, _ = self.tails(eta)
+        return -log_p, a, a * (a - self.curvature(eta)) if curvature else None

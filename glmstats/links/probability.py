@@ -11,6 +11,7 @@ class _Symmetric(Link):
     """A link with F(−η) = 1 − F(η)."""
 
     means = (0.0, 1.0)
+    symmetric = True
 
     def complement(self, eta: Array) -> Array:
         return self.inverse(-eta)
@@ -46,6 +47,14 @@ class Logit(_Symmetric):
         above += spill
         log_p, log_q = below, np.negative(above, out=above)
         return Tails(log_p, log_q, np.exp(log_q), np.exp(log_p))
+
+    def surprise(self, eta: Array, curvature: bool) -> tuple[Array, Array, Array | None]:
+        if not eta.min(initial=0) > -700:
+            return super().surprise(eta, curvature)
+        odds = np.exp(-eta)  # against
+        loss, total = np.log1p(odds), 1 + odds
+        odds /= total
+        return loss, odds, np.divide(odds, total, out=total) if curvature else None
 
 
 class Probit(_Symmetric):

@@ -121,4 +121,5 @@ def assemble(
             index=None if plain else index,
             positions=rows.positions,
             idle=rows.idle,
+            peaks=X.peaks(),
         )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from glmstats.arrays import square_sums
 from glmstats.data import lazy_factors, limits
 from glmstats.data.census import MOST_LEVELS, Census, unify
 from glmstats.data.columns import Column
@@ -237,7 +238,12 @@ def assemble(
         store = store.then("encode", encode, ends[:-1], ends[1:], hold=hold)
         source = Partitioned[Block](store, ends=ends)
         totals = partial(block_totals, coder.family.tally)
-        sizes, tallied = source.sum(lambda block: (block.X.sizes(), totals(block)))
+
+        def measure(block: Block) -> tuple[Any, ...]:
+            X = replace(block.X, squares=square_sums(block.X.D))
+            return X.sizes(), [X.peaks()], totals(block)
+
+        sizes, peaks, tallied = source.sum(measure)
     return spec, LazySample(
         source=source,
         layout=specimen.X.layout,
@@ -253,4 +259,5 @@ def assemble(
         wanted=wanted,
         labelled_blocks=Parcel(coder.labelled),
         tallied=tallied,
+        peaks=np.max(peaks, axis=0),
     )

@@ -78,5 +78,5 @@ def report(fit: Fit, alpha: float) -> Checks:
         )
     what = fit.spec.formula or fit.spec.response
     title = f"Checks of {what} ({fit.family.name}, {fit.family.link.name} link)"
-    tables = [Table(rows, ["check", "evidence", "p", "verdict"], "llrl")] * bool(rows)
+    tables = [Table(rows, ["check", "evidence", "adjusted p", "verdict"], "llrl")] * bool(rows)
     return Checks(title, verdict, tables, notes, findings, cautions, alpha)

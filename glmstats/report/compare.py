@@ -220,7 +220,7 @@ def _by_model(entries: Sequence[Entry], texts: Iterable[str]) -> str:
     """State a fact once if all models share it, and otherwise say of which it is true."""
     models: dict[str, list[str]] = {}
     for entry, text in zip(entries, texts, strict=True):
-        models.setdefault(text, []).append(entry.name)
+        models.setdefault(text, []).append(repr(entry.name) if "," in entry.name else entry.name)
     if len(models) == 1:
         return next(iter(models))
     return "; ".join(f"{text} in {', '.join(names)}" for text, names in models.items() if text)

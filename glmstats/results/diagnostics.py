@@ -57,7 +57,7 @@ class Diagnostics(Plots):
 
         Each is Φ⁻¹(u), for u uniform between P(Y < y) and P(Y ≤ y) (Dunn and Smyth, 1996).
         Classes are taken in their order. Where u is too near 0 or 1 to compute, the scaled
-        deviance residual stands in.
+        deviance residual stands in. The dispersion is `scale`, as in R's statmod.
 
         Parameters
         ----------
@@ -68,6 +68,9 @@ class Diagnostics(Plots):
 
     def simulate(self, n: int = 1, seed: Any = None) -> Any:
         """Draw responses from the fitted distribution, at the fitted rows and estimates.
+
+        An estimated dispersion is the maximum-likelihood one times n / df_resid, which for the
+        Gaussian is `scale`.
 
         Parameters
         ----------

@@ -115,7 +115,7 @@ class Effects(Part):
 
     def average_predictions(
         self,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
         by: Any = None,
         *,
         others: str = "observed",
@@ -126,10 +126,10 @@ class Effects(Part):
 
         Parameters
         ----------
-        at : dict, optional
+        at : dict or str, optional
             A value or a list of values for each variable that is set. Every combination is
             used. The key ``"exposure"`` or ``"offset"`` sets that, so ``{"exposure": 1}`` gives
-            rates.
+            rates. A factor's name stands for all its levels.
         by : str, Series, array or list of them, optional
             Average within these groups of rows. A name may be any column of the data.
         others : {"observed", "mean", "median", "zero"}
@@ -137,8 +137,8 @@ class Effects(Part):
             at typical values within each group. At "mean", each factor enters η with the shares
             of its levels; at "median", with its commonest level; at "zero", with its reference.
         weighted : bool
-            Whether wᵢ includes the variance weights or the binomial trials. It always includes
-            the frequency weights.
+            Whether wᵢ includes the variance weights or the binomial trials and, where ``at`` sets
+            the exposure, the row's own exposure. It always includes the frequency weights.
         alpha : float
             The intervals have level 1 − alpha. They are built on the link scale or, for classes,
             on the logit, so that they stay within the possible means.

@@ -102,6 +102,15 @@ def test_a_start_from_a_fraction_of_sorted_rows(name, monkeypatch):
     assert_same(fit(name, data), cold)
 
 
+@pytest.mark.parametrize("name", ["binomial", "poisson", "negative-binomial", "ordinal-probit"])
+def test_saving_the_last_pass_costs_no_accuracy(name):
+    data = simulate(4, 200_000)
+    data.loc[data.index < 30, "g"] = "rare"
+    quick, slow = (fit(name, data, "x + z + g", **options) for options in ({}, {"tol": 1e-11}))
+    assert np.abs((quick.params - slow.params) / slow.bse).max() < 1e-8
+    assert_allclose(quick.bse, slow.bse, rtol=5e-8)
+
+
 @each_model
 def test_threads_change_no_bit(name, table, small_blocks):
     with threadpool_limits(1):

@@ -152,8 +152,9 @@ def _zeros(fit: Fit) -> Finding:
         "There are more zeros than the model expects. Overdispersion alone can cause that, so "
         "mend any first. Otherwise model"
         if test.statistic > 0
-        else "There are fewer zeros than the model expects. If zeros could not be recorded, the "
-        "estimates are biased. Otherwise model"
+        else "There are fewer zeros than the model expects. "
+        + "If zeros could not be recorded, the estimates are biased. " * (not test.observed)
+        + "To allow for that, model"
     )
     advice = f"{cause} the zeros apart, with Binomial() for y > 0, or use {_ROBUST}."
     evidence = f"{test.observed:,.0f} seen, {test.expected:,.1f} expected"
@@ -193,7 +194,7 @@ def _outliers(fit: Fit) -> Finding:
         f"The response in row {label} is too extreme for the fitted distribution. Check that it "
         "was recorded rightly. If there are many such rows, the family's tails are too light."
     )
-    return Finding("outliers", f"row {label} is the most extreme", p, advice)
+    return Finding("outliers", f"the least likely is row {label}", p, advice)
 
 
 def _influence(fit: Fit) -> list[str]:

@@ -266,11 +266,13 @@ def outlier(fit: Fit) -> tuple[int, float]:
         k = min(20, (len(r) - 1) // 2)
         order = np.argpartition(r, [k, -k - 1]) if len(r) else np.arange(0)
         far = np.append(order[: k + 1], order[-k - 1 :])  # the distribution function may be slow
-        lower, upper, _ = simulation.bounds(family, block.y[far], eta[:, far], w[far], phi)
-        p[far] = 2 * np.minimum(upper, np.maximum(1 - lower, 1e-16))
+        lower, upper, size = simulation.bounds(family, block.y[far], eta[:, far], w[far], phi)
+        # Where the upper tail has lost its digits, that of the deviance residual stands in.
+        above = np.where(lower < 1 - 1e-13, 1 - lower, two_sided(size, np.inf) / 2)
+        p[far] = 2 * np.minimum(upper, above)
         return np.array([p, np.abs(r)])
 
     p, size = gather(fit, tails)
-    tied = np.flatnonzero(p <= max(p.min(), 2e-16))
+    tied = np.flatnonzero(p == p.min())
     row = int(tied[size[tied].argmax()])
     return row, min(1.0, float(p[row] * fit.n))

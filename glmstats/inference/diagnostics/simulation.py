@@ -78,6 +78,9 @@ def simulate(fit: Fit, n: int, seed: Any) -> Any:
     if not isinstance(n, Integral) or n < 1:
         raise InputError(f"n is the number of simulations, a whole number from 1, not {n!r}.")
     goodness, family, phi, key = fit.goodness, fit.family, dispersion(fit), _key(seed)
+    if family.dispersion is None and fit.options.scale is None and family.has_likelihood:
+        # A few large responses can inflate Pearson's φ until the draws look nothing like the data.
+        phi = goodness.ml_dispersion * fit.n / fit.df_resid
 
     def draws(block: Block) -> Array:
         eta, w = goodness.eta(block), precisions(block)

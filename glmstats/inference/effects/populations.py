@@ -11,6 +11,7 @@ import pandas as pd
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
 from glmstats.data.factors import Factor
+from glmstats.data.new_rows import EXPOSURE
 from glmstats.data.sources import Block, Source
 from glmstats.data.table import read
 from glmstats.errors import InputError
@@ -103,6 +104,7 @@ class Population:
     source: Source[tuple[Block, Sequence[Column]]] | Source[Block]
     by: Sequence[str] = ()
     weighted: bool = False
+    per_exposure: bool = False  # whether rows weigh as their own exposures do
 
     @staticmethod
     def of(fit: Fit, by: Any = None, weighted: bool = False) -> "Population":
@@ -128,13 +130,16 @@ class Population:
 
     def sum(self, f: Callable[[Rows], Any]) -> dict[Key, Any]:
         """Add up ``f`` of the rows within each group. The groups are in order."""
-        grouped, weighted = bool(self.by), self.weighted
+        grouped, weighted, per_exposure = bool(self.by), self.weighted, self.per_exposure
 
         def sums(item: Any) -> list[tuple[Key, Any]]:
             found = []
             for key, block in _split(*item) if grouped else _split(item, ()):
                 w = block.weights if weighted else block.freq_weights
-                found.append((key, f(Rows(np.ones(len(block)) if w is None else w, block))))
+                w = np.ones(len(block)) if w is None else w
+                if per_exposure and block.variables is not None:
+                    w = w * block.variables[EXPOSURE].values
+                found.append((key, f(Rows(w, block))))
             return found
 
         totals: dict[Key, Any] = {}

@@ -1,6 +1,7 @@
 """Average predictions, and their differences and ratios."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -33,6 +34,8 @@ def _averages(population: Population, grid: Grid, others: str) -> tuple[Averages
     def totals(rows: Scenarios) -> Averages:
         return Averages.stack([Means(batch).total() for batch in rows.over(grid)])
 
+    if population.weighted and population.variables.sets_exposure(grid.axes):
+        population = replace(population, per_exposure=True)
     groups = population.average(totals, others, grid.axes)
     averages = Averages.stack([total.finish() for total in groups.values()])
     return averages, tables.group_axis(population.by, groups)
@@ -59,7 +62,10 @@ def average_predictions(
     """Return the table of `GLMResults.average_predictions`."""
     with numerics():
         population = Population.of(fit, by, weighted)
-        grid = Grid(population.variables.settings(at))
+        variables = population.variables
+        if isinstance(at, str) and at in variables.schema and not variables.is_measured(at):
+            at = {at: labels_of(population.levels(at))}
+        grid = Grid(variables.settings(at))
         averages, groups = _averages(population, grid, others)
         means = averages.estimate(fit.coefficients)
         outcomes = tables.label_axis("outcome", fit.family.outcomes)
@@ -114,7 +120,7 @@ def _compared(population: Population, name: str, values: Any) -> tuple[Column, i
     column = population.levels(name)
     if variables.is_measured(name) and len(column.values) != 2:
         raise InputError(
-            f"{name!r} is numeric, so say which of its values to compare, as in "
+            f"{name!r} is numeric, so say which of its values to use, as in "
             f"values=[{column.values[0]:g}, {column.values[-1]:g}]. For its slope, use "
             "get_margeff()."
         )

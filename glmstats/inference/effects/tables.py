@@ -11,6 +11,7 @@ from glmstats.errors import InferenceWarning, InputError, warn
 from glmstats.inference.effects.populations import Key
 from glmstats.inference.effects.scenarios import Grid
 from glmstats.inference.effects.variables import labels_of
+from glmstats.inference.frames import ResultFrame
 
 Axis = tuple[int, Mapping[str, Any]]  # a length, and columns of labels of that length
 STATISTICS = ("estimate", "std_error", "statistic", "pvalue", "conf_low", "conf_high")
@@ -18,7 +19,7 @@ STATISTICS = ("estimate", "std_error", "statistic", "pvalue", "conf_low", "conf_
 
 def text(label: Any) -> str:
     """Write a level or a value."""
-    return f"{label:.10g}" if isinstance(label, float) else str(label)
+    return f"{label:.7g}" if isinstance(label, float) else str(label)
 
 
 def group_axis(by: Sequence[str], keys: Iterable[Key]) -> Axis:
@@ -54,7 +55,7 @@ def crossed(*axes: Axis) -> pd.DataFrame:
 
 def with_statistics(labels: pd.DataFrame, **statistics: Array) -> pd.DataFrame:
     """Append columns of statistics to the labels."""
-    return pd.concat([labels, pd.DataFrame(statistics)], axis=1)
+    return ResultFrame(pd.concat([labels, pd.DataFrame(statistics)], axis=1))
 
 
 def caution(notes: Sequence[str]) -> None:

@@ -191,6 +191,10 @@ class Variables:
                 )
         return conform(column, self.schema[name], name, levelled=False)
 
+    def sets_exposure(self, names: Iterable[str]) -> bool:
+        """Say whether the model has an exposure, and it is among these variables."""
+        return any(source.logged and set(source.reads) & set(names) for source in self.inputs)
+
     def settings(self, at: Any) -> dict[str, Column]:
         """Read a mapping from variables to their values."""
         if not isinstance(at, Mapping | None):

@@ -105,7 +105,8 @@ def effects(
         )
     groups = np.size(grid.get(by or "", 0))
     if groups <= _GROUPS:
-        table = average_predictions(fit, grid, None if by in grid else by, others, False, alpha)
+        rates = variables.sets_exposure(map(variables.named, grid))
+        table = average_predictions(fit, grid, None if by in grid else by, others, rates, alpha)
         groups = 1 if by is None else table[by].nunique()
     if groups > _GROUPS:
         raise InputError(f"{by!r} has {groups:,} groups, too many to draw. Choose some with at=.")

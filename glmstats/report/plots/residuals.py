@@ -153,6 +153,15 @@ def _shares(f: Forecasts, k: int, groups: int, z: float, phi: float) -> tuple[Ar
     return expected / n, p, (p + c / 2 - half) / (1 + c), (p + c / 2 + half) / (1 + c)
 
 
+def _has_rates(fit: Fit) -> bool:
+    """Say whether an offset multiplies the mean. Counts would then show little but the exposure."""
+    given, own = (
+        fit.spec.beside.keys() & {"offset", "exposure"},
+        getattr(fit.spec.encoder, "offsets", ()),
+    )
+    return bool(given or own) and fit.family.link.name == "log"
+
+
 def _means(fit: Fit, groups: int, z: float) -> tuple[Array, ...]:
     """Return the predicted and observed means by group, and limits from the model's variance."""
     goodness = fit.goodness
@@ -160,7 +169,8 @@ def _means(fit: Fit, groups: int, z: float) -> tuple[Array, ...]:
     def table(block: Block) -> Array:
         mu, w = goodness.mean(block)[0], precisions(block) * frequencies(block)
         V = goodness.family.variance(mu)  # type: ignore[attr-defined]
-        return np.array([mu, w, w * mu, w * block.y, w * V])
+        size = np.exp(block.offset) if _has_rates(fit) and block.offset is not None else 1.0
+        return np.array([mu / size, w * size, w * mu, w * block.y, w * V])
 
     rows = gather(fit, table)
     w, expected, observed, V = quantile_groups(rows[0], rows[1], rows[1:], groups)
@@ -178,7 +188,11 @@ def calibration(fit: Fit, groups: int, alpha: float, ax: "Axes | None") -> Axes:
             classes = range(int(f.binary), len(f.pi))
             curves, ordered = [_shares(f, k, groups, z, fit.scale) for k in classes], f.ordered
         else:
-            curves, ordered, names = [_means(fit, groups, z)], False, ("mean", "mean")
+            curves, ordered, names = (
+                [_means(fit, groups, z)],
+                False,
+                ("rate" if _has_rates(fit) else "mean",) * 2,
+            )
     ax, handles = canvas.panel(ax, (5.4, 4.4)), []
     for (x, y, low, high), colour in zip(curves, canvas.colours(len(curves), ordered), strict=True):
         ax.vlines(x, low, high, color=colour, linewidth=1, alpha=0.8 if labels is None else 0.35)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from validation.effects import coverage
+from validation.effects import coverage_study as coverage
 
 
 def test_intervals_cover_about_as_often_as_they_should():
