@@ -258,7 +258,9 @@ class Design:
         X = self.D.T
         if self.cells is not None:
             coded = self.S @ self.layout.coding
-            X = join([[X, dense(coded) if coded.shape[1] <= 4 * max(8, len(self.D)) else coded]])
+            narrow = coded.shape[1] <= 4 * max(8, len(self.D))
+            small = len(self) * coded.shape[1] <= 4 * _CACHE_VALUES
+            X = join([[X, dense(coded) if narrow or small else coded]])
         return X if self.layout.order is None else X[:, self.layout.order]
 
     def with_columns(self, extra: Array, layout: Layout) -> "Design":

@@ -7,6 +7,7 @@ lie in the null space of the others, and within it linear inequalities decide.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -64,11 +65,20 @@ def limit_signs(
     rows = touched(predictor, X, null)
     few = X.take(rows)
 
+    @cache
+    def of_predictor(k: int) -> Array:
+        return decide(predictor.jacobian(few, np.eye(k + 1)[k]))
+
     def sign(c: Array) -> Array:
         signs = np.zeros(len(X))
         if len(rows):
-            J = predictor.jacobian(few, c if c.ndim == 1 else c[:, rows])
-            signs[rows] = decide(J)
+            c = c if c.ndim == 1 else c[:, rows]
+            along = np.flatnonzero(c.reshape(len(c), -1).any(axis=1))
+            signs[rows] = (
+                np.sign(c[along[0]]) * of_predictor(int(along[0]))
+                if len(along) == 1
+                else decide(predictor.jacobian(few, c))
+            )
         return signs
 
     return sign
@@ -211,7 +221,8 @@ def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | Non
         if len(rows):
             gains = list(contrasts(few) * item[1][:, None, rows])
             for c in gains + [wall.c for wall in f.family.walls(few.y)]:
-                found.append(_distinct(_along(predictor.jacobian(few.X, c), N, units)))
+                if c.any():
+                    found.append(_distinct(_along(predictor.jacobian(few.X, c), N, units)))
         return _distinct(np.vstack(found))
 
     patterns, Z, z, pool = _interior(marked.map(pattern), N.shape[1])
