@@ -1,7 +1,7 @@
 """One normal form for a column, whatever its dtype or library."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -24,7 +24,8 @@ _INFERRED: dict[str, Kind] = {
 _NUMBER = re.compile(
     r"\s*[-+−(]?\s*[$€£¥]?\s*[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£¥)]?\s*"
 )
-_DATE = re.compile(r"\s*(\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{4})\b")
+_DATE = re.compile(r"\s*(\d{4}-\d\d-\d\d|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4})\b")
+_QUANTITY = re.compile(r"\s*-?\d[\d.,]*\s*([^\d\s.,][^\d]{0,9})")
 
 
 @dataclass(frozen=True)
@@ -189,6 +190,8 @@ def refuse_measurement(column: Column, name: str) -> None:
             f"pandas.to_datetime, and then to a number of days or years. {remedy}"
         )
     numeric = sum(bool(_NUMBER.fullmatch(level)) for level in levels)
+    units = Counter(m[1].strip() for level in levels if (m := _QUANTITY.fullmatch(level)))
+    numeric += sum(n for n in units.values() if n > max(20, len(levels) / 2))  # such as "76 kg"
     if numeric <= len(levels) / 2 and numeric <= 20:
         return
     strays = [level for level in column.levels if not _NUMBER.fullmatch(level)]

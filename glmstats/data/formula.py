@@ -172,6 +172,11 @@ def _expand(tree: Any, columns: tuple[str, ...]) -> list[Any]:
 @lru_cache(maxsize=256)
 def parse(right: Code, others: tuple[str, ...] = ("_",)) -> Formula:
     """Expand the right side of a formula, with ``others`` as the columns that ``.`` means."""
+    # A column named 1 would pass for the intercept.
+    given = {name for _, name, _ in right.aliases}
+    numerals = [name for name in others if name.isdigit() and name not in given]
+    extra = tuple((f"_q{len(right.aliases) + i}_", n, f"`{n}`") for i, n in enumerate(numerals))
+    right = Code(right.text, False, right.aliases + extra)
     aliased = {name: alias for alias, name, _ in right.aliases}
     try:
         tree = _PARSER.get_ast(right.text)

@@ -82,6 +82,7 @@ class BaseFamily(Value, ABC):
     takes_pairs: bool = False  # successes and failures
     needs_constant: bool = False  # its own constants stand in for the intercept
     K: int = 1
+    wall_remedy: str = "a link that keeps the mean in range"
     shape_at_boundary: str = ""  # what it means for an estimated shape to be on its wall
 
     @property
@@ -109,6 +110,10 @@ class BaseFamily(Value, ABC):
     @abstractmethod
     def encode(self, response: Response) -> tuple[Array, Array | None]:
         """Check the response, and return it as numbers, with the trials if it holds them."""
+
+    def require_rows(self, n: float, response: str) -> None:
+        """Refuse a response that ``n`` observations could not begin to model."""
+        return None
 
     @property
     def outcomes(self) -> tuple[Any, ...] | None:
@@ -175,6 +180,11 @@ class BaseFamily(Value, ABC):
     @abstractmethod
     def start(self, tally: Array) -> Array:
         """Return a valid η that suits all rows, of shape (K,)."""
+
+    @property
+    def has_pole(self) -> bool:
+        """Whether the mean is infinite at some η, across which no step can lead."""
+        return False
 
     @abstractmethod
     def terms(

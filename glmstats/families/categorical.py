@@ -225,6 +225,13 @@ class Multinomial(Categorical):
         first = 0 if self.reference is None else classes.index(self.reference)
         return self._with_classes(classes, response.name, first)
 
+    def require_rows(self, n: float, response: str) -> None:
+        if max(20, n / 2) < self.K:
+            raise LimitError(
+                f"The response {response!r} has {self.K + 1} classes in {n:,.0f} rows, so most "
+                "occur once. Group them or, for a measurement, choose another family."
+            )
+
     def describe(self) -> dict[str, str]:
         return {"Reference": str(self._classes[self._first])}
 
@@ -258,6 +265,7 @@ class Ordinal(Categorical):
     """
 
     needs_constant = True
+    wall_remedy = "fewer nonparallel terms or the 'adjacent' link, since two curves have met"
     default_information: Information = "observed"
 
     def __init__(

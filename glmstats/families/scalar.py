@@ -169,8 +169,13 @@ class Family(BaseFamily):
         with np.errstate(all="ignore"):
             a, b = self.link(np.array([low, high])).tolist()
         if a == b or a != a or b != b:  # a pole in the link, or no limit that it can compute
-            return End(-np.inf, np.nan, -1), End(np.inf, np.nan, 1)
+            mu = 0.0 if a == b else np.nan
+            return End(-np.inf, mu, -1), End(np.inf, mu, 1)
         return (End(a, low, -1), End(b, high, 1)) if a < b else (End(b, high, -1), End(a, low, 1))
+
+    @property
+    def has_pole(self) -> bool:
+        return self._ends[0].mu == self._ends[1].mu
 
     def tally(self, y: Array, w: Array | None) -> Array:
         if w is None:
@@ -277,11 +282,13 @@ class Family(BaseFamily):
     def escapes(self, y: Array, eta: Array) -> tuple[Array, Array]:
         c, free = np.ones(len(y)), np.zeros(len(y), dtype=bool)
         for end in self._exits():
-            inward = np.sign(self._ends[end.side < 0].mu - end.mu)
+            inward = np.sign(self._ends[end.side < 0].mu - end.mu) or end.side
             leaves = (y - end.mu) * inward <= 0
             if end.mu not in self.support[:2]:
                 # Where the end is an ordinary value, a group can take a few unwilling rows along.
                 leaves |= np.abs(self.link.inverse(eta[0]) - end.mu) < 1e-3 * np.abs(y - end.mu)
+            if self.has_pole:
+                leaves &= eta[0] * end.side > 0
             c[leaves], free = end.side, free | leaves
         return c[None, None], free[None]
 
@@ -295,7 +302,7 @@ class Family(BaseFamily):
         eta, (low, high) = eta[:1], self._ends
         half = margin / np.abs(self.link.inverse_deriv(eta))
         a, b = eta - half, eta + half
-        if np.isnan(low.mu) and np.isinf(self.link.inverse(np.zeros(1))):  # stop at the pole
+        if self.has_pole:
             a, b = np.where(a * eta < 0, 0.0, a), np.where(b * eta < 0, -0.0, b)
         inside = self.is_valid(eta)
         a, b = (

@@ -102,6 +102,8 @@ def condition(
         if weights is not None or len(dropped):
             found = rank.dependence(G, products, order)
         weak, U = found.weak, found.residuals
+        if weights is not None:  # dust would tie finite parameters to infinite ones
+            U = rank.without_dust(U, norm)
     if not len(dropped) and not len(weak):
         return None
 

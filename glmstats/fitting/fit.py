@@ -21,7 +21,7 @@ from glmstats.fitting.maximum import (
 )
 from glmstats.fitting.objective import Objective, Penalty
 from glmstats.fitting.predictor import Predictor
-from glmstats.fitting.starts import constant_start, pilot, valid_start
+from glmstats.fitting.starts import across_poles, constant_start, pilot, valid_start
 
 FIRST_ORDER = ("gd", "bfgs", "lbfgs")
 
@@ -69,6 +69,8 @@ def _climb(
 ) -> Maximum:
     """Choose a start, run any first-order method, and finish with Newton's."""
     x, curvature, history, warm = cold, None, list[Visit](), False
+    if f.family.has_pole:
+        x = across_poles(f, valid_start(f) if x is None else x)
     if given is not None:
         # A start that is invalid, or absurdly far out, is only a worse way to the same answer.
         loss = f(given).loss

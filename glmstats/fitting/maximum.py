@@ -178,7 +178,7 @@ def maximise(
                 found, rising = lookout.look(state, iteration, last_chance)
             if found and lookout.separation is not None:
                 return climb(*lookout.separation.limit(f, lookout.anchor), None, True)
-            if state.converged and not rising:
+            if state.converged and not rising and (spent or _is_settled(g, state)):
                 return _finish(g, state, control, history, lookout.separation)
             if state.stuck or spent:
                 reason = "no step lowers the deviance" if state.stuck else "it reached maxiter"
@@ -190,6 +190,13 @@ def maximise(
     if maximum is None:
         raise StalledError("the deviance is not finite", history)
     return maximum
+
+
+def _is_settled(f: Objective, state: Iterate) -> bool:
+    """Say whether η has stopped too, as it may not in a group whose weights are next to nothing."""
+    return not f.family.unit or np.abs(state.step * f.x_scale).max(initial=0) < 1e-4 * (
+        1 + 1e-3 * np.abs(state.x * f.x_scale).max(initial=0)
+    )
 
 
 def _is_singular(curvature: Curvature) -> bool:

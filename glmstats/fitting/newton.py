@@ -74,6 +74,11 @@ def _curvature(
         A = fence.A if isinstance(H, np.ndarray) else sparse.csr_array(fence.A)
         H = H + 1e-9 * mass / f.rows * (A.T @ A)
     factor = cholesky(H)
+    if factor is None and fence is not None:
+        # Nor need the loss be convex towards a wall that the point is on.
+        on = A[np.flatnonzero(fence.A @ x - fence.b <= 1e-9 * f.unit)]
+        if (along := cholesky(H + 1e3 * mass / f.rows * (on.T @ on))) and along.pivot > 1e-12:
+            return Curvature(along, mass, exact=False)
     is_level = f.is_walled and (H.diagonal() < 1e-13 * row).any()
     if factor is not None and factor.pivot > 1e-14 and not is_level:
         return Curvature(factor, mass)

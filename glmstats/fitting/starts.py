@@ -34,6 +34,25 @@ def constant_start(
     return None if intercept is None else theta[:-1]
 
 
+def across_poles(f: Objective, x: Array) -> Array:
+    """Return the first step of classical IRLS, from μ = y, if it is better than ``x``.
+
+    A start with one mean for all rows has them all on one side of a pole in the link.
+    """
+    bound = f.predictor.bind(f.theta(x))
+
+    def regression(block: Block) -> tuple[Block, RowTerms]:
+        usable = np.isfinite(target := f.family.link(block.y))
+        target = np.where(usable, target, f.eta0[0])[None]
+        W = f.family.terms(block.y, target, block.weights, "expected").weight * usable
+        return block, RowTerms(0.0, W * (target - f.eta(block, bound)), W)
+
+    q = f.pull(f.accumulate(f.source, regression))
+    factor = cholesky(add_diagonal(q.information, 1e-12 * q.mass / f.rows * f.x_scale**2))
+    other = x if factor is None else x + factor.solve(q.score)
+    return other if f(other).loss < f(x).loss else x
+
+
 def valid_start(f: Objective) -> Array:
     """Return the x whose η is nearest to η₀, among those that keep off the walls."""
     x, k, j = np.zeros(f.size), *f.predictor.pairs

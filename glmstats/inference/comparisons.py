@@ -44,8 +44,8 @@ class Submodel:
             R, q = np.vstack([given.R, R]), np.append(given.q, q)
         try:
             h = Hypothesis(R, q, [""] * len(q)).independent()
-        except InputError:  # the constraints rule it out, as an infinite deviance would say
-            return Test.of("Wald", np.inf, len(q) - k)
+        except InputError:  # the constraints rule it out, so the data have no say
+            return Test.of("Wald", np.nan, len(q) - k)
         if len(h.q) == k:
             return Test.of("Wald", 0.0, 0)
         return fit.coefficients.linear(fit.padded(h.R[k:]), h.labels[k:], h.q[k:]).wald(np.inf)
@@ -140,7 +140,7 @@ class Tester:
             return self._test(max(a.statistic - b.statistic, 0.0), a.df - b.df)
         df = small.refit.df - big.refit.df
         if not small.refit.subspace.consistent:
-            return self._test(np.inf, small.wald.df - big.wald.df)
+            return self._test(np.nan, small.wald.df - big.wald.df)
         if not df:
             return self._test(np.nan, 0)
         if self.kind == "score":
@@ -154,6 +154,8 @@ class Tester:
             return
         if not fit.scale > 0 and not fit.is_robust:
             reason = "there are no residuals to estimate the dispersion from"
+        elif fit.spec.constraints is not None:
+            reason = "the fit's constraints rule out the smaller model, or leave it no valid means"
         elif self.refits:
             reason = "the smaller model has no maximum inside the range of valid means"
         else:
@@ -164,7 +166,7 @@ class Tester:
         warn(
             InferenceWarning(
                 f"There is no {self.name} test of {listing(lost)}: {reason}."
-                + advice * (not fit.is_robust)
+                + advice * (not fit.is_robust and fit.spec.constraints is None)
             )
         )
 

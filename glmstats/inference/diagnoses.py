@@ -58,7 +58,7 @@ def _boundary(fit: Fit) -> Warning:
         )
         parts.append(
             f"{where} Wald inference is not valid there, so standard errors are withheld for "
-            f"{listing(affected)}. Use profile intervals, or a link that keeps the mean in range."
+            f"{listing(affected)}. Use profile intervals, or {fit.family.wall_remedy}."
         )
     return BoundaryWarning(" ".join(parts))
 

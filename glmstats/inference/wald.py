@@ -65,8 +65,8 @@ def wald_test(fit: Fit, given: Any, use_f: bool | None = None) -> Test:
     if np.isnan(test.statistic) and np.isfinite(estimate.se).all():
         warn(
             InferenceWarning(
-                f"The covariance of these {test.df} restrictions is singular, as it is when they "
-                "outnumber the clusters, so they have no joint Wald test."
+                "The covariance of the restrictions is singular, as it is when they outnumber the "
+                "clusters or a constraint fixes them, so there is no Wald test."
             )
         )
     return test

@@ -77,7 +77,7 @@ def specify(
     loadings = family.loadings(encoder.names, encoder.terms)
     if loadings.entries.size > 2 * limits.COEFFICIENTS:
         raise too_wide({name: family.K * len(at) for name, at in encoder.terms.items()})
-    notes = notes + lookalikes(family.outcomes or (), recipe.name)
+    notes = notes + lookalikes(family.labels or (), recipe.name)
     named = {role: given if isinstance(given, str) else None for role, given in beside.items()}
     return Specification(
         encoder, family, loadings, recipe.name, recipe.formula, named, plain, tuple(notes)
@@ -107,12 +107,14 @@ def assemble(
         plain = recipe.formula is None and not table.labelled and not recipe.named
         spec = specify(recipe, encoder, family, beside, notes, plain)
         block = to_block(rows, family, X, offset)
+        n = float(len(block) if block.freq_weights is None else block.freq_weights.sum())
+        family.require_rows(n, recipe.name)
         index = table.index if rows.complete is None else table.index[rows.complete]
         return spec, Sample(
             source=split(block, family.K),
             layout=X.layout,
             rows=len(block),
-            n=float(len(block) if block.freq_weights is None else block.freq_weights.sum()),
+            n=n,
             scale=np.sqrt(X.sizes() / len(block)),
             missing=rows.missing,
             gaps=rows.gaps,

@@ -7,6 +7,7 @@ from glmstats.inference.regularized import ElasticNet, NoInferenceError, Penalis
 from glmstats.inference.specification import Options, unknown_keyword
 from glmstats.report.document import Document
 from glmstats.report.regularized import summary
+from glmstats.results.base import Part
 from glmstats.results.estimates import Estimates
 from glmstats.results.model import Model
 from glmstats.results.rows import RowWise
@@ -67,6 +68,8 @@ class Penalisable:
         model: Model = getattr(self, "model", self)  # type: ignore[arg-type]
         if model._spec.constraints is not None:
             raise InputError("A constrained model cannot also be penalised.")
+        if isinstance(self, Part) and self._fit.options.firth:
+            raise InputError("A fit with firth=True cannot also be penalised. Choose one of them.")
         options = Options().updated({"start_params": start_params, "maxiter": maxiter, "tol": tol})
         net = ElasticNet.of(model._spec, alpha, L1_wt, refit)
         fit = regularize(model._spec, model._rows, net, options)
@@ -124,6 +127,10 @@ class RegularizedResults(RowWise, Penalisable):
     def summary(self, *, title: str | None = None) -> Document:
         """Describe the penalty, the fit and the coefficients."""
         return summary(self._fit, title)
+
+    def save(self, path: Any) -> None:
+        """Refuse: a model file holds a covariance, which a penalised fit has not."""
+        raise InputError("A penalised fit cannot be saved as a model file. Pickle it instead.")
 
     def __getattr__(self, name: str) -> Any:
         if name in _INFERENCE:

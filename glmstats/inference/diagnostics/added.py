@@ -214,7 +214,7 @@ def link_test(fit: Fit) -> Test:
     if not scores:
         raise NotApplicableError(
             "This model gives the same fit under any link, since it has a parameter for each "
-            "distinct mean. There is no link to test."
+            "distinct mean or separates every row. There is no link to test."
         )
     statistic = scores[0].empirical if fit.is_robust else scores[0].model
     return Test.of("Link", statistic, 1, fit.coefficients.df)

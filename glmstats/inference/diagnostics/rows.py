@@ -45,8 +45,8 @@ def require_interior(fit: Fit, what: str) -> None:
     """Refuse a maximum that a boundary holds in place, where no quadratic describes the fit."""
     if fit.withheld is not None and fit.withheld[: len(fit.spec.names)].any():
         raise NotApplicableError(
-            f"{what} assumes an interior maximum, but this one is on a boundary. Use a link "
-            "that keeps the mean in range."
+            f"{what} assumes an interior maximum, but this one is on a boundary. Use "
+            f"{fit.family.wall_remedy}."
         )
 
 
