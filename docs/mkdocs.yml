@@ -79,6 +79,8 @@ nav:
   - Background:
       - mathematics.md
       - extending.md
+      - validation.md
+      - performance.md
       - architecture.md
       - changelog.md
   - API reference:
