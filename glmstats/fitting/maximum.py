@@ -158,8 +158,10 @@ def maximise(
     lookout = _Lookout(f, len(history) + (2 if warm else 7))
     can_separate = f.penalty is None and f.family.can_separate
 
-    def climb(g: Objective, x: Array, curvature: Curvature | None, warm: bool) -> Maximum | None:
-        """Iterate to the maximum, going on in the limit if need be. None if x is not valid."""
+    def climb(
+        g: Objective, x: Array, curvature: Curvature | None, warm: bool
+    ) -> Maximum | Separation | None:
+        """Iterate to the maximum, or until more separation is found. None if x is not valid."""
         first: Information = "expected" if control.method == "irls" and not warm else "observed"
         reuse = control.method != "newton"
         for state in newton(
@@ -176,8 +178,8 @@ def maximise(
             last_chance = spent and not state.converged
             if can_separate and (lookout.suspects(g, state, iteration) or last_chance):
                 found, rising = lookout.look(state, iteration, last_chance)
-            if found and lookout.separation is not None:
-                return climb(*lookout.separation.limit(f, lookout.anchor), None, True)
+            if found:
+                return lookout.separation
             if state.converged and not rising and (spent or _is_settled(g, state)):
                 return _finish(g, state, control, history, lookout.separation)
             if state.stuck or spent:
@@ -185,8 +187,14 @@ def maximise(
                 raise StalledError(reason, history, state.stuck or _is_singular(state.curvature))
         return None
 
-    maximum = None if x is None else climb(f, x, curvature, warm)
-    maximum = maximum or climb(f, valid_start(f), None, warm and x is None)
+    def ascend(x: Array, curvature: Curvature | None, warm: bool) -> Maximum | None:
+        reached = climb(f, x, curvature, warm)
+        while isinstance(reached, Separation):  # go on in the limit
+            reached = climb(*reached.limit(f, lookout.anchor), None, True)
+        return reached
+
+    maximum = None if x is None else ascend(x, curvature, warm)
+    maximum = maximum or ascend(valid_start(f), None, warm and x is None)
     if maximum is None:
         raise StalledError("the deviance is not finite", history)
     return maximum
