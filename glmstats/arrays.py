@@ -15,6 +15,7 @@ Information: TypeAlias = Literal["expected", "observed"]
 EPS = float(np.finfo(float).eps)
 # Below this many entries, a dense product beats the overhead of a sparse one.
 DENSE_ENTRIES = 2**16
+_RUN = 16
 
 
 def dense(A: Matrix) -> Array:
@@ -51,6 +52,23 @@ def square_sums(D: Array) -> Array:
     runs, rest = D[:, : m - m % 64].reshape(k, m // 64, 64), D[:, m - m % 64 :]
     sums = np.concatenate([np.vecdot(runs, runs), np.vecdot(rest, rest)[:, None]], axis=1)
     return np.array([sums.sum(axis=1), sums.max(axis=1)])
+
+
+def thinned(parts: Sequence[Array], k: int) -> Array:
+    """Join about one entry in ``k`` of each last axis, in runs short enough for sorted rows."""
+    if parts[0] is None:
+        return None
+    shape, runs = parts[0].shape[:-1], list[Array]()
+    for a in parts:
+        count, rest = divmod(a.shape[-1], _RUN * k)
+        whole = a[..., : count * _RUN * k].reshape(*shape, count, _RUN * k)
+        runs += [whole[..., :_RUN], a[..., None, a.shape[-1] - rest :][..., : -(-rest // k)]]
+    sizes = [run.shape[-2] * run.shape[-1] for run in runs]
+    few, end = np.empty((*shape, sum(sizes)), parts[0].dtype), 0
+    for run, size in zip(runs, sizes, strict=True):
+        few[..., end : end + size].reshape(run.shape)[...] = run
+        end += size
+    return few
 
 
 def row_width(A: Matrix) -> int:

@@ -2,8 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from functools import cache
 from typing import Any, TypeVar
 
@@ -20,12 +22,16 @@ def _libraries() -> list[Any]:
 
 
 class _Hold:
-    """Holds BLAS to one thread from the first caller's entry until the last one's exit."""
+    """Holds BLAS to one thread from the first caller's entry until the last one's exit.
+
+    Our own threads live as long, so that passes share them and none is left to hinder a fork.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders: set[object] = set()
         self.saved: list[int] = []
+        self.pool: ThreadPoolExecutor | None = None
 
     def enter(self, token: object) -> None:
         with self.lock:
@@ -42,10 +48,18 @@ class _Hold:
                 for library, threads in zip(_libraries(), self.saved, strict=True):
                     library.set_num_threads(threads)
                 self.saved = []
+            spent, self.pool = (None, self.pool) if self.holders else (self.pool, None)
+        if spent is not None:
+            spent.shutdown()
+
+    def helpers(self, count: int) -> ThreadPoolExecutor:
+        with self.lock:
+            self.pool = self.pool or ThreadPoolExecutor(count)
+            return self.pool
 
     def forget(self) -> None:
         """Start afresh in a forked child, which has none of its parent's other threads."""
-        self.lock, self.holders = threading.Lock(), set()
+        self.lock, self.holders, self.pool = threading.Lock(), set(), None
         self.leave(None)
 
 
@@ -76,6 +90,37 @@ class numerics:
         self.quiet.__exit__(None, None, None)
 
 
+def _shared(f: Callable[[T], Any], items: Sequence[T], threads: int) -> Generator[Any, None, None]:
+    """Yield ``f`` of each item, in order. The caller works too, which beats waking it to wait."""
+    todo = iter(enumerate(items))
+    ready: dict[int, Any] = {}
+    failed: dict[int, BaseException] = {}
+
+    def work() -> Iterator[None]:
+        for i, item in todo:
+            try:
+                ready[i] = f(item)
+            except BaseException as error:
+                failed[i] = error
+                deque(todo, 0)
+            yield
+
+    finish = np.errstate(all="ignore")(deque)  # each thread has its own error state
+    pool, turn = _HOLD.helpers(threads - 1), 0
+    helpers = [pool.submit(finish, work(), 0) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        for _ in work():
+            while turn in ready:
+                yield ready.pop(turn)
+                turn += 1
+    finally:
+        deque(todo, 0)
+        wait([helper for helper in helpers if not helper.cancel()])
+    if failed:
+        raise failed[min(failed)]
+    yield from map(ready.pop, range(turn, len(items)))
+
+
 def each(
     f: Callable[[T], Any],
     items: Sequence[T],
@@ -86,12 +131,8 @@ def each(
     with numerics() as threads:
         if min(threads, len(items)) <= 1 or not threaded:
             return consume(map(f, items))
-        quiet = np.errstate(all="ignore")(f)  # each thread has its own error state
-        pool = ThreadPoolExecutor(threads)
-        try:
-            return consume(pool.map(quiet, items))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with closing(_shared(f, items, threads)) as results:
+            return consume(results)
 
 
 def add(a: Any, b: Any) -> Any:

@@ -74,7 +74,13 @@ class Census:
             orders = {column.levels: None} if column.kind == "category" else {}
             return Census(name, like, pd.Index(used, dtype=object), MOST_LEVELS, orders)
         seen = pd.unique(column.values[: 4 * most])
-        seen = seen if len(seen) >= most else pd.unique(column.values)
+        # A few values are quicker to compare with than to hash.
+        few = (
+            column.is_numeric
+            and 0 < len(seen) <= 8
+            and np.isin(column.values, seen, kind="sort").all()
+        )
+        seen = seen if few or len(seen) >= most else pd.unique(column.values)
         return Census(name, like, pd.Index(seen[:most]), most, {})
 
     @property
@@ -93,6 +99,8 @@ class Census:
                 f"{self.name!r} holds {like.kind} values in one partition and {theirs.kind} "
                 "values in another. Give it one type with .astype()."
             )
+        if not self.most:
+            return replace(self, like=like)
         dtype = float if like.is_numeric and self.seen.dtype != other.seen.dtype else None
         seen = pd.Index(self.seen, dtype or self.seen.dtype).append(
             pd.Index(other.seen, dtype or other.seen.dtype)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, dense, join
+from glmstats.arrays import Array, Matrix, dense, join, thinned
 from glmstats.lazy import cached_property
 
 _TABLE_CELLS = 2**18  # a larger cross-table of two factors is held sparse
@@ -146,20 +146,14 @@ class Design:
             yield rows, self if step >= len(self) else self.take(rows)
 
     @staticmethod
-    def concatenate(parts: Sequence["Design"]) -> "Design":
-        """Put designs with one layout end to end."""
-        first, cells = parts[0], [part.cells for part in parts]
-        D = np.empty((len(first.D), sum(map(len, parts))))  # by rows, however the parts are
-        return Design(
-            first.layout,
-            np.concatenate([part.D for part in parts], axis=1, out=D),
-            None
-            if first.cells is None
-            else np.hstack(cells)
-            if isinstance(first.cells, np.ndarray)
-            else sparse.vstack(cells, format="csr"),
-            None if first.values is None else np.hstack([part.values for part in parts]),
-        )
+    def thinned(parts: Sequence["Design"], k: int) -> "Design":
+        """Put about one row in ``k`` of designs with one layout end to end."""
+        D, cells, values = zip(*((part.D, part.cells, part.values) for part in parts), strict=True)
+        if sparse.issparse(cells[0]):
+            few = sparse.vstack([S[thinned([np.arange(S.shape[0])], k)] for S in cells], "csr")
+        else:
+            few = thinned(cells, k)
+        return Design(parts[0].layout, thinned(D, k), few, thinned(values, k))
 
     @cached_property
     def S(self) -> Matrix:
@@ -194,7 +188,7 @@ class Design:
 
     def tdot(self, U: Array) -> tuple[Array, Array | None]:
         """Return the sums behind UX, for `Layout.collect`."""
-        return U @ self.D.T, None if self.cells is None else self.St @ U.T
+        return _by_runs(U, self.D), None if self.cells is None else self.St @ U.T
 
     def gram(self, W: Array) -> tuple[Array, tuple[Any, ...] | None]:
         """Return the sums behind XᵀWX for each row of weights, for `Layout.assemble`."""
@@ -275,14 +269,16 @@ def widen(layout: Layout, k: int) -> Layout:
 
 
 def _by_runs(A: Array, B: Array) -> Array:
-    """Return ABᵀ as a sum of short products, which BLAS does without repacking them."""
-    p, m = A.shape
-    whole = m - m % _RUN if p < _NARROW and m >= 4 * _RUN else 0
-    rest = A[:, whole:] @ B[:, whole:].T
-    if not whole:
-        return rest
-    left, right = (M[:, :whole].reshape(p, whole // _RUN, _RUN).swapaxes(0, 1) for M in (A, B))
-    return rest + (left @ right.mT).sum(axis=0)
+    """Return ABᵀ, as a sum of short products if it is small.
+
+    BLAS does those without repacking them, and NumPy would hold the GIL for one small result.
+    """
+    runs, rest = divmod(A.shape[1], _RUN)
+    if runs < 8 or len(A) * len(B) >= _NARROW**2:
+        return A @ B.T
+    left, right = (M[:, : runs * _RUN].reshape(len(M), runs, _RUN).swapaxes(0, 1) for M in (A, B))
+    total = (left @ right.mT).sum(axis=0)
+    return total + A[:, -rest:] @ B[:, -rest:].T if rest else total
 
 
 def _dense_grams(D: Array, W: Array) -> Array:
@@ -302,7 +298,7 @@ def _dense_grams(D: Array, W: Array) -> Array:
             total = total + np.dot(W[:, start : start + step], products[:, : part.shape[1]].T)
         G[:, rows, columns] = G[:, columns, rows] = total
         return G
-    step = max(2048, 2 * _CACHE_VALUES // max(p, 1))
+    step = max(4096, _CACHE_VALUES // max(p * _RUN, 1) * _RUN)  # NumPy buffers shorter rows
     for w, total in zip(W, G, strict=True):
         # A symmetric product takes half the work, but needs weights of one sign.
         sign = 0 if p < _NARROW else 1 if w.min(initial=0) >= 0 else -1 if w.max() <= 0 else 0

@@ -12,6 +12,7 @@ from glmstats.data.columns import Column
 from glmstats.errors import DataError
 
 ONES = "\0ones"  # no column of a user's can have this name
+_TILE = 2**20
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,29 @@ class Frame(Mapping[str, Column]):
         return Frame(columns, len(rows), self.stacked, panel, squares.reshape(-1, 2).T)
 
 
+def _fill(panel: Array, sources: Sequence[Array]) -> Array:
+    """Copy columns to the rows of ``panel``, and return its `square_sums`."""
+    k, size = panel.shape
+    if any(source.strides[0] > source.itemsize for source in sources):
+        height = max(k, 1)  # columns cut from a row-major array are read together, while in cache
+    else:
+        height = max(1, _TILE // 4 // max(size, 1))  # each thread has fresh pages to itself
+    width = max(4096, _TILE // height)
+    tops, lefts = range(0, max(k, 1), height), range(0, max(size, 1), width)
+
+    def fill(corner: tuple[int, int]) -> Array:
+        rows, columns = slice(corner[0], corner[0] + height), slice(corner[1], corner[1] + width)
+        for row, source in zip(panel[rows, columns], sources[rows], strict=True):
+            row[...] = source[columns]
+        return square_sums(panel[rows, columns])
+
+    tiles = parallel.each(fill, [(top, left) for top in tops for left in lefts], list)
+    if len(tiles) == 1:
+        return tiles[0]
+    parts = np.array([np.hstack(tiles[i :: len(lefts)]) for i in range(len(lefts))])
+    return np.array([parts[:, 0].sum(axis=0), parts[:, 1].max(axis=0)])
+
+
 def snapshot(
     columns: Mapping[str, Column], size: int, stack: Sequence[str]
 ) -> tuple[Frame, dict[str, Array]]:
@@ -80,17 +104,7 @@ def snapshot(
     stacked = tuple(name for name in stack if name == ONES or columns[name].is_numeric)
     sources = [np.broadcast_to(1.0, size) if n == ONES else columns[n].values for n in stacked]
     panel = np.empty((len(stacked), size))
-    # By blocks of rows, so that columns cut from a row-major array are read while in cache.
-    step = max(4096, 2**21 // max(len(stacked), 32))
-
-    def fill(start: int) -> Array:
-        part = panel[:, start : start + step]
-        for row, source in zip(part, sources, strict=True):
-            row[...] = source[start : start + step]
-        return square_sums(part)
-
-    parts = np.array(parallel.each(fill, range(0, max(size, 1), step), list))
-    squares = np.array([parts[:, 0].sum(axis=0), parts[:, 1].max(axis=0)])
+    squares = _fill(panel, sources)
     at = dict(zip(stacked, panel, strict=True))
     whole = {
         name for name, total in zip(stacked, squares[0].tolist(), strict=True) if total == total

@@ -18,8 +18,7 @@ from glmstats.data.expressions import Expression
 from glmstats.data.factors import Factor
 from glmstats.data.frame import Frame, require_finite
 from glmstats.data.lazy_rows import labels_of
-from glmstats.data.quantiles import Learner
-from glmstats.data.sources import Source
+from glmstats.data.learners import Learner
 from glmstats.data.states import learner_for
 from glmstats.data.transforms import BUILTIN, UNCENTRED
 from glmstats.errors import FormulaError, InputError
@@ -189,23 +188,3 @@ def learn(
             raise _not_rowwise(expression)
         value = value if found is None else found.column()
     return Learned(expression, raw, value)
-
-
-def together(learners: Sequence[Learner[Any]], source: Source[Counted]) -> list[Any]:
-    """Run learners side by side, so that each pass serves all that still need one."""
-    results: dict[int, Any] = {}
-    sums: dict[int, Any] = dict.fromkeys(range(len(learners)))
-    while sums:
-        asked = {}
-        for i, total in sums.items():
-            try:
-                asked[i] = learners[i].send(total)
-            except StopIteration as done:
-                results[i] = done.value
-        each = partial(_each, list(asked.values()))
-        sums = dict(zip(asked, source.sum(each), strict=True)) if asked else {}
-    return [results[i] for i in range(len(learners))]
-
-
-def _each(functions: list[Callable[[Counted], Any]], rows: Counted) -> tuple[Any, ...]:
-    return tuple(f(rows) for f in functions)

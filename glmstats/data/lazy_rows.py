@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, TypeVar
 
 import cloudpickle
 import dask
@@ -12,14 +12,14 @@ import pandas as pd
 
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
-from glmstats.data.frame import Frame
 from glmstats.data.parcels import Parcel, Stays
 from glmstats.data.partitions import Part, Partitioned, Store, run, tasks, through, total
-from glmstats.data.sample import Idle, Sample, Tally, labelled
+from glmstats.data.sample import Idle, Sample, Tally, labelled, row_labels
 from glmstats.data.sources import Block, Source
 from glmstats.data.table import Table
 from glmstats.errors import DataError, nearest
-from glmstats.lazy import cached_property
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -147,36 +147,35 @@ class LazySample(Sample):
     labelled_blocks: Parcel
     tallied: tuple[Array, Array]
 
-    def _from_parts(self, f: Callable[[Part], Any]) -> list[Any]:
+    def labels(self, rows: Array) -> list[Any]:
         assert isinstance(self.source, Partitioned)
-        return list(total(tasks("gather", lambda part: [f(part)], self.source.store.parts)))
+        ends, parts = np.array(self.source.ends), self.source.store.parts
 
-    def _index(self) -> pd.Index:
-        first, *rest = self._from_parts(lambda part: part.index)
-        return first.append(rest)
+        def own(part: Part, start: int, stop: int) -> list[tuple[int, Any]]:
+            here = rows[(start <= rows) & (rows < stop)]
+            return list(zip(here, row_labels(here - start, part.index, part.idle), strict=True))
 
-    def _idle(self) -> Idle | None:
-        def mask(part: Part) -> Array:
-            return (
-                np.zeros(sum(map(len, part.items)), bool) if part.idle is None else part.idle.mask
-            )
-
-        if not self.weightless:
-            return None
-        return Idle(np.concatenate(self._from_parts(mask)), Frame({}, self.weightless), None)
-
-    # Not fields here: they are fetched only for an output that has to be in memory, as a plot is.
-    index: ClassVar[Any] = cached_property(_index)  # type: ignore[misc]
-    idle: ClassVar[Any] = cached_property(_idle)  # type: ignore[misc]
+        at = np.unique(np.searchsorted(ends, rows, "right") - 1)
+        found = dict(total(tasks("gather", own, [parts[i] for i in at], ends[at], ends[at + 1])))
+        return [found[row] for row in rows]
 
     def totals(self, tally: Tally) -> tuple[Array, Array]:
         # Every family that is derived from the model's, as for the null model, tallies alike.
         return self.tallied
 
+    def row_array(
+        self,
+        source: Source[T],
+        f: Callable[[T], Array],
+        columns: Sequence[Any] | None = None,
+        idle: Callable[[Idle], Array | float] | None = None,
+    ) -> Array:
+        return self.per_row(source, f, columns, idle).values
+
     def per_row(
         self,
-        source: Source[Block],
-        f: Callable[[Block], Array],
+        source: Source[T],
+        f: Callable[[T], Array],
         columns: Sequence[Any] | None = None,
         idle: Callable[[Idle], Array | float] | None = None,
     ) -> Any:

@@ -196,8 +196,8 @@ class Partitioned(Stays, Generic[T]):
         steps = self.steps
 
         def few(part: Part) -> Part:
-            runs = [block.thin(k) for block in through(steps, part.items)]
-            blocks = split(Block.concatenate(runs)).blocks if runs else []
+            own = list(through(steps, part.items))
+            blocks = split(Block.thinned(own, k)).blocks if own else []
             return Part([replace(block, rows=None) for block in blocks], part.nbytes / k)
 
         return Partitioned[Any](self.store.then("thin", few, hold=True))

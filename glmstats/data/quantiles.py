@@ -1,18 +1,17 @@
 """Exact quantiles of values that are spread over partitions, from small sketches."""
 
-from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmstats.arrays import Array
+from glmstats.data.learners import Learner
 
-T = TypeVar("T")
-# Yields a function of one partition, is sent its sum over them all, and at last returns a T.
-# Written so, any number of them can share each pass.
-Learner: TypeAlias = Generator[Callable[..., Any], Any, T]
+SKETCH = 512  # how many values stand for a partition; a block of rows gets a quarter as many
 
-SKETCH = 512
+# Given a partition or a block, returns its values and their weights, or None if it has none.
+Pick = Callable[..., tuple[Array, Array] | None]
 
 
 class _Sketch(NamedTuple):
@@ -23,13 +22,18 @@ class _Sketch(NamedTuple):
     upto: Array  # after, first, the weight up to the window's start
 
 
-def _sketch(x: Array, w: Array, low: float, high: float) -> _Sketch:
-    inside, before = (low < x) & (x < high), w[x <= low].sum()
-    values, which = np.unique(x[inside], return_inverse=True)
-    upto = before + np.append(0, np.cumsum(np.bincount(which, w[inside])))
+def _sketch(x: Array, w: Array, low: float, high: float, size: int) -> _Sketch:
+    inside, before = (low < x) & (x < high), np.dot(w, x <= low)
+    x, w = x[inside], w[inside]
+    if (w == 1).all():  # a plain sort is several times as fast as one that carries the weights
+        values, w = np.unique(x, return_counts=True)
+    else:
+        values, which = np.unique(x, return_inverse=True)
+        w = np.bincount(which, w)
+    upto = before + np.append(0, np.cumsum(w))
     at = np.arange(len(values))
-    if len(values) > SKETCH:
-        at = np.unique(np.searchsorted(upto[1:], np.linspace(upto[1], upto[-1], SKETCH)))
+    if len(values) > size:
+        at = np.unique(np.searchsorted(upto[1:], np.linspace(upto[1], upto[-1], size)))
     return _Sketch(values[at], np.append(upto[at], upto[-1]), np.append(before, upto[at + 1]))
 
 
@@ -44,16 +48,18 @@ def _bounds(sketches: list[_Sketch]) -> tuple[Array, Array, Array]:
     return values, running([s.upto for s in sketches]), running([s.below for s in sketches])
 
 
-def quantiles(levels: Array, low: float, high: float) -> Learner[Array]:
-    """Find ``numpy.quantile`` of the values from ``low`` to ``high``, with whole weights.
+def order_statistics(
+    pick: Pick, ranks: Callable[[float], Array], size: int = SKETCH // 4
+) -> Learner[Array]:
+    """Find the values at which the running weight passes the ``ranks`` of the total weight.
 
-    Each pass narrows the window around each order statistic about 250-fold.
+    Each pass narrows the window around each by about half of ``size``.
     """
 
-    def sketches(windows: list[tuple[float, float]]) -> Callable[[Array, Array], Any]:
-        def sketch(x: Array, w: Array) -> Any:
-            w = w * ((low <= x) & (x <= high))
-            return tuple([_sketch(x[w > 0], w[w > 0], *window)] for window in windows)
+    def sketches(windows: list[tuple[float, float]]) -> Callable[..., Any]:
+        def sketch(*rows: Any) -> Any:
+            own = pick(*rows)
+            return own and tuple([_sketch(*own, *window, size)] for window in windows)
 
         return sketch
 
@@ -61,21 +67,40 @@ def quantiles(levels: Array, low: float, high: float) -> Learner[Array]:
     found = {whole: _bounds((yield sketches([whole]))[0])}
     if not len(found[whole][0]):
         raise ValueError("no value lies between the bounds")
-    last = found[whole][1][-1] - 1
-    place = last * levels
-    ranks = np.floor(place), np.minimum(np.floor(place) + 1, last)
-    windows, statistic = dict.fromkeys(np.concatenate(ranks).tolist(), whole), {}
+    wanted = ranks(found[whole][1][-1]).tolist()
+    windows, statistic = dict.fromkeys(wanted, whole), {}
     while windows:
         for rank, (start, end) in list(windows.items()):
             values, least, most = found[start, end]
             i, j = np.searchsorted(most, rank, "right"), np.searchsorted(least, rank, "right")
-            ends = np.concatenate([[start], values, [end]]).tolist()
-            if i == j:
+            ends = np.concatenate([[start], values, [end]])
+            if i >= j:
                 statistic[rank] = ends[j + 1]
                 del windows[rank]
             else:
                 windows[rank] = ends[i], ends[j + 1]
         if distinct := list(dict.fromkeys(windows.values())):
             found = dict(zip(distinct, map(_bounds, (yield sketches(distinct))), strict=True))
-    below, above = (np.array([statistic[rank] for rank in side.tolist()]) for side in ranks)
-    return below + (above - below) * (place - ranks[0])
+    return np.array([statistic[rank] for rank in wanted])
+
+
+def median(pick: Pick) -> Learner[float]:
+    """Find the median of values that are repeated as their weights say."""
+    middle = yield from order_statistics(pick, lambda n: n / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
+    return float(middle.mean())
+
+
+def quantiles(levels: Array, low: float, high: float) -> Learner[Array]:
+    """Find ``numpy.quantile`` of the values from ``low`` to ``high``, with whole weights."""
+    place = np.empty(len(levels))
+
+    def within(x: Array, w: Array) -> tuple[Array, Array]:
+        kept = (low <= x) & (x <= high) & (w > 0)
+        return x[kept], w[kept]
+
+    def ranks(n: float) -> Array:
+        place[:] = (n - 1) * levels
+        return np.append(np.floor(place), np.minimum(np.floor(place) + 1, n - 1))
+
+    below, above = (yield from order_statistics(within, ranks, SKETCH)).reshape(2, len(levels))
+    return below + (above - below) * (place % 1)

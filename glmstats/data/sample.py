@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from glmstats.data.sources import Block, Source
 from glmstats.data.table import Table
 from glmstats.errors import DataError
 
+T = TypeVar("T")
 Tally = Callable[[Array, Array | None], Array]
 
 
@@ -44,6 +45,12 @@ class Idle:
         values[..., ~self.mask] = fitted
         values[..., self.mask] = np.nan if own is None else own(self)
         return values
+
+
+def row_labels(rows: Array, index: pd.Index | None, idle: Idle | None) -> list[Any]:
+    """Return the labels of some fitted rows, given those of the complete ones."""
+    rows = rows if idle is None else np.flatnonzero(~idle.mask)[rows]
+    return list((rows if index is None else index[rows]).tolist())
 
 
 def block_totals(tally: Tally, block: Block) -> tuple[Array, Array]:
@@ -97,21 +104,35 @@ class Sample:
         """Sum a family's tally of the response, and the offset and its square."""
         return self.source.sum(partial(block_totals, tally))  # type: ignore[no-any-return]
 
-    def per_row(
+    def row_array(
         self,
-        source: Source[Block],
-        f: Callable[[Block], Array],
+        source: Source[T],
+        f: Callable[[T], Array],
         columns: Sequence[Any] | None = None,
         idle: Callable[[Idle], Array | float] | None = None,
-    ) -> Any:
-        """Gather ``f`` of each block, whose last axis is the rows, under the user's row labels.
+    ) -> Array:
+        """Gather ``f`` of each block, whose last axis is the rows, with the rows first.
 
         ``idle`` gives the values for rows of weight zero, which are otherwise NaN.
         """
         values = np.concatenate(source.sum(lambda block: [f(block)]), axis=-1)
-        if self.idle is not None:
-            values = self.idle.among(values, idle)
-        return labelled(values, self.index, columns)
+        return labelled(
+            values if self.idle is None else self.idle.among(values, idle), None, columns
+        )
+
+    def per_row(
+        self,
+        source: Source[T],
+        f: Callable[[T], Array],
+        columns: Sequence[Any] | None = None,
+        idle: Callable[[Idle], Array | float] | None = None,
+    ) -> Any:
+        """Return `row_array` under the user's row labels."""
+        return labelled(self.row_array(source, f, columns, idle).T, self.index, columns)
+
+    def labels(self, rows: Array) -> list[Any]:
+        """Return the user's labels for some of the fitted rows."""
+        return row_labels(rows, self.index, self.idle)
 
     def with_labels(
         self, source: Source[Block], groups: Sequence[Any], role: str

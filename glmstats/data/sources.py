@@ -8,10 +8,8 @@ from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Generic, Protocol, TypeVar, cast
 
-import numpy as np
-
 from glmstats import parallel
-from glmstats.arrays import Array
+from glmstats.arrays import Array, thinned
 from glmstats.data.design import Design
 from glmstats.data.frame import Frame
 from glmstats.errors import InputError
@@ -20,8 +18,7 @@ T = TypeVar("T", covariant=True)
 R = TypeVar("R")
 
 BLOCK_ROWS = 2**15
-BLOCK_VALUES = 2**21
-_RUN = 16
+BLOCK_VALUES = 2**20
 _ARRAYS = ("y", "var_weights", "freq_weights", "offset", "fate")
 
 # Called as each pass over partitions begins, for whoever reports progress.
@@ -85,18 +82,12 @@ class Block:
         )
 
     @staticmethod
-    def concatenate(parts: Sequence["Block"]) -> "Block":
-        """Put blocks end to end, without their variables."""
+    def thinned(parts: Sequence["Block"], k: int) -> "Block":
+        """Put about one row in ``k`` of some blocks end to end, without their variables."""
         arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts], axis=-1)
-            for name in parts[0]._arrays()
+            name: thinned([getattr(part, name) for part in parts], k) for name in _ARRAYS
         }
-        return Block(Design.concatenate([part.X for part in parts]), **arrays)
-
-    def thin(self, k: int) -> "Block":
-        """Return about one row in ``k``, in runs short enough to be fair to sorted rows."""
-        rows = (np.arange(0, len(self), _RUN * k)[:, None] + np.arange(_RUN)).ravel()
-        return replace(self, variables=None).take(rows[rows < len(self)])
+        return Block(Design.thinned([part.X for part in parts], k), **arrays)
 
 
 class Source(Protocol[T]):
@@ -159,9 +150,9 @@ class InMemory(Generic[T]):
         return InMemory[Any](parallel.each(f, self.blocks, list))
 
     def thin(self, k: int) -> Source[Any]:
-        runs = self.sum(lambda block: [cast(Block, block).thin(k)])
-        n = 2 * -(-len(self.blocks) // (2 * k))
-        return InMemory([runs[i::n] for i in range(min(n, len(runs)))]).map(Block.concatenate)
+        blocks = cast(Sequence[Block], self.blocks)
+        n = min(2 * -(-len(blocks) // (2 * k)), len(blocks))
+        return InMemory([blocks[i::n] for i in range(n)]).map(partial(Block.thinned, k=k))
 
     def alongside(self, *others: Source[Block]) -> Source[tuple[Block, ...]]:
         if not all(isinstance(source, InMemory) for source in others):
@@ -176,7 +167,8 @@ def split(block: Block, predictors: int = 1) -> InMemory[Block]:
     width = layout.n_dense + predictors * (predictors + 25)
     # Each block builds its own cross-tables of the factors, which more rows pay for.
     most = BLOCK_ROWS * (2 if len(layout.codings) > 1 else 1)
-    size = min(most, max(2048, BLOCK_VALUES // width))
+    size = min(most, max(4096, BLOCK_VALUES // width))
     count = 1 if n <= size else 2 * -(-n // (2 * size))
-    size = max(1, -(-n // count))
+    whole = 1024 if n > 8192 * count else 1  # so that products by runs leave no remainder
+    size = max(1, whole * -(-n // (whole * count)))
     return InMemory([block.take(slice(a, min(a + size, n))) for a in range(0, max(n, 1), size)])

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data.quantiles import Learner, quantiles
+from glmstats.data.learners import Learner
+from glmstats.data.quantiles import quantiles
 from glmstats.data.transforms import BUILTIN, UNCENTRED
 
 State = dict[str, Any]

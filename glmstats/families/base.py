@@ -198,9 +198,14 @@ class BaseFamily(Value, ABC):
         """Whether observed and expected information are the same."""
 
     @property
-    def is_quadratic(self) -> bool:
-        """Whether the information is the same at every η."""
+    def has_fixed_weights(self) -> bool:
+        """Whether the expected information is the same at every η."""
         return False
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the observed information is, too."""
+        return self.has_fixed_weights and self.is_canonical
 
     @property
     def unit(self) -> float:

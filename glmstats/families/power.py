@@ -39,9 +39,18 @@ class PowerVariance(Family):
         return ratio * mu ** (1 - self.var_power)
 
     @property
+    def _link_power(self) -> float | None:
+        return 0.0 if type(self.link) is links.Log else getattr(self.link, "power", None)
+
+    @property
     def canonical_slope(self) -> float | None:
-        power = 0.0 if type(self.link) is links.Log else getattr(self.link, "power", None)
+        power = self._link_power
         return (1 / power if power else 1.0) if power == 1 - self.var_power else None
+
+    @property
+    def has_fixed_weights(self) -> bool:
+        # μ′² / V is constant under the link that steadies the variance, if that has no wall.
+        return (self._link_power, self.var_power) in ((1, 0), (0, 2))
 
     def natural_parameter(self, mu: Array) -> Array:
         q = 1 - self.var_power
@@ -126,10 +135,6 @@ class Gaussian(_NormalDeviance):
 
     def distribution(self, mu: Array, phi: Array) -> Any:
         return stats().norm(mu, np.sqrt(phi))
-
-    @property
-    def is_quadratic(self) -> bool:
-        return self.is_canonical
 
 
 class Poisson(PowerVariance):

@@ -193,6 +193,9 @@ def newton(
     reuse : bool
         Whether to keep a factorisation for as long as score-only passes are cheaper.
     """
+    # Expected information that is the same everywhere may as well steer the first step.
+    fixed = report == "expected" and f.family.has_fixed_weights and f.penalty is None
+    curvature, first, lasting = (None, "expected", None) if fixed else (curvature, first, None)
     kind: Information | None = first if curvature is None else None
     q, fence, canonical = f(x, kind), None, f.family.is_canonical
     previous, stalls, constant = math.inf, 0, f.family.is_quadratic and f.penalty is None
@@ -211,6 +214,8 @@ def newton(
         factor, fresh = curvature.factor, kind == "observed" or (canonical and kind is not None)
         if constant and curvature.rate == 1 and curvature.exact:
             reported = factor
+        if fixed:
+            reported = lasting = lasting or reported
         free = factor.whiten(q.score)
         allowed = None if fence is None else fence.project(factor, x, free)
         z = free if allowed is None else allowed
@@ -226,7 +231,8 @@ def newton(
         # A fresh factorisation squares the rate. Kept for a second step, it about doubles it.
         ahead = min(rate**2 if fresh else 2 * rate if was_fresh else rate, 1.0)
         step, was_fresh = factor.colour(z), fresh
-        shift = f.shift(step) if hurry and squared <= 1e14 * goal else math.inf
+        near = hurry and squared <= 1e14 * goal
+        shift = math.inf if not near else 0.0 if lasting else f.shift(step)
         if reported is not None and _UNSEEN < shift < 30 * _UNSEEN and squared > goal:
             shift = f.shift(step, exact=True)  # cheaper than computing the information again
         converged = _is_last(squared / goal, shift, ahead) or stalls > 2
@@ -241,7 +247,7 @@ def newton(
         elif np.abs((x + state.step - anchor) * f.x_scale).max(initial=0) > _TRUSTED * f.unit:
             kind = "observed"  # some rows' weights may be nothing like they were
         elif report and not converged and _is_last(squared / goal * ahead**2, shift * ahead, ahead):
-            kind = report
+            kind = None if lasting else report
         else:
             kind = None if reuse and passes < f.cost + 1 and not converged else "observed"
 

@@ -133,8 +133,9 @@ def _same_observations(a: Fit, b: Fit) -> None:
         )
 
     if n := differences(lambda block: block.y):
-        labels = a.sample.index, b.sample.index
-        if labels[0] is not None and labels[1] is not None and not labels[0].equals(labels[1]):
+        some = np.linspace(0, a.sample.rows - 1, min(a.sample.rows, 10_000)).astype(int)
+        labelled = not (a.spec.plain or b.spec.plain)
+        if labelled and a.sample.labels(some) != b.sample.labels(some):
             raise NotNestedError(f"were fitted to different rows, or in another order. {remedy}")
         raise NotNestedError(
             f"have different responses: {a.spec.response!r} and {b.spec.response!r} differ in "

@@ -64,10 +64,11 @@ def specify(
     encoder: Encoder,
     family: BaseFamily,
     beside: Mapping[str, Any],
+    n: float,
     notes: list[Warning],
     plain: bool = False,
 ) -> Specification:
-    """Describe the model without its rows, and refuse one with too many coefficients."""
+    """Describe a model of ``n`` observations, and refuse one with too many coefficients."""
     if "exposure" in beside:
         require_log_link(family)
     # The count is needed before the names, which could be millions.
@@ -77,6 +78,7 @@ def specify(
     loadings = family.loadings(encoder.names, encoder.terms)
     if loadings.entries.size > 2 * limits.COEFFICIENTS:
         raise too_wide({name: family.K * len(at) for name, at in encoder.terms.items()})
+    family.require_rows(n, recipe.name)
     notes = notes + lookalikes(family.labels or (), recipe.name)
     named = {role: given if isinstance(given, str) else None for role, given in beside.items()}
     return Specification(
@@ -105,16 +107,14 @@ def assemble(
         family = family.learn(rows.response)
         encoder, X, offset, notes = recipe.learn(rows.frame, rows.repeats)
         plain = recipe.formula is None and not table.labelled and not recipe.named
-        spec = specify(recipe, encoder, family, beside, notes, plain)
+        spec = specify(recipe, encoder, family, beside, rows.n, notes, plain)
         block = to_block(rows, family, X, offset)
-        n = float(len(block) if block.freq_weights is None else block.freq_weights.sum())
-        family.require_rows(n, recipe.name)
         index = table.index if rows.complete is None else table.index[rows.complete]
         return spec, Sample(
             source=split(block, family.K),
             layout=X.layout,
             rows=len(block),
-            n=n,
+            n=rows.n,
             scale=np.sqrt(X.sizes() / len(block)),
             missing=rows.missing,
             gaps=rows.gaps,

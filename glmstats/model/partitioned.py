@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import square_sums
 from glmstats.data import lazy_factors, limits
 from glmstats.data.census import MOST_LEVELS, Census, unify
 from glmstats.data.columns import Column
@@ -19,6 +18,7 @@ from glmstats.data.encoders import FormulaEncoder
 from glmstats.data.frame import Frame
 from glmstats.data.lazy_factors import Counted, Learned
 from glmstats.data.lazy_rows import LazySample, LazyTable, detach
+from glmstats.data.learners import together
 from glmstats.data.parcels import Parcel
 from glmstats.data.partitions import Part, Partitioned, Store, allowance, persist, tasks, total
 from glmstats.data.response import Response
@@ -95,7 +95,7 @@ class Reader:
                     most[name] = MOST_LEVELS
             f, first = rows.role("freq_weights"), np.zeros(1, dtype=np.intp)
             note = note._replace(
-                n=float(rows.frame.size if f is None else f.sum()),
+                n=rows.n,
                 fractional=int(f is not None and np.any(f % 1)),
                 census=tuple(
                     Census.of(rows.frame[v], v, most.get(v, 0)) for v in self.recipe.variables
@@ -126,13 +126,17 @@ class Coder:
         rows = Rows(frame, self.read.recipe.response(frame), None, {}, 0, None)
         return to_block(rows, self.family, *self.encoder.encode_part(frame, self.rows))
 
-    def blocks(self, part: Part) -> list[Block]:
-        cut = (split(self.block(rows.frame), self.family.K) for rows in part.items)
-        return [block for source in cut for block in source.blocks]
+    def blocks(self, part: Part) -> tuple[list[Block], tuple[Any, ...] | None]:
+        """Return a partition's blocks, and the sums and sizes that a fit starts from."""
+        if not part.items:
+            return [], None
+        whole = self.block(part.items[0].frame)
+        measures = whole.X.sizes(), [whole.X.peaks()], block_totals(self.family.tally, whole)
+        return list(split(whole, self.family.K).blocks), measures
 
     def __call__(self, row_bytes: float, part: Part, start: int, stop: int) -> Part:
         """Encode the partition that holds the fitted rows from ``start`` to ``stop``."""
-        blocks = self.blocks(part)
+        blocks, measures = self.blocks(part)
         ends = list(accumulate(map(len, blocks), initial=start))
         if ends[-1] != stop:
             raise DataError(
@@ -141,7 +145,7 @@ class Coder:
                 "and seed or .persist() anything random."
             )
         placed = [replace(b, rows=slice(*ends[i : i + 2])) for i, b in enumerate(blocks)]
-        return Part(placed, row_bytes * (stop - start), part.index, part.idle)
+        return Part(placed, row_bytes * (stop - start), part.index, part.idle, measures)
 
     def labelled(
         self, partition: pd.DataFrame, ways: Sequence[Any], role: str
@@ -154,9 +158,13 @@ class Coder:
                 column = column if rows.positions is None else column.take(rows.positions)
                 require_labels(column, way if isinstance(way, str) else role)
                 labels.append(column)
-        blocks = self.blocks(part)
+        blocks = self.blocks(part)[0]
         own = [[column.take(block.rows) for column in labels] for block in blocks]
         return Part([replace(block, rows=None) for block in blocks], part.nbytes), own
+
+
+def _notes(parts: list[Any]) -> Any:
+    return total(tasks("note", attrgetter("note"), parts))
 
 
 def _survey(read: Reader, partitions: list[Any]) -> tuple[Survey, Store]:
@@ -164,7 +172,7 @@ def _survey(read: Reader, partitions: list[Any]) -> tuple[Survey, Store]:
     ON_PASS.get()()
     share = allowance() / len(partitions)
     first = persist(tasks("survey", partial(read.survey, share), partitions))
-    survey = Survey(*total(tasks("note", attrgetter("note"), first)))
+    survey = Survey(*_notes(first))
     again = tasks("read", read, partitions)
     held = [a if kept else b for a, b, kept in zip(first, again, survey.kept, strict=True)]
     return survey, Store(again, held)
@@ -195,7 +203,7 @@ def _learn(read: Reader, family: BaseFamily, survey: Survey, store: Store) -> Co
     learn, k = partial(lazy_factors.learn, specimen=specimen, census=census), len(recipe.left)
     learners = [learn(e, most=_RESPONSES) for e in recipe.left]
     learners += map(learn, FormulaEncoder.expressions(recipe.terms, recipe.offsets))
-    learned = lazy_factors.together(learners, source)
+    learned = together(learners, source)
     family = family.learn(_response(recipe.name, learned[:k]))
     encoder = FormulaEncoder.of(recipe.terms, [each.factor() for each in learned[k:]], specimen)
     recipe = replace(recipe, left=tuple(each.expression for each in learned[:k]))
@@ -229,21 +237,16 @@ def assemble(
         if survey.specimen is None:
             raise no_rows(survey.size, gaps, survey.weightless > 0)
         coder = _learn(read, family, survey, store)
-        spec = specify(recipe, coder.encoder, coder.family, beside, coder.encoder.notes())
+        spec = specify(recipe, coder.encoder, coder.family, beside, survey.n, coder.encoder.notes())
         specimen = replace(coder.block(survey.specimen.value), rows=slice(0, 1))
         row_bytes = _row_bytes(specimen, survey.specimen.value, recipe.stack)
         ends = list(accumulate(survey.rows, initial=0))
         encode = partial(coder, row_bytes)
         hold = row_bytes * coder.rows <= allowance()
+        ON_PASS.get()()
         store = store.then("encode", encode, ends[:-1], ends[1:], hold=hold)
         source = Partitioned[Block](store, ends=ends)
-        totals = partial(block_totals, coder.family.tally)
-
-        def measure(block: Block) -> tuple[Any, ...]:
-            X = replace(block.X, squares=square_sums(block.X.D))
-            return X.sizes(), [X.peaks()], totals(block)
-
-        sizes, peaks, tallied = source.sum(measure)
+        sizes, peaks, tallied = _notes(store.parts)
     return spec, LazySample(
         source=source,
         layout=specimen.X.layout,

@@ -44,6 +44,11 @@ class Rows:
         return _role(self.frame, name)
 
     @property
+    def n(self) -> float:
+        """The number of observations, counting frequencies."""
+        return float(self.frame.size if (f := self.role("freq_weights")) is None else f.sum())
+
+    @property
     def offset(self) -> Array | None:
         return _offset(self.frame)
 

@@ -1,12 +1,14 @@
 """Each row's influence on the fit, under statsmodels' names."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
 from glmstats.errors import choose
-from glmstats.inference.diagnostics.influence import Deletions
-from glmstats.inference.diagnostics.rows import with_idle
+from glmstats.inference.diagnostics.influence import Deleted, Deletions, Measure
 from glmstats.inference.distributions import upper_tail
 from glmstats.lazy import cached_property
 from glmstats.report.plots import canvas, residuals
@@ -18,7 +20,8 @@ class Influence:
 
     Each attribute is an array with a row for each complete row of the data, computed when first
     read. A row with a frequency weight has the influence of one of its copies, and a row of
-    weight zero has none. A row of leverage 1 cannot be left out, and gets NaN.
+    weight zero has none. A row of leverage 1 cannot be left out, and gets NaN. For a Dask
+    frame, the arrays and the summary frame are lazy Dask collections.
 
     For classes, the leverage is the trace of the row's block of the hat matrix, and the residuals
     are lengths, without a sign (Lesaffre and Albert, 1989).
@@ -27,19 +30,19 @@ class Influence:
     def __init__(self, deletions: Deletions) -> None:
         self._deletions, self._fit = deletions, deletions.fit
 
-    def _rows(self, values: Array) -> Array:
-        return with_idle(self._fit, values, 0.0).T
+    def _rows(self, f: Measure, columns: Sequence[Any] | None = None, idle: float = 0.0) -> Array:
+        return self._fit.sample.row_array(self._deletions.source, f, columns, lambda _: idle)
 
     @cached_property
     def hat_matrix_diag(self) -> Array:
         """The leverages h = w xᵀ(XᵀWX)⁻¹x, which add up to the rank: R's ``hatvalues``."""
-        return self._rows(self._deletions.leverage.copy())
+        return self._rows(self._deletions.leverage)
 
     @cached_property
     def cooks_distance(self) -> tuple[Array, Array]:
         """Cook's distances, D = r² h / (pφ(1 − h)²) for Pearson's r, and P(F > D) for each."""
-        D, fit = self._rows(self._deletions.cooks.copy()), self._fit
-        return D, upper_tail(D, fit.rank, fit.df_resid)
+        D, df = self._deletions.cooks, (self._fit.rank, self._fit.df_resid)
+        return self._rows(D), self._rows(lambda d: upper_tail(D(d), *df), idle=1.0)
 
     @cached_property
     def resid_studentized(self) -> Array:
@@ -64,7 +67,7 @@ class Influence:
     @cached_property
     def d_params(self) -> Array:
         """The coefficients less their one-step estimates without each row, (rows, coefficients)."""
-        return self._rows(self._deletions.changes)
+        return self._rows(self._deletions.changes, self._fit.spec.names)
 
     @cached_property
     def params_one(self) -> Array:
@@ -78,7 +81,7 @@ class Influence:
         As in R's ``dfbetas``, the step uses the deviance residual, and the standard error uses
         the deviance without the row. For classes it is `d_params` over the standard errors.
         """
-        return self._rows(self._deletions.scaled_changes)
+        return self._rows(self._deletions.scaled_changes, self._fit.spec.names)
 
     @cached_property
     def d_fittedvalues_scaled(self) -> Array:
@@ -92,15 +95,16 @@ class Influence:
 
     def summary_frame(self) -> pd.DataFrame:
         """Return ``dfb_*``, ``cooks_d``, ``standard_resid``, ``hat_diag``, ``dffits_internal``."""
-        columns = {
-            "cooks_d": self.cooks_distance[0],
-            "standard_resid": self.resid_studentized,
-            "hat_diag": self.hat_matrix_diag,
-            "dffits_internal": self.d_fittedvalues_scaled,
-        }
-        names = [*(f"dfb_{name}" for name in self._fit.spec.names), *columns]
-        table = np.column_stack([self.dfbetas, *columns.values()])
-        return pd.DataFrame(table, self._fit.sample.index, names, copy=False)
+        d, sample = self._deletions, self._fit.sample
+        measures = [d.scaled_changes, d.cooks, d.standardised(), d.leverage, d.dffits]
+        names = [f"dfb_{name}" for name in self._fit.spec.names]
+        names += ["cooks_d", "standard_resid", "hat_diag", "dffits_internal"]
+
+        def table(deleted: Deleted) -> Array:
+            return np.vstack([f(deleted) for f in measures])
+
+        frame = sample.per_row(d.source, table, names, lambda _: 0.0)
+        return pd.DataFrame(frame, columns=names, copy=False) if self._fit.spec.plain else frame
 
     def plot_influence(self, ax: "Axes | None" = None) -> Figure:
         """Plot the standardised residuals against the leverages, and return the figure."""
@@ -127,11 +131,13 @@ class Influence:
         choose("y_var", y_var, dict.fromkeys(kind.values()))
         d = self._deletions
         if y_var == "dfbeta":
-            values, label = d.scaled_changes[idx], f"DFBETAS for {self._fit.spec.names[idx]}"
+            changes, label = d.scaled_changes, f"DFBETAS for {self._fit.spec.names[idx]}"
+            (values,) = d.gather(lambda deleted: changes(deleted)[idx])
         else:
-            values, label = {
+            measure, label = {
                 "cooks": (d.cooks, "Cook's distance"),
                 "hat_diag": (d.leverage, "Leverage"),
-                "resid": (d.standardised("pearson"), "Standardised Pearson residual"),
+                "resid": (d.standardised(), "Standardised Pearson residual"),
             }[y_var]
+            (values,) = d.gather(measure)
         return canvas.figure_of(residuals.by_row(self._fit, values, label, ax))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from glmstats.data import quantiles, states
-from glmstats.data.lazy_factors import together
+from glmstats.data.learners import together
 from glmstats.data.parcels import Parcel
 from glmstats.data.partitions import Part, Partitioned, Store
 from glmstats.data.sources import InMemory

@@ -20,7 +20,6 @@ from glmstats.inference.diagnostics.rows import (
 )
 from glmstats.inference.diagnostics.terms import (
     measurements,
-    row_labels,
     slope_terms,
     user_predictor,
     variables,
@@ -189,7 +188,7 @@ def _shape(fit: Fit) -> Finding:
 
 def _outliers(fit: Fit) -> Finding:
     row, p = moments.outlier(fit)
-    label = row_labels(fit, np.array([row]))[0]
+    label = fit.sample.labels(np.array([row]))[0]
     advice = (
         f"The response in row {label} is too extreme for the fitted distribution. Check that it "
         "was recorded rightly. If there are many such rows, the family's tails are too light."
@@ -199,14 +198,13 @@ def _outliers(fit: Fit) -> Finding:
 
 def _influence(fit: Fit) -> list[str]:
     require_residuals(fit, "Cook's distance")
-    cooks = Deletions(fit).cooks
-    rows = np.flatnonzero(cooks > 1)
-    rows = rows[np.argsort(-cooks[rows])]
-    if not len(rows):
+    found = Deletions(fit).above(1.0)
+    if not found:
         return []
+    labels = fit.sample.labels(np.array([row for _, row in found]))
     return [
-        f"Influence: Cook's distance is above 1, up to {cooks[rows[0]]:.3g}, in "
-        f"row{'s' * (len(rows) > 1)} {listing(row_labels(fit, rows), 5)}. Leaving out such a row "
+        f"Influence: Cook's distance is above 1, up to {found[0][0]:.3g}, in "
+        f"row{'s' * (len(found) > 1)} {listing(labels, 5)}. Leaving out such a row "
         "moves the estimates by more than their standard errors."
     ]
 

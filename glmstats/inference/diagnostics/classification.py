@@ -3,6 +3,7 @@
 A row of several trials counts as that many single ones.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,13 +12,12 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data.sources import Block
+from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily
 from glmstats.inference.diagnostics.rows import (
     NotApplicableError,
     distinct,
-    gather,
     quantile_groups,
 )
 from glmstats.inference.estimate import Test
@@ -38,13 +38,12 @@ def check_groups(groups: int, least: int) -> None:
 
 @dataclass(frozen=True)
 class Forecasts:
-    """Each fitted row's probabilities and its counts, both of shape (classes, rows).
+    """The fitted rows' probabilities and counts. Each block is (2, classes, rows).
 
     A binary response has two classes, and the second is the event.
     """
 
-    pi: Array
-    counts: Array
+    rows: Source[Array]
     labels: tuple[Any, ...]
     binary: bool
     ordered: bool
@@ -65,19 +64,26 @@ class Forecasts:
                 return np.array([[1 - pi[0], pi[0]], [w * (1 - block.y), w * block.y]])
             return np.array([pi, w * np.rint(pi + family.residuals("response", block.y, eta))])
 
-        pi, counts = gather(fit, table)
+        rows = goodness.rows.objective.source.map(table)
         labels = family.outcomes or getattr(family, "_labels", None) or (0, 1)
-        return Forecasts(pi, counts, labels, binary, not binary and family.link.ordered)
+        return Forecasts(rows, labels, binary, not binary and family.link.ordered)
 
-    @property
-    def trials(self) -> Array:
-        return self.counts.sum(axis=0)
+    def risk(self, pi: Array) -> Array:
+        """Return what orders the rows: the expected rank, or the chance of not being in class 0."""
+        ranks = np.arange(len(pi))
+        return np.einsum("k,km->m", ranks if self.ordered else ranks.clip(max=1), pi)
 
-    @property
-    def risk(self) -> Array:
-        """What orders the rows: the expected rank, or the chance of not being in class 0."""
-        ranks = np.arange(len(self.pi))
-        return np.einsum("k,km->m", ranks if self.ordered else ranks.clip(max=1), self.pi)
+    def grouped(self, key: Callable[[Array], Array], groups: int) -> tuple[Array, Array]:
+        """Return the observed and expected counts, (classes, groups), by quantiles of key(π)."""
+
+        def amounts(table: Array) -> Array:
+            pi, counts = table
+            trials = counts.sum(axis=0)
+            return np.vstack([key(pi), trials, counts, pi * trials])
+
+        with numerics():
+            observed, expected = np.split(quantile_groups(self.rows.map(amounts), groups), 2)
+        return observed, expected
 
 
 def _concordance(score: Array, counts: Array) -> float:
@@ -91,14 +97,16 @@ def _concordance(score: Array, counts: Array) -> float:
 def auc(fit: Fit) -> float:
     """Return the area under the ROC curve, Harrell's c or Hand and Till's M."""
     f = Forecasts.of(fit, "The AUC")
-    if not f.counts.sum(axis=1).all():
+    # Every row is compared with every other, so this alone needs them in one place.
+    probabilities, outcomes = np.concatenate(f.rows.sum(lambda table: [table]), axis=-1)
+    areas, totals = [], outcomes.sum(axis=1)
+    if not totals.all():
         raise NotApplicableError("The AUC compares outcomes, but all rows have the same one.")
     with numerics():
         if f.binary or f.ordered:
-            return _concordance(f.risk, f.counts)
-        areas, totals = [], f.counts.sum(axis=1)
-        for k, pi in enumerate(f.pi):
-            counts = distinct(pi, f.counts)[1]
+            return _concordance(f.risk(probabilities), outcomes)
+        for k, pi in enumerate(probabilities):
+            counts = distinct(pi, outcomes)[1]
             beaten = np.cumsum(counts, axis=1) - counts / 2
             areas.append(np.delete(beaten @ counts[k] / (totals * totals[k]), k))
         return float(np.mean(areas))
@@ -107,22 +115,30 @@ def auc(fit: Fit) -> float:
 def brier_score(fit: Fit) -> float:
     """Return the mean squared error of the probabilities; for two classes, of the event's."""
     f = Forecasts.of(fit, "The Brier score")
-    errors = f.counts * (1 - f.pi) ** 2 + (f.trials - f.counts) * f.pi**2
-    return float(errors[int(f.binary) :].sum() / f.counts.sum())
+
+    def sums(table: Array) -> Array:
+        pi, counts = table
+        errors = counts * (1 - pi) ** 2 + (counts.sum(axis=0) - counts) * pi**2
+        return np.array([errors[int(f.binary) :].sum(), counts.sum()])
+
+    errors, trials = f.rows.sum(sums)
+    return float(errors / trials)
 
 
 def classification_table(fit: Fit, threshold: float | None) -> pd.DataFrame:
     """Count the observations by observed and predicted class."""
     f = Forecasts.of(fit, "A classification table")
-    if threshold is None:
-        predicted = f.pi.argmax(axis=0)
-    elif len(f.labels) > 2:
+    if threshold is not None and len(f.labels) > 2:
         raise InputError("A threshold is for two classes. Of more, the likeliest is predicted.")
-    elif not 0 <= threshold <= 1:
+    if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"threshold is a probability, between 0 and 1, not {threshold}.")
-    else:
-        predicted = (f.pi[1] > threshold).astype(int)
-    table = np.array([np.bincount(predicted, counts, len(f.labels)) for counts in f.counts])
+
+    def tally(table: Array) -> Array:
+        pi, counts = table
+        predicted = pi.argmax(axis=0) if threshold is None else (pi[1] > threshold).astype(int)
+        return np.array([np.bincount(predicted, own, len(pi)) for own in counts])
+
+    table = f.rows.sum(tally)
     if np.allclose(table, np.rint(table), rtol=1e-12, atol=1e-9):
         table = np.rint(table).astype(int)
     index = pd.Index(list(f.labels))
@@ -135,9 +151,7 @@ def risk_groups(fit: Fit, groups: int) -> tuple[Array, Array, bool]:
     f = Forecasts.of(fit, "The Hosmer-Lemeshow test")
     if fit.estimates_scale:
         raise NotApplicableError("The Hosmer-Lemeshow test assumes that the dispersion is 1.")
-    with numerics():
-        sums = quantile_groups(f.risk, f.trials, np.vstack([f.counts, f.pi * f.trials]), groups)
-    return sums[: len(f.pi)], sums[len(f.pi) :], f.ordered
+    return *f.grouped(f.risk, groups), f.ordered
 
 
 def grouped_test(observed: Array, expected: Array, ordered: bool) -> Test:

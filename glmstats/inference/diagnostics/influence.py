@@ -4,13 +4,18 @@ In terms of η, an observation has score u, information W and covariance Q. Dele
 parameters by H⁻¹Jᵀv, where v = (I − WQ)⁻¹u and J = ∂η/∂θ. With one predictor, WQ is the leverage.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from glmstats.arrays import Array, Information, Matrix, dense, row_squares, row_width
-from glmstats.data.sources import Block
-from glmstats.inference.diagnostics.rows import gather, precisions, require_interior
+from glmstats.data.design import Design
+from glmstats.data.sources import Block, Source
+from glmstats.inference.diagnostics.rows import places, precisions, require_interior
 from glmstats.inference.fit import Fit
 from glmstats.inference.statistics import Goodness
 from glmstats.lazy import cached_property
@@ -31,25 +36,44 @@ def deleted_score(u: Array, WQ: Array) -> Array:
     return np.where(exact, np.nan, np.linalg.solve(rest, u.T[..., None])[..., 0].T)
 
 
-def _measures(goodness: Goodness, root: Matrix, kind: Information, block: Block) -> Array:
-    """Return h, vᵀQv, uᵀQv, the Pearson and deviance residuals and v, at unit dispersion."""
-    rows, family = goodness.rows, goodness.family
-    u, Q, eta = rows.score(block)[: family.K], rows.covariance(block, root), goodness.eta(block)
-    WQ = rows.weight(block, kind) * Q if family.K == 1 else rows.weight(block, kind) @ Q
-    v, root_w = deleted_score(u, WQ), np.sqrt(precisions(block))
-    Qv = np.einsum("mkl,lm->km", Q, v)
-    pearson = family.residuals("pearson", block.y, eta)
-    pearson = pearson if pearson.ndim == 1 else np.linalg.norm(pearson, axis=0)
-    deviance = family.residuals("deviance", block.y, eta)
-    h = np.einsum("mkk->m", WQ)
-    return np.vstack(
-        [h, (v * Qv).sum(axis=0), (u * Qv).sum(axis=0), pearson * root_w, deviance * root_w, v]
-    )
+class Deleted(NamedTuple):
+    """What a block's rows each bear on the fit, at unit dispersion."""
+
+    X: Design
+    h: Array
+    v: Array
+    move: Array  # vᵀQv
+    gain: Array  # uᵀQv
+    pearson: Array
+    deviance: Array
+
+    @staticmethod
+    def of(goodness: Goodness, root: Matrix, kind: Information, block: Block) -> "Deleted":
+        rows, family, eta = goodness.rows, goodness.family, goodness.eta(block)
+        u, Q = rows.score(block)[: family.K], rows.covariance(block, root)
+        WQ = rows.weight(block, kind) * Q if family.K == 1 else rows.weight(block, kind) @ Q
+        v, root_w = deleted_score(u, WQ), np.sqrt(precisions(block))
+        Qv = np.einsum("mkl,lm->km", Q, v)
+        pearson = family.residuals("pearson", block.y, eta)
+        pearson = pearson if pearson.ndim == 1 else np.linalg.norm(pearson, axis=0)
+        deviance = family.residuals("deviance", block.y, eta)
+        h, move, gain = np.einsum("mkk->m", WQ), (v * Qv).sum(axis=0), (u * Qv).sum(axis=0)
+        return Deleted(block.X, h, v, move, gain, pearson * root_w, deviance * root_w)
+
+    @property
+    def inflation(self) -> Array:
+        """1 / (1 − h) or, with several predictors, its like in the direction of the residual."""
+        if len(self.v) == 1:
+            return np.where(np.isnan(self.gain), np.nan, 1 / (1 - self.h))
+        return 1 + self.gain / np.where(self.pearson == 0, 1.0, self.pearson**2)
+
+
+Measure = Callable[[Deleted], Array]
 
 
 @dataclass(frozen=True)
 class Deletions:
-    """The influence of each fitted row. One with a frequency stands for one of its copies."""
+    """The measures of influence. A row with a frequency stands for one of its copies."""
 
     fit: Fit
     kind: Information = "expected"
@@ -59,89 +83,91 @@ class Deletions:
         require_interior(self.fit, "A measure of influence")
         return self.fit.inverse_root(self.kind)
 
+    @property
+    def _of(self) -> Callable[[Block], Deleted]:
+        return partial(Deleted.of, self.fit.goodness, self._root, self.kind)
+
     @cached_property
-    def _table(self) -> Array:
-        goodness, root, kind = self.fit.goodness, self._root, self.kind
-        return gather(self.fit, lambda block: _measures(goodness, root, kind, block))
+    def source(self) -> Source[Deleted]:
+        return self.fit.goodness.rows.objective.source.map(self._of)
+
+    def gather(self, *measures: Measure) -> Array:
+        """Bring some measures of all the fitted rows into memory."""
+        return np.hstack(self.source.sum(lambda d: [np.array([f(d) for f in measures])]))
+
+    def above(self, level: float) -> list[tuple[float, int]]:
+        """Return each Cook's distance above a level, largest first, with its row's place."""
+        deleted, cooks = self._of, self.cooks
+
+        def large(block: Block) -> list[tuple[float, int]]:
+            rows = np.flatnonzero((D := cooks(deleted(block))) > level)
+            return list(zip(D[rows], places(block, rows), strict=True))
+
+        return sorted(self.fit.goodness.rows.objective.source.sum(large), key=lambda row: -row[0])
 
     @property
-    def leverage(self) -> Array:
-        return self._table[0]
+    def leverage(self) -> Measure:
+        return attrgetter("h")
 
-    @cached_property
-    def cooks(self) -> Array:
-        with numerics():
-            return self._table[1] / (self.fit.rank * self.fit.scale)
+    @property
+    def cooks(self) -> Measure:
+        p_phi = self.fit.rank * self.fit.scale
+        return lambda d: d.move / p_phi
 
-    @cached_property
-    def _inflation(self) -> Array:
-        """1 / (1 − h) or, with several predictors, its like in the direction of the residual."""
-        h, _, gain, pearson = self._table[:4]
-        with numerics():
-            if self.fit.family.K == 1:
-                return np.where(np.isnan(gain), np.nan, 1 / (1 - h))
-            return 1 + gain / np.where(pearson == 0, 1.0, pearson**2)
-
-    def standardised(self, kind: str) -> Array:
+    def standardised(self, kind: str = "pearson") -> Measure:
         """Return the Pearson or deviance residuals over √(φ(1 − h))."""
-        with numerics():
-            return self._table[3 if kind == "pearson" else 4] * np.sqrt(
-                self._inflation / self.fit.scale
-            )
+        phi = self.fit.scale
+        return lambda d: getattr(d, kind) * np.sqrt(d.inflation / phi)
 
-    @cached_property
-    def _sigma(self) -> Array:
-        """R's estimate of √φ without each row, from the deviance."""
-        with numerics():
-            rest = self.fit.deviance - self._table[4] ** 2 * self._inflation
-            return np.sqrt(rest / (self.fit.df_resid - 1 if self.fit.df_resid > 1 else np.nan))
+    def _sigma(self, own: bool) -> Measure:
+        """Return √φ or, for each row's ``own``, R's estimate from the deviance without it."""
+        if not own:
+            sigma = self.fit.scale**0.5
+            return lambda _: sigma
+        D, df = self.fit.deviance, self.fit.df_resid - 1 if self.fit.df_resid > 1 else np.nan
+        return lambda d: np.sqrt((D - d.deviance**2 * d.inflation) / df)
 
-    @cached_property
-    def studentised(self) -> Array:
+    @property
+    def studentised(self) -> Measure:
         """The signed root of the fall in the scaled deviance."""
-        gain, deviance = self._table[2], self._table[4]
-        with numerics():
-            sigma = self._sigma if self.fit.estimates_scale else self.fit.scale**0.5
-            return np.sign(deviance) * np.sqrt(deviance**2 + gain) / sigma
+        sigma = self._sigma(self.fit.estimates_scale)
+        return lambda d: np.sign(d.deviance) * np.sqrt(d.deviance**2 + d.gain) / sigma(d)
 
-    @cached_property
-    def dffits(self) -> Array:
+    @property
+    def dffits(self) -> Measure:
         """The change in a row's own η, in standard errors."""
-        return np.sign(self._table[3]) * np.sqrt(np.abs(self.cooks) * self.fit.rank)
+        phi = self.fit.scale
+        return lambda d: np.sign(d.pearson) * np.sqrt(np.abs(d.move / phi))
 
-    @cached_property
-    def _user_root(self) -> Matrix:
+    def _changes(self, scaled: bool) -> Measure:
+        fit, predictor = self.fit, self.fit.goodness.rows.objective.predictor
         with numerics():
-            return self.fit.solution.basis.to_user(self._root)[: len(self.fit.spec.names)]
+            user = fit.solution.basis.to_user(self._root)[: len(fit.spec.names)]
+            inverse = dense(self._root @ user.T) / (np.sqrt(row_squares(user)) if scaled else 1.0)
+        unknown = ~np.isfinite(fit.location.values()[: inverse.shape[1]])
 
-    @cached_property
-    def changes(self) -> Array:
-        """θ less its estimate without each row, of shape (parameters, rows)."""
-        fit, root, kind, goodness = self.fit, self._root, self.kind, self.fit.goodness
-        predictor = goodness.rows.objective.predictor
-        with numerics():
-            inverse = dense(root @ self._user_root.T)
-
-        def changes(block: Block) -> Array:
-            v, out = (
-                _measures(goodness, root, kind, block)[5:],
-                np.empty((inverse.shape[1], len(block))),
-            )
-            for rows, X in block.X.chunks(row_width(inverse)):
-                out[:, rows] = (predictor.jacobian(X, v[:, rows]) @ inverse).T
+        def changes(d: Deleted) -> Array:
+            out = np.empty((inverse.shape[1], len(d.X)))
+            for rows, X in d.X.chunks(row_width(inverse)):
+                out[:, rows] = (predictor.jacobian(X, d.v[:, rows]) @ inverse).T
+            out[unknown] = np.nan
             return out
 
-        changed = gather(fit, changes)
-        changed[~np.isfinite(fit.location.values()[: len(changed)])] = np.nan
-        return changed
+        return changes
 
-    @cached_property
-    def scaled_changes(self) -> Array:
+    @property
+    def changes(self) -> Measure:
+        """θ less its estimate without each row, of shape (parameters, rows)."""
+        return self._changes(scaled=False)
+
+    @property
+    def scaled_changes(self) -> Measure:
         """`changes` in standard errors, as R's ``dfbetas`` defines them where it has a method."""
-        pearson, deviance = self._table[3:5]
-        with numerics():
-            scaled = self.changes / np.sqrt(row_squares(self._user_root))[:, None]
-            if self.fit.family.outcomes is not None:
-                return scaled / self.fit.scale**0.5
-            scaled *= np.where(pearson == 0, 1.0, deviance / pearson) / self._sigma
-            return scaled
+        as_in_r = self.fit.family.outcomes is None
+        changes, sigma = self._changes(scaled=True), self._sigma(as_in_r)
+
+        def scaled(d: Deleted) -> Array:
+            step = np.where(d.pearson == 0, 1.0, d.deviance / d.pearson) if as_in_r else 1.0
+            return changes(d) * (step / sigma(d))
+
+        return scaled

@@ -14,7 +14,7 @@ from glmstats.inference.diagnostics import simulation
 from glmstats.inference.diagnostics.rows import (
     NotApplicableError,
     frequencies,
-    gather,
+    places,
     precisions,
     require_interior,
     require_residuals,
@@ -260,8 +260,8 @@ def outlier(fit: Fit) -> tuple[int, float]:
         raise NotApplicableError("The test for outliers needs an unbounded distribution.")
     phi = family.dispersion or goodness.ml_dispersion
 
-    def tails(block: Block) -> Array:
-        eta, w, p = goodness.eta(block), precisions(block), np.ones(len(block))
+    def least_likely(block: Block) -> list[tuple[float, float, int]]:
+        eta, w = goodness.eta(block), precisions(block)
         r = family.residuals("deviance", block.y, eta) * np.sqrt(w)
         k = min(20, (len(r) - 1) // 2)
         order = np.argpartition(r, [k, -k - 1]) if len(r) else np.arange(0)
@@ -269,10 +269,8 @@ def outlier(fit: Fit) -> tuple[int, float]:
         lower, upper, size = simulation.bounds(family, block.y[far], eta[:, far], w[far], phi)
         # Where the upper tail has lost its digits, that of the deviance residual stands in.
         above = np.where(lower < 1 - 1e-13, 1 - lower, two_sided(size, np.inf) / 2)
-        p[far] = 2 * np.minimum(upper, above)
-        return np.array([p, np.abs(r)])
+        tails = zip(2 * np.minimum(upper, above), -np.abs(r[far]), places(block, far), strict=True)
+        return sorted(tails)[:1]
 
-    p, size = gather(fit, tails)
-    tied = np.flatnonzero(p == p.min())
-    row = int(tied[size[tied].argmax()])
-    return row, min(1.0, float(p[row] * fit.n))
+    p, _, row = min(goodness.rows.objective.source.sum(least_likely))
+    return row, min(1.0, float(p * fit.n))

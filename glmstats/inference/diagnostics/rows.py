@@ -1,11 +1,14 @@
 """What the diagnostics share: the fitted rows, and the ways of ordering and grouping them."""
 
 from collections.abc import Callable
+from operator import itemgetter
 
 import numpy as np
 
 from glmstats.arrays import Array
-from glmstats.data.sources import Block
+from glmstats.data.learners import together
+from glmstats.data.quantiles import order_statistics
+from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError
 from glmstats.inference.fit import Fit
 
@@ -35,10 +38,10 @@ def gather(fit: Fit, f: Callable[[Block], Array]) -> Array:
     return np.concatenate(fit.goodness.rows.objective.source.sum(lambda b: [f(b)]), axis=-1)
 
 
-def with_idle(fit: Fit, values: Array, fill: float = np.nan) -> Array:
-    """Give the rows of weight zero their places along the last axis."""
-    idle = fit.sample.idle
-    return values if idle is None else idle.among(values, lambda _: fill)
+def places(block: Block, rows: Array) -> list[int]:
+    """Return where some of a block's rows are among all those fitted."""
+    assert block.rows is not None
+    return list((block.rows.start + rows).tolist())
 
 
 def require_interior(fit: Fit, what: str) -> None:
@@ -73,16 +76,25 @@ def distinct(key: Array, amounts: Array) -> tuple[Array, Array]:
     return key[starts], np.add.reduceat(amounts[:, order], starts, axis=1)
 
 
-def quantile_groups(key: Array, weight: Array, amounts: Array, groups: int) -> Array:
-    """Add up the amounts between the quantiles of a key, as R's ``cut`` and ``quantile`` do.
+def quantile_groups(rows: Source[Array], groups: int) -> Array:
+    """Add up amounts between the quantiles of a key, as R's ``cut`` and ``quantile`` do.
 
-    A row counts ``weight`` times, equal keys stay together, and no group is empty.
+    Each block is a stack of the key, the weight and the amounts. A row counts as often as its
+    weight, keys that only rounding parts stay together, and no group is empty.
     """
-    key, sums = distinct(key, np.vstack([weight, amounts]))
-    reached = np.cumsum(sums[0])
-    if reached[-1] < len(key):  # weights that are not counts
-        reached *= len(key) / reached[-1]
-    # A quantile lies at or just above this order statistic, which therefore ends a group.
-    place = np.floor(1 + (reached[-1] - 1) * np.arange(1, groups) / groups + 1e-9)
-    starts = np.unique(np.append(0, np.searchsorted(reached, place * (1 - 1e-12)) + 1))
-    return np.add.reduceat(sums[1:], starts[starts < len(key)], axis=1)
+    size = rows.sum(lambda table: table.shape[1])
+
+    def ranks(total: float) -> Array:
+        n = max(total, size)  # for weights that are not counts
+        # A quantile lies at or just above this order statistic, which therefore ends a group.
+        place = np.floor(1 + (n - 1) * np.arange(1, groups) / groups + 1e-9)
+        return place * (1 - 1e-12) * total / n
+
+    ends = np.unique(together([order_statistics(itemgetter(0, 1), ranks)], rows)[0])
+
+    def sums(table: Array) -> Array:
+        group = np.searchsorted(ends + 1e-13 * np.abs(ends), table[0])
+        return np.array([np.bincount(group, amount, len(ends) + 1) for amount in table[1:]])
+
+    totals = rows.sum(sums)
+    return totals[1:, totals[0] > 0]

@@ -1,7 +1,5 @@
 """The model's terms and rows, as the user names them."""
 
-from typing import Any
-
 import numpy as np
 
 from glmstats.arrays import Array
@@ -47,10 +45,3 @@ def measurements(fit: Fit) -> dict[str, Array]:
         for term, at in slope_terms(fit).items()
         if len(at) == len(made_of[term]) == 1 and min(made_of[term]) not in levelled
     }
-
-
-def row_labels(fit: Fit, rows: Array) -> list[Any]:
-    """Return the user's labels for some of the fitted rows."""
-    sample = fit.sample
-    rows = rows if sample.idle is None else np.flatnonzero(~sample.idle.mask)[rows]
-    return list((rows if sample.index is None else sample.index[rows]).tolist())

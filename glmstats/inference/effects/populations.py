@@ -1,8 +1,9 @@
 """The rows that an effect is averaged over: the fitted ones or a typical one, by group."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ import pandas as pd
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
 from glmstats.data.factors import Factor
+from glmstats.data.learners import together
 from glmstats.data.new_rows import EXPOSURE
+from glmstats.data.quantiles import median
 from glmstats.data.sources import Block, Source
 from glmstats.data.table import read
 from glmstats.errors import InputError
@@ -72,15 +75,9 @@ def _merged(parts: Sequence[Rows]) -> Rows:
     return _distinct(columns, np.concatenate([rows.weights for rows in parts]))
 
 
-def _median(x: Array, w: Array) -> float:
-    """Return the median of values that are repeated as their weights say."""
-    if (w == w[0]).all():
-        return float(np.median(x))
-    order = np.argsort(x)
-    below = np.cumsum(w[order])
-    half = below[-1] / 2
-    ends = np.searchsorted(below, [half * (1 - 1e-12), half * (1 + 1e-12)])
-    return float(x[order[ends]].mean())
+def _labels(key: Key) -> tuple[Any, ...]:
+    """Return what names a group in every block, however each codes it."""
+    return tuple(label for _, label in key)
 
 
 def reference_level(factor: Factor | None, levels: Sequence[Any]) -> int:
@@ -128,24 +125,27 @@ class Population:
             source = sample.with_columns(source, ways, "by")
         return Population(variables, Parameters(fit), source, names, weighted)
 
+    def _groups(self, item: Any) -> Iterator[tuple[Key, Rows]]:
+        """Cut one of the source's items into its groups."""
+        for key, block in _split(*item) if self.by else _split(item, ()):
+            w = block.weights if self.weighted else block.freq_weights
+            w = np.ones(len(block)) if w is None else w
+            if self.per_exposure and block.variables is not None:
+                w = w * block.variables[EXPOSURE].values
+            yield key, Rows(w, block)
+
+    def _read(self, rows: Rows, names: Sequence[str]) -> dict[str, Column]:
+        assert rows.block is not None
+        assert rows.block.variables is not None
+        return self.variables.read(rows.block.variables, names)
+
     def sum(self, f: Callable[[Rows], Any]) -> dict[Key, Any]:
         """Add up ``f`` of the rows within each group. The groups are in order."""
-        grouped, weighted, per_exposure = bool(self.by), self.weighted, self.per_exposure
-
-        def sums(item: Any) -> list[tuple[Key, Any]]:
-            found = []
-            for key, block in _split(*item) if grouped else _split(item, ()):
-                w = block.weights if weighted else block.freq_weights
-                w = np.ones(len(block)) if w is None else w
-                if per_exposure and block.variables is not None:
-                    w = w * block.variables[EXPOSURE].values
-                found.append((key, f(Rows(w, block))))
-            return found
-
+        found = self.source.sum(lambda item: [(key, f(rows)) for key, rows in self._groups(item)])
         totals: dict[Key, Any] = {}
-        first: dict[tuple[Any, ...], Key] = {}  # blocks may code a label differently
-        for key, value in self.source.sum(sums):
-            key = first.setdefault(tuple(label for _, label in key), key)
+        first: dict[tuple[Any, ...], Key] = {}
+        for key, value in found:
+            key = first.setdefault(_labels(key), key)
             totals[key] = add(totals.get(key), value)
         return {key: totals[key] for key in sorted(totals, key=lambda k: [rank for rank, _ in k])}
 
@@ -153,14 +153,8 @@ class Population:
         self, names: Iterable[str], f: Callable[[dict[str, Column], Array], Any]
     ) -> dict[Key, Any]:
         """Add up ``f`` of some variables and the weights, within each group."""
-        variables, names = self.variables, list(names)
-
-        def sums(rows: Rows) -> Any:
-            assert rows.block is not None
-            assert rows.block.variables is not None
-            return f(variables.read(rows.block.variables, names), rows.weights)
-
-        return self.sum(sums)
+        names = list(names)
+        return self.sum(lambda rows: f(self._read(rows, names), rows.weights))
 
     def overall(self, names: Iterable[str], f: Callable[[dict[str, Column], Array], Any]) -> Any:
         """Add up ``f`` of some variables and the weights, over all the groups."""
@@ -177,25 +171,36 @@ class Population:
         own = Column(np.arange(len(factor.levels)), like.kind, factor.levels, like.ordered)
         return own.with_levels(tuple(dict.fromkeys(like.levels + factor.levels)))
 
+    def _medians(self, keys: Sequence[Key], names: Sequence[str]) -> Array:
+        """Return the median of each variable in each group."""
+
+        def values(item: Any) -> dict[Any, tuple[Array, Array]]:
+            return {
+                (_labels(key), name): (column.numbers(name), rows.weights)
+                for key, rows in self._groups(item)
+                for name, column in self._read(rows, names).items()
+            }
+
+        learners = [median(methodcaller("get", (_labels(k), v))) for k in keys for v in names]
+        return np.reshape(together(learners, self.source.map(values)), (len(keys), len(names)))
+
     def centres(self, kind: str, names: Sequence[str]) -> dict[Key, dict[str, Column]]:
         """Return the mean or the median of some numeric variables in each group, or zeros."""
 
-        def sums(columns: dict[str, Column], w: Array) -> Any:
-            x = [column.numbers(name) for name, column in columns.items()]
-            if kind == "median":
-                return [(x, w)]
-            return np.array([w.sum(), *(np.dot(values, w) for values in x)])
+        def sums(columns: dict[str, Column], w: Array) -> Array:
+            return np.array([w.sum(), *(np.dot(c.numbers(name), w) for name, c in columns.items())])
 
-        found = {}
-        for key, total in self.gather(names, sums).items():
-            if kind == "median":
-                w = np.concatenate([w for _, w in total])
-                columns = zip(*(x for x, _ in total), strict=True)
-                centres = np.array([_median(np.concatenate(x), w) for x in columns])
-            else:
-                centres = total[1:] / total[0] * (kind == "mean")
-            found[key] = {v: Column(centres[j : j + 1], "real") for j, v in enumerate(names)}
-        return found
+        totals = self.gather(names if kind == "mean" else (), sums)
+        if kind == "median":
+            centres = self._medians(list(totals), names)
+        else:
+            centres = [
+                t[1:] / t[0] if kind == "mean" else np.zeros(len(names)) for t in totals.values()
+            ]
+        return {
+            key: {v: Column(own[j : j + 1], "real") for j, v in enumerate(names)}
+            for key, own in zip(totals, centres, strict=True)
+        }
 
     def cells(self, names: Sequence[str]) -> dict[Key, Rows]:
         """Return the combinations of some variables that occur in each group, with weights."""

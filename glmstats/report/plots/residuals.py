@@ -16,7 +16,6 @@ from glmstats.inference.diagnostics.rows import (
     quantile_groups,
     require_residuals,
 )
-from glmstats.inference.diagnostics.terms import row_labels
 from glmstats.inference.distributions import critical
 from glmstats.inference.fit import Fit
 from glmstats.parallel import numerics
@@ -94,7 +93,7 @@ def _name_largest(fit: Fit, ax: Axes, x: Array, y: Array, size: Array) -> None:
     placed: list[Array] = []
     ax.margins(0.08)
     ax.autoscale_view()
-    for row, label in zip(rows, row_labels(fit, rows), strict=True):
+    for row, label in zip(rows, fit.sample.labels(rows), strict=True):
         at = (ax.transScale + ax.transLimits).transform((x[row], y[row]))
         if size[row] > 0 and all((np.abs(at - other) > [0.15, 0.05]).any() for other in placed):
             placed.append(at)
@@ -112,20 +111,21 @@ def _name_largest(fit: Fit, ax: Axes, x: Array, y: Array, size: Array) -> None:
 
 def leverage(deletions: Deletions, ax: "Axes | None") -> Axes:
     """Draw standardised residuals against leverage, with contours of Cook's distance."""
-    fit, h, r = deletions.fit, deletions.leverage, deletions.standardised("pearson")
+    fit = deletions.fit
+    h, r, D = deletions.gather(deletions.leverage, deletions.standardised(), deletions.cooks)
     ax = canvas.panel(ax)
     canvas.cloud(ax, h, r)
     ax.update_datalim([(0, 0)])
-    _name_largest(fit, ax, h, r, deletions.cooks)
+    _name_largest(fit, ax, h, r, D)
     (_, right), (low, high) = ax.get_xlim(), ax.get_ylim()
     if fit.family.outcomes is None:
         ax.axhline(0, **GUIDE)
         at = np.linspace(0, min(right, 1), 200)[1:]
-        for D, style in ((0.5, ":"), (1.0, "--")):
-            edge = np.sqrt(D * fit.rank * (1 - at) / at)
+        for level, style in ((0.5, ":"), (1.0, "--")):
+            edge = np.sqrt(level * fit.rank * (1 - at) / at)
             if edge[-1] < max(high, -low):
                 x, y = np.r_[at, np.nan, at], np.r_[edge, np.nan, -edge]
-                ax.plot(x, y, style, color="C3", linewidth=0.9, label=f"Cook's distance {D:g}")
+                ax.plot(x, y, style, color="C3", linewidth=0.9, label=f"Cook's distance {level:g}")
         if ax.get_legend_handles_labels()[0]:
             canvas.legend(ax, *ax.get_legend_handles_labels())
     ax.locator_params(axis="x", nbins=5)
@@ -146,11 +146,11 @@ def by_row(fit: Fit, values: Array, label: str, ax: "Axes | None") -> Axes:
 
 def _shares(f: Forecasts, k: int, groups: int, z: float, phi: float) -> tuple[Array, ...]:
     """Return a class's predicted and observed shares by group, and Wilson's limits."""
-    amounts = np.array([f.trials, f.pi[k] * f.trials, f.counts[k]])
-    n, expected, observed = quantile_groups(f.pi[k], f.trials, amounts, groups)
-    p, c = observed / n, z * z * phi / n
+    observed, expected = f.grouped(lambda pi: pi[k], groups)
+    n = observed.sum(axis=0)
+    p, c = observed[k] / n, z * z * phi / n
     half = np.sqrt(c * np.abs(p * (1 - p)) + c * c / 4)
-    return expected / n, p, (p + c / 2 - half) / (1 + c), (p + c / 2 + half) / (1 + c)
+    return expected[k] / n, p, (p + c / 2 - half) / (1 + c), (p + c / 2 + half) / (1 + c)
 
 
 def _has_rates(fit: Fit) -> bool:
@@ -164,16 +164,15 @@ def _has_rates(fit: Fit) -> bool:
 
 def _means(fit: Fit, groups: int, z: float) -> tuple[Array, ...]:
     """Return the predicted and observed means by group, and limits from the model's variance."""
-    goodness = fit.goodness
+    goodness, rates = fit.goodness, _has_rates(fit)
 
     def table(block: Block) -> Array:
         mu, w = goodness.mean(block)[0], precisions(block) * frequencies(block)
         V = goodness.family.variance(mu)  # type: ignore[attr-defined]
-        size = np.exp(block.offset) if _has_rates(fit) and block.offset is not None else 1.0
-        return np.array([mu / size, w * size, w * mu, w * block.y, w * V])
+        size = np.exp(block.offset) if rates and block.offset is not None else 1.0
+        return np.array([mu / size, w * size, w * size, w * mu, w * block.y, w * V])
 
-    rows = gather(fit, table)
-    w, expected, observed, V = quantile_groups(rows[0], rows[1], rows[1:], groups)
+    w, expected, observed, V = quantile_groups(goodness.rows.objective.source.map(table), groups)
     half = z * np.sqrt(fit.scale * V)
     return expected / w, observed / w, (observed - half) / w, (observed + half) / w
 
@@ -185,7 +184,7 @@ def calibration(fit: Fit, groups: int, alpha: float, ax: "Axes | None") -> Axes:
     with numerics():
         if has_classes(fit.family):
             f, names = Forecasts.of(fit, "Calibration"), ("probability", "share")
-            classes = range(int(f.binary), len(f.pi))
+            classes = range(int(f.binary), len(f.labels))
             curves, ordered = [_shares(f, k, groups, z, fit.scale) for k in classes], f.ordered
         else:
             curves, ordered, names = (

@@ -217,7 +217,8 @@ def test_quantile_groups_are_those_of_the_repeated_rows(pairs, groups):
     long = np.repeat(key, f.astype(int))
     edges = np.quantile(long, np.arange(1, groups) / groups).round(9)
     sizes = np.bincount(np.searchsorted(edges, long))
-    assert_array_equal(quantile_groups(key, f, f[None], groups)[0], sizes[sizes > 0])
+    blocks = sources.InMemory(np.array_split(np.array([key, f, f]), 3, axis=1))
+    assert_array_equal(quantile_groups(blocks, groups)[0], sizes[sizes > 0])
 
 
 @pytest.mark.parametrize(
