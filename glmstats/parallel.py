@@ -2,9 +2,10 @@
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import cache
 from typing import Any, TypeVar
@@ -14,6 +15,9 @@ import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are 
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+
+# Threads cost more than they save on this few items, unless each takes this many seconds.
+_FEW, _SLOW = 4, 0.002
 
 
 @cache
@@ -106,13 +110,21 @@ def _shared(f: Callable[[T], Any], items: Sequence[T], threads: int) -> Generato
             yield
 
     finish = np.errstate(all="ignore")(deque)  # each thread has its own error state
-    pool, turn = _HOLD.helpers(threads - 1), 0
-    helpers = [pool.submit(finish, work(), 0) for _ in range(min(threads, len(items)) - 1)]
+    turn, helpers, started = 0, list[Future[Any]](), time.perf_counter()
+
+    def call_helpers() -> None:
+        pool, count = _HOLD.helpers(threads - 1), min(threads, len(items) - turn) - 1
+        helpers.extend(pool.submit(finish, work(), 0) for _ in range(count))
+
     try:
+        if len(items) > _FEW or _HOLD.pool is not None:
+            call_helpers()
         for _ in work():
             while turn in ready:
                 yield ready.pop(turn)
                 turn += 1
+            if turn == 1 and not helpers and time.perf_counter() - started > _SLOW:
+                call_helpers()
     finally:
         deque(todo, 0)
         wait([helper for helper in helpers if not helper.cancel()])

@@ -345,13 +345,14 @@ class Family(BaseFamily):
         return y - mu, self.variance(mu)
 
     def residuals(self, kind: Residual, y: Array, eta: Array) -> Array:
+        if kind == "deviance":
+            d = np.abs(self.row_deviance(y, eta))  # rounding may leave it just below zero
+            return np.copysign(np.sqrt(d, out=d), y - self.link.inverse(eta[0]), out=d)
         error, V = self._error_and_variance(y, eta[0])
         if kind == "response":
             return error
         if kind == "working":
             return error / self.link.inverse_deriv(eta[0])
-        if kind == "deviance":
-            return np.sign(error) * np.sqrt(np.maximum(self.row_deviance(y, eta), 0))
         if kind == "pearson":
             r = error / np.sqrt(V)
         else:

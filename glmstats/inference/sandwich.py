@@ -58,7 +58,8 @@ def _inflate(u: Array, W: Array, Q: Array, power: float) -> tuple[Array, int]:
 
 def _heteroskedastic(rows: Contributions, kind: str, root: Matrix, df_resid: float) -> Meat:
     f, K = rows.objective, rows.objective.family.K
-    f = replace(f, predictor=replace(f.predictor, pairs=np.triu_indices(K)))
+    if len(f.predictor.pairs[0]) < K * (K + 1) // 2:  # products of scores fill the whole triangle
+        f = replace(f, predictor=replace(f.predictor, pairs=np.triu_indices(K)))
 
     def terms(block: Block) -> tuple[Block, RowTerms]:
         u, exact = rows.score(block), 0
@@ -99,6 +100,8 @@ class _GroupSums:
     parts: list[tuple[list[Array], Matrix]]
 
     def merged(self) -> tuple[list[Array], Matrix]:
+        if len(self.parts) == 1:
+            return self.parts[0]
         keys = [np.concatenate(key) for key in zip(*(keys for keys, _ in self.parts), strict=True)]
         return _sum_by(keys, join([[S] for _, S in self.parts]))
 
@@ -159,8 +162,9 @@ def _autocorrelated(rows: Contributions, lags: Any) -> Meat:
 
     def windows(S: Array) -> Array:
         """Return the sum of outer products of every window of L + 1 rows inside S."""
-        running = np.cumsum(np.vstack([np.zeros(S.shape[1]), S]), axis=0)
-        sums = running[L + 1 :] - running[: max(len(S) - L, 0)]
+        running = S.cumsum(axis=0)
+        sums = running[L:].copy(order="K")
+        sums[1:] -= running[: max(len(S) - L - 1, 0)]
         return sums.T @ sums
 
     def sums(block: Block) -> tuple[Array, list[tuple[Array, Array]]]:
@@ -175,8 +179,8 @@ def _autocorrelated(rows: Contributions, lags: Any) -> Meat:
     M, ends = rows.objective.source.sum(sums)
     before = zeros = np.zeros((L, predictor.size))
     for head, tail in [*ends, (zeros, zeros)]:
-        M = M + windows(np.vstack([before, head]))
-        before = np.vstack([before, tail])[len(tail) :]
+        M = M + windows(np.concatenate([before, head]))
+        before = np.concatenate([before, tail])[len(tail) :]
     return Meat(M / (L + 1), f"HAC ({count(L, 'lag')})")
 
 

@@ -1,7 +1,7 @@
 """What a model is, apart from its rows, and the options that it is fitted with."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
@@ -68,6 +68,9 @@ class Specification:
         return [n if isinstance(n, str) else f"{n[0]}::{n[1]}" for n in self.loadings.names]
 
 
+_SPELLINGS = {"method": METHODS, "cov_type": COVARIANCES, "scale": ("X2", "dev")}
+
+
 @dataclass(frozen=True)
 class Options:
     """The options of a fit; `GLM.fit` describes them."""
@@ -88,21 +91,13 @@ class Options:
         """Return the options with some changed, and refuse any that are unknown or invalid."""
         if not changes:
             return self
-        known = [field.name for field in fields(self)]
-        for name in changes:
-            if name not in known:
-                raise unknown_keyword(name, known)
-        if "cov_type" in changes:
-            changes = {"cov_kwds": None, **changes}
-        new = replace(self, **changes)
-        new = replace(
-            new,
-            method=_spelt("method", new.method, METHODS),
-            cov_type=_spelt("cov_type", new.cov_type, COVARIANCES),
-            scale=_spelt("scale", new.scale, ("X2", "dev"))
-            if isinstance(new.scale, str)
-            else new.scale,
-        )
+        values = vars(self) | ({"cov_kwds": None} if "cov_type" in changes else {})
+        for name, value in changes.items():
+            if name not in values:
+                raise unknown_keyword(name, list(values))
+            spelt = name in _SPELLINGS and (name != "scale" or isinstance(value, str))
+            values[name] = _spelt(name, value, _SPELLINGS[name]) if spelt else value
+        new = Options(**values)
         choose("information", new.information, (None, "expected", "observed"))
         for name in ("tol", "scale"):
             value = getattr(new, name)

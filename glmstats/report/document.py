@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any
 
 import pandas as pd
@@ -22,6 +22,7 @@ WIDTH = 80
 _PAGE = 42  # the rows of a tabular that fit on a page of an article
 _LONG = 40  # the characters from which LaTeX wraps a column of labels
 _SIDES = {"l": "left", "r": "right", "c": "center"}
+_PADS: dict[str, Callable[[str, int], str]] = {"l": str.ljust, "r": str.rjust, "c": "{:^{}}".format}
 
 
 def _paragraph(text: str, indent: str = "") -> str:
@@ -82,16 +83,33 @@ class Table:
     def _is_heading(self, row: Sequence[str]) -> bool:
         return len(row) == 1 < len(self.align)
 
-    def _lines(
-        self, style: str, escape: Callable[[str], str], rows: Sequence[Sequence[str]] | None = None
-    ) -> list[str]:
-        """Lay out the headers and the rows that are not headings, each on one line."""
-        rows = [row for row in self.rows if not self._is_heading(row)] if rows is None else rows
+    @property
+    def _body(self) -> list[Sequence[str]]:
+        return [row for row in self.rows if not self._is_heading(row)]
+
+    def _lines(self, style: str, escape: Callable[[str], str]) -> list[str]:
+        """Mark up the headers and the rows that are not headings, each on one line."""
         blank = [""] * len(self.align)
         headers = list(map(escape, self.headers)) or blank * (style == "pipe")
-        cells = [list(map(escape, row)) for row in rows] or [blank]
+        cells = [list(map(escape, row)) for row in self._body] or [blank]
         sides = [_SIDES[side] for side in self.align]
         return tabulate(cells, headers, style, disable_numparse=True, colalign=sides).split("\n")
+
+    def _padded(self, rows: Sequence[Sequence[str]]) -> tuple[list[str], list[int]]:
+        """Return the lines of any headers and some rows, and each column's width.
+
+        On thousands of coefficients, tabulate would take several times as long as the fit.
+        """
+        rows = [self.headers, *rows] if self.headers else rows
+        columns, widths = [], []
+        for cells, side in zip(zip(*rows, strict=True), self.align, strict=False):
+            narrow = (whole := "".join(cells)).isascii() and whole.isprintable()
+            texts = list(map(str.strip, cells if narrow else map(plain, cells)))
+            sizes = list(map(len if narrow else width, texts))
+            widths.append(room := max(*sizes, sizes[0] + 2 * bool(self.headers)))
+            lengths = repeat(room) if narrow else [room + len(t) - width(t) for t in texts]
+            columns.append(map(_PADS[side], texts, lengths))
+        return list(map(str.rstrip, map("  ".join, zip(*columns, strict=True)))), widths
 
     def _with_headings(self, lines: Iterable[str], heading: Callable[[str], str]) -> list[str]:
         """Return one entry for each row, given the lines of those that are not headings."""
@@ -101,18 +119,18 @@ class Table:
     def as_text(self) -> str:
         """Return the table for a terminal. A name too long for its line gets one of its own."""
         heading = partial(_paragraph, indent="  ")
+        rows = self._body
+        lines, widths = self._padded(rows)
         if not self.headers:
-            return "\n".join(self._with_headings(self._lines("plain", plain), heading))
-        header, rule, *lines = self._lines("simple", plain)
-        room = WIDTH - len(rule.lstrip("-"))
-        if len(rule) > WIDTH and 4 < room < WIDTH:
-            rows = [row for row in self.rows if not self._is_heading(row)]
+            return "\n".join(self._with_headings(lines, heading))
+        if 4 < (room := WIDTH - sum(widths[1:]) - 2 * len(widths[1:])) < min(widths[0], WIDTH):
             long = [width(plain(row[0])) > room for row in rows]
             short = [["", *row[1:]] if own else row for row, own in zip(rows, long, strict=True)]
-            header, rule, *lines = self._lines("simple", plain, short)
+            lines, widths = self._padded(short)
             for i in compress(range(len(rows)), long):
-                lines[i] = f"{heading(rows[i][0])}\n{lines[i]}"
-        body, rule = self._with_headings(lines, heading), "-" * len(rule)
+                lines[i + 1] = f"{heading(rows[i][0])}\n{lines[i + 1]}"
+        header, rule = lines[0], "-" * (sum(widths) + 2 * len(widths[1:]))
+        body = self._with_headings(lines[1:], heading)
         if 0 < self.footer < len(body):
             body.insert(-self.footer, rule)
         return "\n".join([header, rule, *body, rule])
@@ -124,8 +142,8 @@ class Table:
         rows = [
             [row[0] and f"**{row[0]}**", *rest] if self._is_heading(row) else row for row in rows
         ]
-        escaped = replace(self, headers=list(map(markdown, self.headers)))
-        return "\n".join(escaped._lines("pipe", str, rows))
+        escaped = replace(self, rows=rows, headers=list(map(markdown, self.headers)))
+        return "\n".join(escaped._lines("pipe", str))
 
     def as_html(self) -> str:
         """Return the table in HTML."""

@@ -92,7 +92,8 @@ class RowWise(Part):
         def residuals(block: Block) -> Array:
             r = family.residuals(kind, block.y, goodness.eta(block))
             w = 1.0 if block.var_weights is None else block.var_weights
-            return r * np.sqrt(np.divide(w, scale)) if weighted else r
+            is_unit = block.var_weights is None and scale == 1
+            return r if is_unit or not weighted else r * np.sqrt(np.divide(w, scale))
 
         columns = {"deviance": None, "working": family.predictor_names}.get(kind, family.outcomes)
         source = fit.solution.maximum.objective.source
