@@ -33,7 +33,7 @@ def selection(size: int, index: Array) -> Matrix:
     k = len(index)
     if size * k <= DENSE_ENTRIES:
         return (np.arange(size)[:, None] == index).astype(float)
-    return sparse.csr_array((np.ones(k), (index, np.arange(k))), shape=(size, k))
+    return sparse.csc_array((np.ones(k), index, np.arange(k + 1)), shape=(size, k))
 
 
 def scale_rows(A: Matrix, s: Array) -> Matrix:

@@ -19,6 +19,10 @@ T = TypeVar("T")
 # Threads cost more than they save on this few items, unless each takes this many seconds.
 _FEW, _SLOW = 4, 0.002
 
+# glibc hands freed memory back to the system, to be faulted in again by the next block, until it
+# has seen a larger array freed. This one is never touched, and saves up to a third of a fit.
+np.empty(24 * 2**20, dtype=np.uint8)
+
 
 @cache
 def _libraries() -> list[Any]:

@@ -17,11 +17,10 @@ from scipy import sparse
 
 from glmstats.arrays import Array, Matrix, dense, join, thinned
 from glmstats.lazy import cached_property
+from glmstats.linalg.products import CACHE_VALUES, by_runs, grams
 
 _TABLE_CELLS = 2**18  # a larger cross-table of two factors is held sparse
 _SPARSE_ORDER = 500  # from this many columns on, a mostly empty XᵀWX is held sparse
-_NARROW, _RUN = 24, 256
-_CACHE_VALUES = 2**17  # a weighted copy of this size stays in a core's own cache
 
 
 @dataclass(frozen=True)
@@ -188,12 +187,12 @@ class Design:
 
     def tdot(self, U: Array) -> tuple[Array, Array | None]:
         """Return the sums behind UX, for `Layout.collect`."""
-        return _by_runs(U, self.D), None if self.cells is None else self.St @ U.T
+        return by_runs(U, self.D), None if self.cells is None else self.St @ U.T
 
     def gram(self, W: Array) -> tuple[Array, tuple[Any, ...] | None]:
         """Return the sums behind XᵀWX for each row of weights, for `Layout.assemble`."""
         tables = None if self.cells is None else tuple(self._tables(w) for w in W)
-        return _dense_grams(self.D, W), tables
+        return grams(self.D, W), tables
 
     def _tables(self, w: Array) -> tuple[Any, ...]:
         weighted = np.empty((len(self), len(self.D)))
@@ -253,7 +252,7 @@ class Design:
         if self.cells is not None:
             coded = self.S @ self.layout.coding
             narrow = coded.shape[1] <= 4 * max(8, len(self.D))
-            small = len(self) * coded.shape[1] <= 4 * _CACHE_VALUES
+            small = len(self) * coded.shape[1] <= 4 * CACHE_VALUES
             X = join([[X, dense(coded) if narrow or small else coded]])
         return X if self.layout.order is None else X[:, self.layout.order]
 
@@ -266,45 +265,3 @@ def widen(layout: Layout, k: int) -> Layout:
     """Return the layout with ``k`` more numeric columns at the end of X."""
     position = np.insert(layout.position, layout.n_dense, layout.size + np.arange(k))
     return replace(layout, position=position, n_dense=layout.n_dense + k)
-
-
-def _by_runs(A: Array, B: Array) -> Array:
-    """Return ABᵀ, as a sum of short products if it is small.
-
-    BLAS does those without repacking them, and NumPy would hold the GIL for one small result.
-    """
-    runs, rest = divmod(A.shape[1], _RUN)
-    if runs < 8 or len(A) * len(B) >= _NARROW**2:
-        return A @ B.T
-    left, right = (M[:, : runs * _RUN].reshape(len(M), runs, _RUN).swapaxes(0, 1) for M in (A, B))
-    total = (left @ right.mT).sum(axis=0)
-    return total + A[:, -rest:] @ B[:, -rest:].T if rest else total
-
-
-def _dense_grams(D: Array, W: Array) -> Array:
-    """Return D diag(w) Dᵀ for each row w of W."""
-    p, m = D.shape
-    G = np.zeros((len(W), p, p))
-    if len(W) > max(2, p / 3):
-        # With many weights, it pays to form each product of two columns once.
-        rows, columns = np.nonzero(np.tri(p, dtype=bool).T)
-        step = max(2048, _CACHE_VALUES // max(len(rows), 1))
-        products, total = np.empty((len(rows), min(step, m))), np.zeros(1)
-        for start in range(0, m, step):
-            part, at = D[:, start : start + step], 0
-            for j in range(p):
-                np.multiply(part[j:], part[j], out=products[at : at + p - j, : part.shape[1]])
-                at += p - j
-            total = total + np.dot(W[:, start : start + step], products[:, : part.shape[1]].T)
-        G[:, rows, columns] = G[:, columns, rows] = total
-        return G
-    step = max(4096, _CACHE_VALUES // max(p * _RUN, 1) * _RUN)  # NumPy buffers shorter rows
-    for w, total in zip(W, G, strict=True):
-        # A symmetric product takes half the work, but needs weights of one sign.
-        sign = 0 if p < _NARROW else 1 if w.min(initial=0) >= 0 else -1 if w.max() <= 0 else 0
-        w = np.sqrt(sign * w) if sign else w
-        for start in range(0, m, step):
-            part = D[:, start : start + step]
-            Z = part * w[start : start + step]
-            total += sign * np.dot(Z, Z.T) if sign else _by_runs(Z, part)
-    return G

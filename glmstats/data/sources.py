@@ -18,7 +18,7 @@ T = TypeVar("T", covariant=True)
 R = TypeVar("R")
 
 BLOCK_ROWS = 2**15
-BLOCK_VALUES = 2**20
+BLOCK_VALUES = 2**21
 _ARRAYS = ("y", "var_weights", "freq_weights", "offset", "fate")
 
 # Called as each pass over partitions begins, for whoever reports progress.
@@ -164,7 +164,7 @@ class InMemory(Generic[T]):
 def split(block: Block, predictors: int = 1) -> InMemory[Block]:
     """Cut rows into blocks whose working arrays stay in cache. The cuts depend on shape alone."""
     n, layout = len(block), block.X.layout
-    width = layout.n_dense + predictors * (predictors + 25)
+    width = 2 * layout.n_dense + predictors * (predictors + 25)
     # Each block builds its own cross-tables of the factors, which more rows pay for.
     most = BLOCK_ROWS * (2 if len(layout.codings) > 1 else 1)
     size = min(most, max(4096, BLOCK_VALUES // width))

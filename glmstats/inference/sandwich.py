@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, dense, join, scale_rows
+from glmstats.arrays import Array, Matrix, dense, join, scale_rows, selection
 from glmstats.data.sample import Sample
 from glmstats.data.sources import Block
 from glmstats.errors import DataError, InputError, count, nearest
@@ -88,8 +88,8 @@ def _sum_by(keys: list[Array], S: Matrix) -> tuple[list[Array], Matrix]:
         codes, size = own if size == 1 else pd.factorize(codes * len(labels) + own)[0], 2
     member = np.empty(codes.max(initial=-1) + 1, dtype=np.intp)
     member[codes] = np.arange(len(codes))
-    shape = (len(member), len(codes))
-    indicator = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape)
+    indicator = selection(len(member), codes)
+    indicator = indicator if isinstance(S, np.ndarray) else sparse.csr_array(indicator)
     return [key[member] for key in keys], indicator @ S
 
 
