@@ -210,7 +210,8 @@ class FormulaEncoder:
         def numeric(strip: Strip) -> Array:
             return reduce(np.multiply, [values[f][j] for f, j in strip.numeric] or [1.0])
 
-        expand = (total or n) * len(plan.names) <= EXPANDED_VALUES
+        # Writing out even one row takes each factor's coding as a dense square.
+        expand = max(total or n, len(plan.names)) * len(plan.names) <= EXPANDED_VALUES
         layout = plan.expanded if expand else plan.coded
         strips = [strip for strip in plan.strips if expand or not strip.categorical]
         if len(frame.stacked) == layout.n_dense and frame.panel is not None:

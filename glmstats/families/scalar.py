@@ -311,6 +311,8 @@ class Family(BaseFamily):
         return np.minimum(a, b), np.maximum(a, b)
 
     def is_valid(self, eta: Array) -> Array:
+        if self._is_interior(eta[0]):
+            return np.ones(eta.shape[1:], dtype=bool)
         slack = 1e-9 * np.abs(eta[0][np.isfinite(eta[0])]).max(initial=self.unit)
         return ~((eta[0] < self._ends[0].eta - slack) | (eta[0] > self._ends[1].eta + slack))
 

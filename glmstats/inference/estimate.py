@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import lapack
 
-from glmstats.arrays import Array, Matrix, dense, row_squares
+from glmstats.arrays import Array, Matrix, dense, row_squares, scale_rows
 from glmstats.inference.distributions import critical, two_sided, upper_tail
 from glmstats.inference.multiplicity import adjust_pvalues, method_named
 from glmstats.lazy import cached_property
+from glmstats.linalg.roots import mahalanobis
 
 
 @dataclass(frozen=True, repr=False)
@@ -185,8 +185,5 @@ class Estimate:
         """Test that all the estimates equal their null values: dᵀV⁻¹d, or NaN if V is singular."""
         k, chi2 = len(self.value), np.nan
         if 0 < k <= self.root.shape[1] and (self.se > 0).all():
-            # From the root itself, which is better conditioned than V.
-            R = np.triu(lapack.dgeqrf(dense(self.root).T / self.se)[0][:k])
-            if np.abs(R.diagonal()).min() > 1e-11:
-                chi2 = float(np.sum(np.linalg.solve(R.T, np.ravel(self.statistic)) ** 2))
+            chi2 = mahalanobis(scale_rows(self.root, 1 / self.se), np.ravel(self.statistic))
         return Test.of("Wald", chi2, k, self.df if df_denom is None else df_denom)

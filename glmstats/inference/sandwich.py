@@ -19,6 +19,7 @@ from glmstats.data.sources import Block
 from glmstats.errors import DataError, InputError, count, nearest
 from glmstats.families.base import RowTerms
 from glmstats.inference.scores import Contributions
+from glmstats.linalg.roots import semidefinite_root
 
 KEYWORDS = {"cluster": ["groups", "use_correction"], "HAC": ["maxlags", "use_correction"]}
 
@@ -212,22 +213,14 @@ def meat(
 
 def sandwich_root(R: Matrix, M: Matrix, to_user: Matrix, reported: int) -> Array:
     """Return a root of T RᵀMR Tᵀ, where T is ``to_user``, made positive semi-definite."""
-    C = dense(R.T @ (M @ R))
-    if not np.isfinite(C).all():
+    C = R.T @ (M @ R)
+    if not np.isfinite(C.sum()):
         return np.full(to_user.shape, np.nan)
-    try:
-        root = np.linalg.cholesky(C)
-        if root.diagonal().min(initial=1) > 1e-6 * root.diagonal().max(initial=1):
-            return to_user @ root
-    except np.linalg.LinAlgError:
-        pass
-    values, vectors = np.linalg.eigh(C)
-    if values[0] > -1e-10 * values[-1]:
-        keep = values > 1e-13 * values[-1]
-        return to_user @ (vectors[:, keep] * np.sqrt(values[keep]))
+    if (root := semidefinite_root(C)) is not None:
+        return to_user @ (root if isinstance(to_user, np.ndarray) else dense(root))
     # Crossed clusters can give negative variances. As in R, clip those of the coefficients.
     T = dense(to_user)
-    values, vectors = np.linalg.eigh(T[:reported] @ C @ T[:reported].T)
+    values, vectors = np.linalg.eigh(T[:reported] @ dense(C) @ T[:reported].T)
     root = np.zeros((len(T), (values > 0).sum()))
     root[:reported] = scale_rows(vectors[:, values > 0].T, np.sqrt(values[values > 0])).T
     return root

@@ -1,0 +1,59 @@
+"""Covariances as roots, V = RRᵀ: finding one, and solving with one."""
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from glmstats.arrays import Array, Matrix, dense, join, row_squares, scale_rows, selection
+from glmstats.linalg.cholesky import reduce, solve_lower
+
+_NEGLIGIBLE = 1e-13  # of the largest variance
+
+
+def _pivoted_root(C: Array, tol: float) -> Array | None:
+    """Factor C until no variance above ``tol`` is left, and check that nothing else is."""
+    if not C.diagonal().max(initial=0) > tol:
+        L, order = C[:, :0], np.arange(len(C))
+    else:
+        L, pivots, rank, _ = lapack.dpstrf(C.T, tol, lower=True)
+        L, order = np.tril(L[:, :rank]), pivots - 1
+    left, tail = order[L.shape[1] :], L[L.shape[1] :]
+    if len(left) and np.abs(C[left][:, left] - tail @ tail.T).max() > 1e3 * tol:
+        return None
+    return L[np.argsort(order)]
+
+
+def semidefinite_root(C: Matrix) -> Matrix | None:
+    """Return a root of C with as many columns as its rank, or None if C is indefinite."""
+    variances = C.diagonal()
+    tol = _NEGLIGIBLE * variances.max(initial=0)
+    if isinstance(C, np.ndarray) or variances.min() < -tol:
+        return _pivoted_root(dense(C), tol)
+    used = np.flatnonzero(variances > tol)
+    part = reduce(C[used][:, used])
+    s = part.scale[part.rest]
+    if (tail := _pivoted_root(part.schur / s / s[:, None], tol)) is None:
+        return None
+    k = len(part.lone)
+    root = join(
+        [[sparse.eye_array(k), sparse.coo_array((k, tail.shape[1]))], [part.B, scale_rows(tail, s)]]
+    )
+    order = np.concatenate([part.lone, part.rest])
+    return selection(len(variances), used[order]) @ scale_rows(root, 1 / part.scale[order])
+
+
+def mahalanobis(R: Matrix, d: Array) -> float:
+    """Return dᵀ(RRᵀ)⁻¹d, or NaN if that matrix is singular. The rows of R have unit length."""
+    if not isinstance(R, np.ndarray):
+        R = sparse.csc_array(R)
+        entries = np.diff(R.indptr)
+        own = np.sqrt(row_squares(R[:, entries == 1]))
+        if own.min() > 1e-6:
+            # The levels of a large factor: RRᵀ is diagonal but for a few shared columns.
+            U = R[:, entries > 1].toarray() / own[:, None]
+            A, b = np.vstack([U, np.eye(U.shape[1])]), np.append(d / own, np.zeros(U.shape[1]))
+            Q = np.linalg.qr(A).Q
+            return float(np.sum((b - Q @ (b @ Q)) ** 2))
+    # From the root itself, which is better conditioned than its square.
+    L = np.triu(lapack.dgeqrf(dense(R).T, lwork=64 * len(d))[0][: len(d)]).T
+    return float(np.sum(solve_lower(L, d) ** 2)) if np.abs(L.diagonal()).min() > 1e-11 else np.nan
