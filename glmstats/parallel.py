@@ -113,12 +113,15 @@ def _shared(f: Callable[[T], Any], items: Sequence[T], threads: int) -> Generato
                 deque(todo, 0)
             yield
 
-    finish = np.errstate(all="ignore")(deque)  # each thread has its own error state
+    @np.errstate(all="ignore")  # each thread has its own error state
+    def finish() -> None:
+        deque(work(), 0)
+
     turn, helpers, started = 0, list[Future[Any]](), time.perf_counter()
 
     def call_helpers() -> None:
         pool, count = _HOLD.helpers(threads - 1), min(threads, len(items) - turn) - 1
-        helpers.extend(pool.submit(finish, work(), 0) for _ in range(count))
+        helpers.extend(pool.submit(finish) for _ in range(count))
 
     try:
         if len(items) > _FEW or _HOLD.pool is not None:

@@ -27,8 +27,8 @@ def _is_inside(f: Objective, theta: Array) -> bool:
     if 0 < least < 1e-8 * f.unit:
         raise ConvergenceError(
             "Firth's equations have no solution here: they lead to a fitted mean at the end of "
-            "its range, where the bias is not defined. Use a link that keeps the mean in range, "
-            "fewer nonparallel terms, or firth=False."
+            "its range, where the bias is not defined. "
+            f"Use firth=False, or {f.family.wall_remedy}."
         )
     return bool(least > 0)
 

@@ -11,7 +11,7 @@ from glmstats.fitting.objective import add_diagonal
 from glmstats.inference import wald
 from glmstats.inference.estimate import Test
 from glmstats.inference.fit import Fit
-from glmstats.inference.hypotheses import Hypothesis, hypothesis
+from glmstats.inference.hypotheses import Hypothesis, are_apart, hypothesis
 from glmstats.inference.refits import Refit, Refits, estimable, has_loss, require_likelihood
 from glmstats.lazy import cached_property
 from glmstats.linalg.cholesky import cholesky
@@ -39,6 +39,8 @@ class Submodel:
         fit, given = self.refits.fit, self.refits.fit.spec.constraints
         q = np.broadcast_to(self.q, self.R.shape[0])
         R, q = estimable(fit.padded(self.R), q, fit.location.null)
+        if given is None and len(q) and are_apart(R):  # as a term's are, of which R may be huge
+            return fit.coefficients.linear(R, [""] * len(q), q).wald(np.inf)
         R, k = dense(R)[:, : self.R.shape[1]], 0 if given is None else len(given.q)
         if given is not None:
             R, q = np.vstack([given.R, R]), np.append(given.q, q)

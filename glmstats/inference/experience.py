@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +15,9 @@ from glmstats.data import response as responses
 from glmstats.data.columns import Column
 from glmstats.data.expressions import Scope
 from glmstats.data.frame import Frame
+from glmstats.data.learners import together
 from glmstats.data.new_rows import read_new, require_non_negative
+from glmstats.data.quantiles import order_statistics
 from glmstats.data.sources import Block, Source, split
 from glmstats.data.table import Table
 from glmstats.errors import DataError, InputError, count
@@ -142,7 +145,8 @@ def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
         elif by is not None:
             grouping = _grouping(by, table, positions)
 
-        def sums(block: Block) -> tuple[Any, ...]:
+        def amounts(block: Block) -> tuple[Array, Column | None]:
+            """Return each outcome's `_SUMS` for each row, and the rows' groups."""
             mu, size, ones = mean(block), exposure(block), np.ones(len(block))
             if unknown := np.isnan(mu).any(axis=0).sum():
                 raise DataError(
@@ -152,17 +156,21 @@ def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
             w = ones if block.weights is None else block.weights
             f = ones if block.freq_weights is None else block.freq_weights
             y = [block.y] if classes is None else [family.decode(block.y) == c for c in classes]
-            column = None if grouping is None else grouping(block)
+            rows = [(f, size, w * own, w * m) for own, m in zip(y, mu, strict=True)]
+            return np.array(rows), None if grouping is None else grouping(block)
+
+        rows = source.map(amounts)
+        edges = _edges(rows, 1 if classes is None else len(classes), bins) if by is None else []
+
+        def sums(item: tuple[Array, Column | None]) -> tuple[Any, ...]:
+            table, column = item
             parts = []
-            for actual, expected in zip(y, mu, strict=True):
-                key = _rounded(w * expected / size) if column is None else column.values
-                rows = pd.DataFrame(
-                    dict(zip(_SUMS, (f, size, w * actual, w * expected), strict=True))
-                )
-                parts.append([rows.groupby(key, dropna=False).sum()])
+            for k, own in enumerate(table):
+                key = _between(edges[k], _rate(own)) if column is None else column.values
+                parts.append([pd.DataFrame(own.T, columns=_SUMS).groupby(key, dropna=False).sum()])
             return [column and column.take(slice(0))], *parts
 
-        columns, *totals = source.sum(sums)
+        columns, *totals = rows.sum(sums)
     tables = []
     for parts in totals:
         total = pd.concat(parts).groupby(level=0, dropna=False).sum()
@@ -181,7 +189,25 @@ def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
     )
 
 
-def _rounded(x: Array) -> Array:
-    """Keep 36 bits, so that rates which differ only by rounding are tied."""
-    mantissa, exponent = np.frexp(x)
+def _rate(amounts: Array) -> Array:
+    """Return the expected rate to 36 bits, so that rates which differ only by rounding are tied."""
+    mantissa, exponent = np.frexp(amounts[3] / amounts[1])
     return np.ldexp(np.round(mantissa * 2.0**36), exponent - 36)
+
+
+def _edges(rows: Source[tuple[Array, Any]], outcomes: int, bins: int) -> list[Array]:
+    """Return, for each outcome, the rates at which the exposure passes into another band."""
+
+    def rates(k: int, item: tuple[Array, Any]) -> tuple[Array, Array]:
+        return _rate(item[0][k]), item[0][k, 1]
+
+    def ranks(total: float) -> Array:
+        return total * np.arange(1, bins) / bins
+
+    learners = [order_statistics(partial(rates, k), ranks) for k in range(outcomes)]
+    return [np.unique(found) for found in together(learners, rows)]
+
+
+def _between(edges: Array, rate: Array) -> Array:
+    """Number each edge, and each stretch between two, which lies wholly in one band."""
+    return np.searchsorted(edges, rate) + np.searchsorted(edges, rate, "right")

@@ -9,9 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Matrix
 from glmstats.errors import FormulaError, InputError, nearest
 from glmstats.inference.specification import Specification
+
+
+def are_apart(R: Matrix) -> bool:
+    """Say whether each row of R restricts one parameter, of its own."""
+    rows, columns = R.nonzero()
+    return bool(R.shape[0] == len(rows) == len(set(rows.tolist())) == len(set(columns.tolist())))
 
 
 @dataclass(frozen=True)
@@ -24,9 +30,9 @@ class Hypothesis:
 
     def independent(self) -> "Hypothesis":
         """Leave out restrictions that follow from earlier ones, and refuse a contradiction."""
+        if are_apart(self.R):
+            return self
         used = self.R[:, self.R.any(axis=0)]
-        if np.count_nonzero(used) == len(used) == used.shape[1] and used.any(axis=1).all():
-            return self  # each restricts a parameter of its own
         used = used / np.abs(used).max(axis=0, initial=0)
         kept, basis = list[int](), np.empty((0, used.shape[1] + 1))
         for i, row in enumerate(np.column_stack([used, self.q])):

@@ -91,7 +91,9 @@ class Options:
         """Return the options with some changed, and refuse any that are unknown or invalid."""
         if not changes:
             return self
-        values = vars(self) | ({"cov_kwds": None} if "cov_type" in changes else {})
+        values = dict(vars(self))
+        if "cov_type" in changes:
+            values["cov_kwds"] = None
         for name, value in changes.items():
             if name not in values:
                 raise unknown_keyword(name, list(values))

@@ -1,5 +1,7 @@
 """The results of a fit: a facade over the layers below."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,17 +10,19 @@ from glmstats.inference.diagnoses import diagnose
 from glmstats.inference.estimation import estimate
 from glmstats.inference.fit import Fit
 from glmstats.inference.refits import constrain
+from glmstats.inference.regularized import PenalisedFit
 from glmstats.inference.specification import Options
 from glmstats.results.diagnostics import Diagnostics
 from glmstats.results.effects import Effects
 from glmstats.results.estimates import Estimates
 from glmstats.results.model import Model
 from glmstats.results.output import Output
-from glmstats.results.regularized import Penalisable
+from glmstats.results.regularized import Penalisable, RegularizedResults
 from glmstats.results.rows import RowWise
 from glmstats.results.saving import Saving
 from glmstats.results.shapes import Shapes
 from glmstats.results.testing import Testing
+from glmstats.saving import files
 
 
 class GLMResults(
@@ -59,6 +63,34 @@ class GLMResults(
         if not new.same_maximum(old.options):
             return self.estimate(self.model, new)
         return self._checked(self.model, Fit(old.spec, new, (old.sample, old.solution)))
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], context: Mapping[str, Any] | None = None) -> Any:
+        """Read a model that `save` wrote. No code in the file is run.
+
+        The results give the same summaries, Wald tests and predictions as the original. Whatever
+        needs the fitted rows raises `InputError`.
+
+        Parameters
+        ----------
+        path : str or path
+        context : mapping, optional
+            The functions, links and families of your own that the model uses, by name. The file
+            can call whatever is in it.
+
+        Returns
+        -------
+        GLMResults or RegularizedResults
+
+        Raises
+        ------
+        ValueError
+            If the file is truncated, edited or from a newer release, or if it uses something
+            that is not in ``context``.
+        """
+        fit = files.load(path, context or {})
+        results = RegularizedResults if isinstance(fit, PenalisedFit) else GLMResults
+        return results(Model(fit.spec, None), fit)
 
     def __repr__(self) -> str:
         family, what = self.family, self.model.formula or self.model.endog_names

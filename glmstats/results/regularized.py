@@ -11,6 +11,7 @@ from glmstats.results.base import Part
 from glmstats.results.estimates import Estimates
 from glmstats.results.model import Model
 from glmstats.results.rows import RowWise
+from glmstats.results.saving import Saving
 
 _INFERENCE = {
     *("bse", "tvalues", "pvalues", "cov_params", "conf_int", "tidy", "anova", "drop1"),
@@ -128,9 +129,7 @@ class RegularizedResults(RowWise, Penalisable):
         """Describe the penalty, the fit and the coefficients."""
         return summary(self._fit, title)
 
-    def save(self, path: Any) -> None:
-        """Refuse: a model file holds a covariance, which a penalised fit has not."""
-        raise InputError("A penalised fit cannot be saved as a model file. Pickle it instead.")
+    save = Saving.save
 
     def __getattr__(self, name: str) -> Any:
         if name in _INFERENCE:

@@ -1,8 +1,10 @@
 """What a fit must not depend on, for every family."""
 
+import gc
 import multiprocessing
 import pickle
 import warnings
+import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -109,6 +111,30 @@ def test_saving_the_last_pass_costs_no_accuracy(name):
     quick, slow = (fit(name, data, "x + z + g", **options) for options in ({}, {"tol": 1e-11}))
     assert np.abs((quick.params - slow.params) / slow.bse).max() < 1e-8
     assert_allclose(quick.bse, slow.bse, rtol=5e-8)
+
+
+@pytest.mark.parametrize("n", [300, 200_000])
+def test_fixed_weights_cost_no_accuracy(n):
+    data = simulate(5, n).assign(amount=lambda d: d.amount * np.exp(d.x**2 / 3))
+    res = gs.glm("amount ~ x + z", data, gs.Gamma("log"))
+    X, r = res.model.exog, (data.amount / res.fittedvalues - 1).to_numpy()
+    V = np.linalg.inv(X.T @ X) * (r @ r) / (n - 3)
+    assert_allclose(res.cov_params(), V, rtol=1e-10)
+    assert np.abs(np.linalg.solve((X.T * (1 + r)) @ X, r @ X) / res.bse).max() < 1e-8
+
+
+@each_model
+def test_rows_are_freed_with_the_results(name, table):
+    gc.collect()
+    gc.disable()
+    try:
+        res = fit(name, table)
+        str(res.summary())
+        rows = weakref.ref(res._fit.sample.source.blocks[0].X.D.base)
+        del res
+        assert rows() is None
+    finally:
+        gc.enable()
 
 
 @each_model

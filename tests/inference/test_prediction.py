@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -190,3 +192,14 @@ def test_an_impossible_mean_is_flagged():
 def test_an_unknown_quantity_is_refused(res):
     with pytest.raises(InputError, match="which"):
         res.predict(BIRTHS, "median")
+
+
+def test_one_row_of_a_model_with_many_levels_takes_little_memory():
+    data = pd.DataFrame({"g": np.arange(6000) % 3000, "y": np.arange(6000.0)})
+    res = glm("y ~ C(g)", data)
+    tracemalloc.start()
+    mean = res.predict(data[5:6])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(mean, 1505)
+    assert peak < 3000**2  # an eighth of the factor's coding, written out

@@ -10,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.callbacks import Callback
 from formulaic.utils.stateful_transforms import stateful_transform
 from numpy.testing import assert_allclose
 
@@ -389,7 +390,9 @@ def test_tables_and_effects(table, response, family):
         lambda res: res.anova(type=3, test="score"),
         lambda res: res.get_margeff().summary_frame(),
         lambda res: res.get_margeff(at="median").summary_frame(),
+        lambda res: res.get_margeff(at="median", by="h").summary_frame(),
         lambda res: res.average_predictions(by="h"),
+        lambda res: res.actual_vs_expected(),
         lambda res: res.marginal_means("g").summary_frame(),
     ):
         assert_allclose(numbers(ask(ours)), numbers(ask(theirs)), rtol=1e-7, atol=1e-8)
@@ -407,7 +410,58 @@ def test_models_are_compared_across_different_partitions(table, test, small_bloc
         compared(first, second, "z + g")
 
 
-def test_output_in_memory_keeps_the_labels_of_the_rows(table):
+def test_influence_is_lazy(table):
+    data = table.assign(x=table.x.mask(table.z < 1.2)).sort_values("g")
+    fits = same("amount ~ x + g", cut(data, 0, 90), data, gs.Gamma("log"), freq_weights="f")
+    ours, theirs = (res.get_influence() for res in fits)
+    assert dask.is_dask_collection(ours.summary_frame())
+    for name in ("hat_matrix_diag", "resid_studentized_external", "dfbetas", "params_one"):
+        assert dask.is_dask_collection(getattr(ours, name))
+        close(getattr(ours, name), getattr(theirs, name))
+    close(ours.cooks_distance[1], theirs.cooks_distance[1])
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "x"), [("count", gs.Poisson, 14.0), ("event", gs.Binomial, 40.0)]
+)
+def test_checks_name_the_same_rows(table, response, family, x):
+    data = table.set_axis([f"row{i}" for i in table.index])
+    data.loc["row250", ["x", "count", "event", "f"]] = [x, 90, False, 1]
+    fits = same(f"{response} ~ x", cut(data, 0, 90, 200), data, family(), freq_weights="f")
+    ours, theirs = (str(res.check()) for res in fits)
+    assert ours == theirs
+    assert "row250" in ours
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda res: res.check(),
+        lambda res: res.get_margeff(at="median"),
+        lambda res: res.hosmer_lemeshow(),
+        lambda res: res.brier_score(),
+        lambda res: res.classification_table(),
+        lambda res: res.actual_vs_expected(),
+    ],
+)
+def test_rows_stay_in_their_partitions(ask):
+    res, sent = gs.glm("event ~ x", cut(simulate(0, 100_000), 50_000), gs.Binomial()), []
+
+    def weigh(key, result, *_):
+        if key.startswith(("sum", "gather")):
+            sent.append(len(pickle.dumps(result)))
+
+    with Callback(posttask=weigh):
+        ask(res)
+    assert 0 < max(sent) < 2 * 50_000  # a single number for each row would take four times this
+
+
+def test_a_response_of_mostly_single_classes_is_refused(table):
+    with pytest.raises(LimitError, match="most occur once"):
+        gs.glm("amount ~ 1", cut(table[:60], 20), gs.Multinomial())
+
+
+def test_row_wise_output_keeps_the_labels_of_the_rows(table):
     data = table.assign(x=table.x.mask(table.z < 1.2)).sort_values("g")
     ours, theirs = same("count ~ x", cut(data, 0, 90), data, gs.Poisson(), var_weights="f")
     close(ours.get_influence().summary_frame(), theirs.get_influence().summary_frame())

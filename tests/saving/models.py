@@ -62,6 +62,9 @@ RECIPES = {
     "nonparallel": lambda: gs.glm(
         "choice ~ x + h", DATA, gs.Ordinal("adjacent", list("DCBA"), ["h"])
     ),
+    "lasso": lambda: _poisson("count ~ x + z + g", exposure="z")().fit_regularized(0.05),
+    "ridge": lambda: gs.glm("choice ~ x + h", DATA, gs.Multinomial()).fit_regularized(0.1, 0.0),
+    "relaxed": lambda: _poisson("none ~ x + g")().fit_regularized(1e-3, refit=True),
     "frame": lambda: gs.GLM(DATA.amount, gs.add_constant(DATA[["x", "z"]])).fit(),
     "array": lambda: gs.GLM(DATA.rating.to_numpy(), X[:, 1:], gs.Ordinal()).fit(),
     "sparse": lambda: gs.GLM(DATA.amount.to_numpy(), sparse.csr_array(X)).fit(),
@@ -78,6 +81,9 @@ def answers(name, res, rows=slice(None)):
     new = {"array": X[:, 1:], "sparse": X, "frame": gs.add_constant(DATA[["x", "z"]])}.get(
         name, DATA
     )
+    if isinstance(res, gs.RegularizedResults):
+        parts = [res.predict(new[rows]), res.params, res.edf, res.aic, res.bic, res.null_deviance]
+        return np.concatenate([np.ravel(part) for part in parts])
     last = np.eye(np.size(res.params))[-1]
     with warnings.catch_warnings(action="ignore", category=gs.InferenceWarning):
         parts = [res.get_prediction(new[rows]).summary_frame(), res.wald_test(last).pvalue]

@@ -34,7 +34,9 @@ def test_a_loaded_model_is_identical(name, path):
     json.loads(text, parse_constant=pytest.fail)
     loaded = gs.load(path)
     assert_array_equal(answers(name, loaded), answers(name, res))
-    assert_array_equal(loaded.cov_params(), res.cov_params())
+    assert type(loaded) is type(res)
+    if isinstance(res, gs.GLMResults):
+        assert_array_equal(loaded.cov_params(), res.cov_params())
     assert str(loaded.summary()) == str(res.summary())
     loaded.save(path)
     assert path.read_text() == text
