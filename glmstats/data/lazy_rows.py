@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import cloudpickle
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.dataframe.dask_expr._expr import are_co_aligned
 
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
 from glmstats.data.parcels import Parcel, Stays
 from glmstats.data.partitions import Part, Partitioned, Store, run, tasks, through, total
 from glmstats.data.sample import Idle, Sample, Tally, labelled, row_labels
-from glmstats.data.sources import Block, Source
+from glmstats.data.sources import Block, Source, laid_from
 from glmstats.data.table import Table
 from glmstats.errors import DataError, nearest
 
@@ -60,6 +60,13 @@ class LazyTable(Stays):
         data, given = self.data, dict(beside)
         for role, values in beside.items():
             if isinstance(values, dd.Series):
+                by_label = data.known_divisions and values.known_divisions
+                if not (by_label or are_co_aligned(data.expr, values.expr)):
+                    raise DataError(
+                        f"{role.split()[0]} is a Dask Series that does not come from the frame, "
+                        "and without known divisions their rows cannot be paired. Make it a "
+                        "column of the frame, by a merge on a key, and pass its name."
+                    )
                 given[role] = Attached(f"<{role}>")
                 data = data.assign(**{f"<{role}>": values})
             elif values is not None and not np.isscalar(values):
@@ -82,13 +89,12 @@ class LazyTable(Stays):
             keys.append(self.empty.keys[name])
         return self.data[keys or list(self.data.columns[:1])]
 
-    def partitions(self, wanted: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...]]:
-        """Return a task for each partition of those columns, and the index's divisions.
+    def partitions(self, wanted: Sequence[Any]) -> list[Any]:
+        """Return a task for each partition of those columns.
 
         Dask joins files when it reads few of their columns, so two selections need not line up.
         """
-        frame = self.select(wanted).optimize()
-        return frame.to_delayed(optimize_graph=False), frame.divisions
+        return list(self.select(wanted).optimize().to_delayed(optimize_graph=False))
 
     def map_rows(
         self, f: Callable[[pd.DataFrame], Array], wanted: Sequence[Any], columns: Any
@@ -100,16 +106,19 @@ class LazyTable(Stays):
             return labelled(f(partition) if len(partition) else nothing, partition.index, columns)
 
         frame = self.select(wanted)
-        return frame.map_partitions(
-            _apply, Parcel(values), meta=values(frame._meta), enforce_metadata=False
-        )
+        return _mapped(frame, Parcel(values), values(frame._meta))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (cloudpickle.dumps(self.data),)
 
 
-def _apply(partition: pd.DataFrame, f: Parcel) -> Any:
-    return run(f, partition)
+def _apply(partition: pd.DataFrame, f: Parcel, *others: Any) -> Any:
+    return run(f, partition, *others)
+
+
+def _mapped(frame: Any, f: Parcel, meta: Any, *others: Any) -> Any:
+    """Return ``f`` of each partition, and of its like in the ``others``, lazily."""
+    return frame.map_partitions(_apply, f, *others, meta=meta, enforce_metadata=False)
 
 
 def _restore(data: bytes) -> LazyTable:
@@ -142,7 +151,6 @@ class LazySample(Sample):
     """
 
     specimen: Block = field(repr=False)
-    divisions: tuple[Any, ...]
     wanted: tuple[Any, ...]
     labelled_blocks: Parcel
     tallied: tuple[Array, Array]
@@ -178,26 +186,34 @@ class LazySample(Sample):
         f: Callable[[T], Array],
         columns: Sequence[Any] | None = None,
         idle: Callable[[Idle], Array | float] | None = None,
+        placed: bool = False,
     ) -> Any:
         assert isinstance(source, Partitioned)
-        steps, idle = source.steps, idle if self.weightless else None
+        steps, read = source.steps, self.labelled_blocks
+        idle = idle if self.weightless else None
         one = run(lambda: f(*through(steps, [self.specimen])))
         if self.weightless:
             one = one.astype(float if one.dtype.kind in "biuf" else object)
         meta = labelled(one, pd.RangeIndex(1), columns).iloc[:0].set_axis(self.table.empty.index)
         dtype = meta.dtype if columns is None else meta.dtypes.iloc[0]
 
-        def values(part: Part) -> Any:
-            found = np.concatenate([one[..., :0], *map(f, through(steps, part.items))], axis=-1)
+        def count(partition: pd.DataFrame) -> pd.Series:
+            return pd.Series([sum(map(len, read(partition)[0].items))])
+
+        def values(partition: pd.DataFrame, end: pd.Series | None = None) -> Any:
+            part = read(partition)[0]
+            blocks = part.items
+            if end is not None:
+                blocks = laid_from(end.item() - sum(map(len, blocks)), blocks)
+            found = np.concatenate([one[..., :0], *map(f, through(steps, blocks))], axis=-1)
             found = found if part.idle is None else part.idle.among(found, idle)
             return labelled(found, part.index, columns).astype(dtype)
 
-        with dask.config.set({"dataframe.convert-string": False}):  # labels keep their types
-            return dd.from_delayed(
-                tasks("rows", Parcel.sealed(values), source.store.parts),
-                meta=meta,
-                divisions=None if self.divisions[0] is None else self.divisions,
-            )
+        # From the user's own frame, and not from the blocks that are held: Dask pairs the rows of
+        # anything else by their labels, which often start again in each partition.
+        frame = self.table.select(self.wanted)
+        ends = [_mapped(frame, Parcel(count), pd.Series(dtype=int)).cumsum()] if placed else []
+        return _mapped(frame, Parcel.sealed(values), meta, *ends)
 
     def with_labels(
         self, source: Source[Block], groups: Sequence[Any], role: str
@@ -217,5 +233,5 @@ class LazySample(Sample):
             return Part(list(zip(through(steps, blocks.items), labels, strict=True)), blocks.nbytes)
 
         # The labels are read together with the rows, since nothing else keeps them in step.
-        partitions = table.partitions([*self.wanted, *ways])[0]
+        partitions = table.partitions([*self.wanted, *ways])
         return Partitioned(Store(tasks("label", pairs, partitions)))

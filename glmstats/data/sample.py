@@ -126,8 +126,9 @@ class Sample:
         f: Callable[[T], Array],
         columns: Sequence[Any] | None = None,
         idle: Callable[[Idle], Array | float] | None = None,
+        placed: bool = False,
     ) -> Any:
-        """Return `row_array` under the user's row labels."""
+        """Return `row_array` under the user's row labels. If ``placed``, f reads `Block.rows`."""
         return labelled(self.row_array(source, f, columns, idle).T, self.index, columns)
 
     def labels(self, rows: Array) -> list[Any]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 from glmstats import parallel
@@ -108,6 +108,12 @@ class Source(Protocol[T]):
 
     def alongside(self, *others: "Source[Block]") -> "Source[tuple[Block, ...]]":
         """Return tuples of blocks with the same rows, from sources that have as many in all."""
+
+
+def laid_from(start: int, blocks: Sequence[Block]) -> list[Block]:
+    """Give blocks their places among the fitted rows, end to end from ``start``."""
+    ends = pairwise(accumulate(map(len, blocks), initial=start))
+    return [replace(block, rows=slice(*span)) for block, span in zip(blocks, ends, strict=True)]
 
 
 def common_rows(*sources: Sequence[Block]) -> list[tuple[Block, ...]]:

@@ -18,7 +18,7 @@ from glmstats.fitting.objective import Objective, Quadratic, add_diagonal
 from glmstats.linalg.cholesky import Cholesky, cholesky
 
 MANY_ROWS = 150_000  # from here on, a pass costs enough to be worth saving
-_UNSEEN = 6e-8  # a relative change in the weights that standard errors may ignore
+_UNSEEN = 1e-8  # a relative change in the weights that standard errors may ignore
 _TINY = 1e-300
 _TRUSTED = 1.0  # how far one term may move η before an old factorisation says nothing
 

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, dense, join, scale_rows, selection
+from glmstats.arrays import Array, Matrix, dense, join, row_squares, scale_rows, selection
 from glmstats.data.sample import Sample
 from glmstats.data.sources import Block
 from glmstats.errors import DataError, InputError, count, nearest
 from glmstats.families.base import RowTerms
 from glmstats.inference.scores import Contributions
-from glmstats.linalg.roots import semidefinite_root
+from glmstats.linalg.roots import NEGLIGIBLE, semidefinite_root
 
 KEYWORDS = {"cluster": ["groups", "use_correction"], "HAC": ["maxlags", "use_correction"]}
 
@@ -216,8 +216,15 @@ def sandwich_root(R: Matrix, M: Matrix, to_user: Matrix, reported: int) -> Array
     C = R.T @ (M @ R)
     if not np.isfinite(C.sum()):
         return np.full(to_user.shape, np.nan)
-    if (root := semidefinite_root(C)) is not None:
-        return to_user @ (root if isinstance(to_user, np.ndarray) else dense(root))
+    # The size of the terms in each variance, which tells a small one from rounding error. Scores
+    # that should cancel are left with a little more, as the maximum is not exact.
+    most = abs(C.diagonal()).max(initial=0) ** 0.5 or 1.0
+    size = np.clip(abs(R).T @ abs(M.diagonal()) ** 0.5, 0.03 * most, most)
+    if (root := semidefinite_root(scale_rows(scale_rows(C, 1 / size).T, 1 / size))) is not None:
+        T = scale_rows(to_user.T, size).T
+        root = T @ dense(root)
+        root[row_squares(root) < NEGLIGIBLE * row_squares(T)] = 0
+        return root
     # Crossed clusters can give negative variances. As in R, clip those of the coefficients.
     T = dense(to_user)
     values, vectors = np.linalg.eigh(T[:reported] @ dense(C) @ T[:reported].T)

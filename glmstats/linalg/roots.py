@@ -7,37 +7,37 @@ from scipy.linalg import lapack
 from glmstats.arrays import Array, Matrix, dense, join, row_squares, scale_rows, selection
 from glmstats.linalg.cholesky import reduce, solve_lower
 
-_NEGLIGIBLE = 1e-13  # of the largest variance
+NEGLIGIBLE = 1e-13  # a variance below this, among terms of size 1, may be only rounding error
 
 
-def _pivoted_root(C: Array, tol: float) -> Array | None:
-    """Factor C until no variance above ``tol`` is left, and check that nothing else is."""
-    if not C.diagonal().max(initial=0) > tol:
+def _pivoted_root(C: Array) -> Array | None:
+    """Factor C until no variance is left, and check that nothing else is."""
+    if not C.diagonal().max(initial=0) > NEGLIGIBLE:
         L, order = C[:, :0], np.arange(len(C))
     else:
-        L, pivots, rank, _ = lapack.dpstrf(C.T, tol, lower=True)
+        L, pivots, rank, _ = lapack.dpstrf(C.T, NEGLIGIBLE, lower=True)
         L, order = np.tril(L[:, :rank]), pivots - 1
     left, tail = order[L.shape[1] :], L[L.shape[1] :]
-    if len(left) and np.abs(C[left][:, left] - tail @ tail.T).max() > 1e3 * tol:
+    if len(left) and np.abs(C[left][:, left] - tail @ tail.T).max() > 1e3 * NEGLIGIBLE:
         return None
     return L[np.argsort(order)]
 
 
 def semidefinite_root(C: Matrix) -> Matrix | None:
-    """Return a root of C with as many columns as its rank, or None if C is indefinite."""
+    """Return a root of C with as many columns as its rank, or None if C is indefinite.
+
+    C is scaled so that its entries are sums of terms of about size 1.
+    """
     variances = C.diagonal()
-    tol = _NEGLIGIBLE * variances.max(initial=0)
-    if isinstance(C, np.ndarray) or variances.min() < -tol:
-        return _pivoted_root(dense(C), tol)
-    used = np.flatnonzero(variances > tol)
+    if isinstance(C, np.ndarray) or variances.min() < -NEGLIGIBLE:
+        return _pivoted_root(dense(C))
+    used = np.flatnonzero(variances > NEGLIGIBLE)
     part = reduce(C[used][:, used])
-    s = part.scale[part.rest]
-    if (tail := _pivoted_root(part.schur / s / s[:, None], tol)) is None:
+    k, s = len(part.lone), part.scale[part.rest]
+    if (tail := _pivoted_root(part.schur / s / s[:, None])) is None:
         return None
-    k = len(part.lone)
-    root = join(
-        [[sparse.eye_array(k), sparse.coo_array((k, tail.shape[1]))], [part.B, scale_rows(tail, s)]]
-    )
+    zeros = sparse.coo_array((k, tail.shape[1]))
+    root = join([[sparse.eye_array(k), zeros], [part.B, scale_rows(tail, s)]])
     order = np.concatenate([part.lone, part.rest])
     return selection(len(variances), used[order]) @ scale_rows(root, 1 / part.scale[order])
 

@@ -23,7 +23,7 @@ from glmstats.data.parcels import Parcel
 from glmstats.data.partitions import Part, Partitioned, Store, allowance, persist, tasks, total
 from glmstats.data.response import Response
 from glmstats.data.sample import block_totals, require_labels
-from glmstats.data.sources import ON_PASS, Block, split
+from glmstats.data.sources import ON_PASS, Block, laid_from, split
 from glmstats.data.table import Table
 from glmstats.errors import DataError
 from glmstats.families.base import BaseFamily
@@ -137,18 +137,16 @@ class Coder:
     def __call__(self, row_bytes: float, part: Part, start: int, stop: int) -> Part:
         """Encode the partition that holds the fitted rows from ``start`` to ``stop``."""
         blocks, measures = self.blocks(part)
-        ends = list(accumulate(map(len, blocks), initial=start))
-        if ends[-1] != stop:
+        if (size := sum(map(len, blocks))) != stop - start:
             raise DataError(
-                f"A partition had {stop - start:,} rows to fit, and now has {ends[-1] - start:,}. "
+                f"A partition had {stop - start:,} rows to fit, and now has {size:,}. "
                 "The data must be the same each time it is read: leave its files as they are, "
                 "and seed or .persist() anything random."
             )
-        placed = [replace(b, rows=slice(*ends[i : i + 2])) for i, b in enumerate(blocks)]
-        return Part(placed, row_bytes * (stop - start), part.index, part.idle, measures)
+        return Part(laid_from(start, blocks), row_bytes * size, part.index, part.idle, measures)
 
     def labelled(
-        self, partition: pd.DataFrame, ways: Sequence[Any], role: str
+        self, partition: pd.DataFrame, ways: Sequence[Any] = (), role: str = ""
     ) -> tuple[Part, list[list[Column]]]:
         """Return a partition's blocks, and the labels of each one's rows in each grouping."""
         part, labels = self.read(partition), []
@@ -160,7 +158,7 @@ class Coder:
                 labels.append(column)
         blocks = self.blocks(part)[0]
         own = [[column.take(block.rows) for column in labels] for block in blocks]
-        return Part([replace(block, rows=None) for block in blocks], part.nbytes), own
+        return replace(part, items=[replace(block, rows=None) for block in blocks]), own
 
 
 def _notes(parts: list[Any]) -> Any:
@@ -229,7 +227,7 @@ def assemble(
     """Survey the partitions, learn from them all, and then check and encode each."""
     table, given = table.attach({**beside, "subset": subset})
     wanted, read = (*recipe.variables, *given.values()), Reader(recipe, given, missing)
-    partitions, divisions = table.partitions(wanted)
+    partitions = table.partitions(wanted)
     with numerics(), Progress("Reading", "passes"):
         survey, store = _survey(read, partitions)
         order = [*recipe.variables, *(g if isinstance(g, str) else r for r, g in given.items())]
@@ -258,7 +256,6 @@ def assemble(
         weightless=survey.weightless,
         table=table,
         specimen=specimen,
-        divisions=divisions,
         wanted=wanted,
         labelled_blocks=Parcel(coder.labelled),
         tallied=tallied,

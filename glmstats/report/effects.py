@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.data.sources import is_lazy
 from glmstats.inference.effects import tables
 from glmstats.inference.effects.margins import METHODS, Margins
 from glmstats.inference.effects.means import GridMeans
@@ -145,10 +146,19 @@ class RowEffects:
     @property
     def margeff(self) -> Array:
         """The effects, by row and variable, and for classes by class."""
-        values, columns = np.array(self._frame), self._frame.columns
+        values, columns = self._frame.values.copy(), self._frame.columns
         if columns.nlevels == 1:
             return values
-        return values.reshape(len(values), len(columns.unique(0)), -1).swapaxes(1, 2)
+        variables, classes = len(columns.unique(1)), len(columns.unique(0))
+
+        def by_class(rows: Array) -> Array:
+            return rows.reshape(len(rows), classes, variables).swapaxes(1, 2)
+
+        if is_lazy(values):
+            return values.map_blocks(
+                by_class, new_axis=2, chunks=(values.chunks[0], variables, classes), dtype=float
+            )
+        return by_class(values)
 
     def summary_frame(self) -> pd.DataFrame:
         """Return the effects on the data's index. Rows of weight zero hold NaN."""

@@ -172,7 +172,7 @@ class Estimates(Part):
         if fit.null is None:
             raise InputError("There is no null model: the offset alone gives impossible means.")
         source = fit.null.rows.objective.source
-        return np.asarray(fit.sample.per_row(source, fit.null.mean, fit.family.outcomes))
+        return fit.sample.row_array(source, fit.null.mean, fit.family.outcomes)
 
     @property
     def pearson_chi2(self) -> float:

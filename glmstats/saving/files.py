@@ -58,7 +58,7 @@ def load(path: str | os.PathLike[str], context: Mapping[str, Any]) -> Fit:
         raise ModelFileError(f"{name} is truncated, or is not JSON: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ModelFileError(f"{name} is not a model that glmstats saved.")
-    if (version := document.get("version")) != VERSION:
+    if (version := document.get("version")) != VERSION or version is True:
         newer = isinstance(version, int) and version > VERSION
         raise ModelFileError(
             f"{name} has format version {version!r}, and this glmstats reads version {VERSION}. "

@@ -37,6 +37,10 @@ def pack(value: Any) -> Any:
             flat = value.ravel(order).tolist()
             flat = flat if np.isfinite(value).all() else pack(flat)
             return {"array": [value.dtype.kind.replace("u", "i"), list(value.shape), order, flat]}
+        case object(dtype=np.dtype(kind="M" | "m")):
+            return {"times": [str(value.dtype), pack(np.asarray(value).astype(np.int64))]}
+        case set() | frozenset():
+            return {"set": pack(sorted(value, key=repr))}
         case np.ndarray() | pd.Index() | pd.Series():
             return pack(value.tolist())
         case pd.Interval():
@@ -78,6 +82,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "tuple": lambda items: tuple(unpack(items)),
     "dict": lambda items: {unpack(key): unpack(item) for key, item in items},
     "array": lambda parts: _array(*parts),
+    "times": lambda parts: unpack(parts[1]).astype(parts[0])[()],
+    "set": lambda items: set(unpack(items)),
     "sparse": lambda parts: _sparse(*parts),
     "interval": lambda parts: pd.Interval(*unpack(parts)),
     "period": lambda parts: pd.Period(*parts),

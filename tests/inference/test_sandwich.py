@@ -104,3 +104,9 @@ def test_what_cannot_be_computed_is_explained(table):
         res.fit(cov_type="cluster", cov_kwds={"groups": np.zeros(len(table))})
     with pytest.raises(DataError, match="missing in 10"):
         res.fit(cov_type="cluster", cov_kwds={"groups": table.site.where(table.site > 0)})
+
+
+def test_a_wild_group_does_not_drown_the_others():
+    y = np.random.default_rng(0).normal(size=(3, 200)) * np.c_[[1, 1, 1e7]]
+    res = gs.glm("y ~ 0 + g", {"y": y.ravel(), "g": np.repeat(list("abc"), 200)}, cov_type="HC0")
+    assert_allclose(res.bse, y.std(axis=1) / 200**0.5, rtol=1e-7)

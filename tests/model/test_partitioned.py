@@ -314,8 +314,9 @@ def test_small_data_is_read_once_and_only_the_columns_needed(table):
     files = Counting(table)
     res = gs.glm("count ~ ns(x, df=3) + C(g)", files.frame(), gs.Poisson(), exposure="z")
     res.summary().as_text()
-    res.resid_deviance.compute()
-    assert [sorted(columns) for columns in files.reads] == [["count", "g", "x", "z"]] * 2
+    assert len(files.reads) == 2
+    res.resid_deviance.compute()  # a Dask collection, which reads the frame as any other does
+    assert [sorted(columns) for columns in files.reads] == [["count", "g", "x", "z"]] * 4
 
 
 def test_streamed_data_is_read_at_each_pass_and_must_not_change(table, streamed, passes):
@@ -327,9 +328,9 @@ def test_streamed_data_is_read_at_each_pass_and_must_not_change(table, streamed,
     assert res.deviance > 0
     assert len(files.reads) == 2 * len(passes) > 0
     files.data = table[:200]
-    assert len(predicted.compute()) == 200
+    assert len(predicted.compute()) == len(residuals.compute()) == 200
     with pytest.raises(DataError, match="must be the same each time"):
-        residuals.compute()
+        res.fit(cov_type="HC0")
 
 
 @pytest.mark.parametrize("memory", [0, "1GB"])
@@ -408,6 +409,43 @@ def test_models_are_compared_across_different_partitions(table, test, small_bloc
     close(compared(first, second), compared(table, table))
     with pytest.raises(gs.InputError, match="not nested"):
         compared(first, second, "z + g")
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda res: res.fittedvalues,
+        lambda res: res.resid_deviance,
+        lambda res: res.resid_quantile(1),
+        lambda res: res.get_influence().summary_frame()["cooks_d"],
+    ],
+)
+def test_row_wise_output_joins_a_frame_whose_index_restarts(table, tmp_path, ask):
+    data = table.assign(x=table.x.mask(table.z < 1.2))
+    dd.from_pandas(data, npartitions=6).to_parquet(tmp_path, write_index=False)
+    lazy = dd.read_parquet(tmp_path)
+    ours, theirs = same("count ~ x", lazy, data, gs.Poisson())
+    assert_allclose(lazy.assign(new=ask(ours)).compute().new, data.assign(new=ask(theirs)).new)
+    assert_allclose(ask(ours).compute(), ask(theirs))
+
+
+def test_weights_from_an_earlier_fit(table):
+    lazy = joined([table[a : a + 100].reset_index(drop=True) for a in (0, 100, 200)])
+    first = same("amount ~ x", lazy, table, gs.Gamma("log"))
+    ours, theirs = (
+        gs.glm("amount ~ x", data, var_weights=res.fittedvalues**-2)
+        for data, res in zip((lazy, table), first, strict=True)
+    )
+    close(ours.params, theirs.params)
+    with pytest.raises(DataError, match="var_weights is a Dask Series that does not come from"):
+        gs.glm("amount ~ x", lazy, var_weights=cut(table, 100, 200).z)
+
+
+def test_each_rows_effects_are_lazy(table):
+    fits = same("choice ~ x + z", cut(table, 0, 90), table, gs.Multinomial())
+    ours, theirs = (res.get_margeff(at="all").margeff for res in fits)
+    assert dask.is_dask_collection(ours)
+    close(ours, theirs)
 
 
 def test_influence_is_lazy(table):

@@ -245,3 +245,19 @@ def test_values_survive_json(value):
     restored = values.unpack(json.loads(json.dumps(values.pack(value), allow_nan=False)))
     assert restored == value
     assert str(restored) == str(value)
+
+
+@pytest.mark.parametrize(
+    "holidays",
+    [
+        np.array(["2020-01-02"], "M8[D]"),
+        np.array(["2020-01-02"], "M8[ns]"),
+        pd.DatetimeIndex(["2020-01-02"]),
+        {pd.Timestamp("2020-01-02")},
+        [np.datetime64("2020-01-02")],
+    ],
+)
+def test_dates_in_a_formula_keep_their_meaning(holidays, path):
+    data = pd.DataFrame({"day": pd.date_range("2020", periods=4).as_unit("ns"), "y": [1, 9, 2, 3]})
+    gs.glm("y ~ day.isin(holidays)", data).save(path)
+    assert_allclose(gs.load(path).predict(data), [2, 9, 2, 2])

@@ -70,7 +70,7 @@ def quantile_residuals(fit: Fit, seed: Any) -> Any:
         ends = bounds(goodness.family, block.y, goodness.eta(block), precisions(block), phi)
         return normal_scores(ends, stream.random(len(block)))
 
-    return fit.sample.per_row(goodness.rows.objective.source, residuals)
+    return fit.sample.per_row(goodness.rows.objective.source, residuals, placed=True)
 
 
 def simulate(fit: Fit, n: int, seed: Any) -> Any:
@@ -88,4 +88,4 @@ def simulate(fit: Fit, n: int, seed: Any) -> Any:
         return family.decode(np.array([family.sample(eta, w, phi, stream) for _ in range(n)]))
 
     names = [f"sim_{i + 1}" for i in range(n)]
-    return fit.sample.per_row(goodness.rows.objective.source, draws, names)
+    return fit.sample.per_row(goodness.rows.objective.source, draws, names, placed=True)
