@@ -94,8 +94,13 @@ class numerics:
         return min(_HOLD.saved) if _HOLD.saved else os.cpu_count() or 1
 
     def __exit__(self, *error: object) -> None:
-        _HOLD.leave(self)
-        self.quiet.__exit__(None, None, None)
+        try:
+            _HOLD.leave(self)
+        except KeyboardInterrupt:
+            _HOLD.leave(self)
+            raise
+        finally:
+            self.quiet.__exit__(None, None, None)
 
 
 def _shared(f: Callable[[T], Any], items: Sequence[T], threads: int) -> Generator[Any, None, None]:

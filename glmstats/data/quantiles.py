@@ -1,6 +1,6 @@
 """Exact quantiles of values that are spread over partitions, from small sketches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from glmstats.data.learners import Learner
 
 SKETCH = 512  # how many values stand for a partition; a block of rows gets a quarter as many
 
+Window = tuple[float, float]
 # Given a partition or a block, returns its values and their weights, or None if it has none.
 Pick = Callable[..., tuple[Array, Array] | None]
 
@@ -22,8 +23,9 @@ class _Sketch(NamedTuple):
     upto: Array  # after, first, the weight up to the window's start
 
 
-def _sketch(x: Array, w: Array, low: float, high: float, size: int) -> _Sketch:
-    inside, before = (low < x) & (x < high), np.dot(w, x <= low)
+def _sketches(x: Array, w: Array, windows: list[Window], size: int) -> Iterator[_Sketch]:
+    first, last = min(low for low, _ in windows), max(high for _, high in windows)
+    inside, before = (first < x) & (x < last), np.dot(w, x <= first)
     x, w = x[inside], w[inside]
     if (w == 1).all():  # a plain sort is several times as fast as one that carries the weights
         values, w = np.unique(x, return_counts=True)
@@ -31,10 +33,14 @@ def _sketch(x: Array, w: Array, low: float, high: float, size: int) -> _Sketch:
         values, which = np.unique(x, return_inverse=True)
         w = np.bincount(which, w)
     upto = before + np.append(0, np.cumsum(w))
-    at = np.arange(len(values))
-    if len(values) > size:
-        at = np.unique(np.searchsorted(upto[1:], np.linspace(upto[1], upto[-1], size)))
-    return _Sketch(values[at], np.append(upto[at], upto[-1]), np.append(before, upto[at + 1]))
+    for low, high in windows:
+        a, b = values.searchsorted(low, "right"), values.searchsorted(high)
+        at = np.arange(a, b)
+        if b - a > size:
+            at = a + np.unique(
+                upto[a + 1 : b + 1].searchsorted(np.linspace(upto[a + 1], upto[b], size))
+            )
+        yield _Sketch(values[at], upto[np.append(at, b)], upto[np.append(a, at + 1)])
 
 
 def _bounds(sketches: list[_Sketch]) -> tuple[Array, Array, Array]:
@@ -56,10 +62,10 @@ def order_statistics(
     Each pass narrows the window around each by about half of ``size``.
     """
 
-    def sketches(windows: list[tuple[float, float]]) -> Callable[..., Any]:
+    def sketches(windows: list[Window]) -> Callable[..., Any]:
         def sketch(*rows: Any) -> Any:
             own = pick(*rows)
-            return own and tuple([_sketch(*own, *window, size)] for window in windows)
+            return own and tuple([one] for one in _sketches(*own, windows, size))
 
         return sketch
 

@@ -1,7 +1,9 @@
 """Fit a model to its rows: the quick way first, and the careful way if the design needs it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from glmstats.fitting.maximum import (
     ILL_CONDITIONED,
     Control,
     Maximum,
+    PoorStartError,
     StalledError,
     Visit,
     maximise,
@@ -68,7 +71,11 @@ def _climb(
     on_singular: Callable[[], None],
 ) -> Maximum:
     """Choose a start, run any first-order method, and finish with Newton's."""
-    x, curvature, history, warm = cold, None, list[Visit](), False
+    x, history = cold, list[Visit]()
+
+    def run(x: Array | None, **start: Any) -> Maximum:
+        return maximise(f, x, control, history=history, on_singular=on_singular, **start)
+
     if f.family.has_pole:
         x = across_poles(f, valid_start(f) if x is None else x)
     if given is not None:
@@ -88,10 +95,9 @@ def _climb(
     elif given is None:
         x = valid_start(f) if x is None else x
         if (rough := pilot(f, x)) is not None:
-            (x, curvature), warm = rough, True
-    return maximise(
-        f, x, control, curvature=curvature, warm=warm, history=history, on_singular=on_singular
-    )
+            with suppress(PoorStartError):
+                return run(rough.x, curvature=rough.curvature, warm=True, ceiling=rough.ceiling)
+    return run(x)
 
 
 def _working_weights(f: Objective, theta: Array) -> Callable[[Block], Array]:

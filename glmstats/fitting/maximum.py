@@ -37,6 +37,10 @@ class StalledError(Exception):
         self.history, self.singular = history, singular
 
 
+class PoorStartError(Exception):
+    """The loss at the start is above the ceiling that the caller set."""
+
+
 @dataclass(frozen=True)
 class Control:
     """How far and how the solver goes."""
@@ -147,6 +151,7 @@ def maximise(
     *,
     curvature: Curvature | None = None,
     warm: bool = False,
+    ceiling: float = np.inf,
     history: list[Visit] | None = None,
     on_singular: Callable[[], None] | None = None,
 ) -> Maximum:
@@ -167,6 +172,8 @@ def maximise(
         for state in newton(
             g, x, control.tol, report=control.report, curvature=curvature, first=first, reuse=reuse
         ):
+            if state.loss > ceiling and not history:
+                raise PoorStartError
             if not state.stuck:
                 control.record(
                     history, Visit(control.method, g.theta(state.x), state.loss, state.decrement)
@@ -194,6 +201,8 @@ def maximise(
         return reached
 
     maximum = None if x is None else ascend(x, curvature, warm)
+    if maximum is None and ceiling < np.inf:
+        raise PoorStartError
     maximum = maximum or ascend(valid_start(f), None, warm and x is None)
     if maximum is None:
         raise StalledError("the deviance is not finite", history)

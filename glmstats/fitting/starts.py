@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -81,7 +82,22 @@ def valid_start(f: Objective) -> Array:
     )
 
 
-def pilot(f: Objective, x: Array) -> tuple[Array, Curvature | None] | None:
+class Pilot(NamedTuple):
+    """A rough fit to a fraction of the rows.
+
+    Attributes
+    ----------
+    ceiling : float
+        If the loss of all the rows is above this at ``x``, some that the fraction lacks, such as
+        outliers, are far off. Newton's steps would take one unit of η at a time to fetch them.
+    """
+
+    x: Array
+    curvature: Curvature | None
+    ceiling: float
+
+
+def pilot(f: Objective, x: Array) -> Pilot | None:
     """Fit a fraction of many rows roughly. The start may be poor, never the answer."""
     k = min(16, f.rows // max(4000, 25 * f.size))
     if k < 4 or f.rows < PILOT_ROWS or f.family.is_quadratic:
@@ -111,4 +127,5 @@ def pilot(f: Objective, x: Array) -> tuple[Array, Curvature | None] | None:
     # Its information stands in well for the whole, except on the rare levels of a factor.
     rate = 2 * (f.size / few.rows) ** 0.5
     useful = not (f.predictor.layout.codings or f.source.streams)
-    return last.x + last.step, replace(scaled, rate=rate) if useful else None
+    curvature = replace(scaled, rate=rate) if useful else None
+    return Pilot(last.x + last.step, curvature, k * (last.loss + abs(last.loss)))

@@ -12,6 +12,7 @@ from glmstats.inference.distributions import critical, two_sided, upper_tail
 from glmstats.inference.multiplicity import adjust_pvalues, method_named
 from glmstats.lazy import cached_property
 from glmstats.linalg.roots import mahalanobis
+from glmstats.parallel import numerics
 
 
 @dataclass(frozen=True, repr=False)
@@ -185,5 +186,6 @@ class Estimate:
         """Test that all the estimates equal their null values: dᵀV⁻¹d, or NaN if V is singular."""
         k, chi2 = len(self.value), np.nan
         if 0 < k <= self.root.shape[1] and (self.se > 0).all():
-            chi2 = mahalanobis(scale_rows(self.root, 1 / self.se), np.ravel(self.statistic))
+            with numerics():
+                chi2 = mahalanobis(scale_rows(self.root, 1 / self.se), np.ravel(self.statistic))
         return Test.of("Wald", chi2, k, self.df if df_denom is None else df_denom)

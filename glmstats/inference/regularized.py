@@ -197,7 +197,9 @@ def _start(
         # A start that is worse than the constants is only a longer way to the same answer.
         given = given if f(given).loss + lam @ np.abs(given) < f(cold).loss else None
     elif cold is not None and (rough := pilot(f, cold)) is not None:
-        given = rough[0]
+        q = f(rough.x, "expected")
+        if q.loss <= rough.ceiling or q.loss < f(cold).loss:
+            return rough.x, q
     for x in (given, cold):
         if x is not None and (q := f(x, "expected")).loss < np.inf:
             return x, q

@@ -197,3 +197,17 @@ def test_no_convergence_is_an_error_that_carries_the_iterate(model, table):
 
 def test_least_squares_takes_one_step(table):
     assert gs.glm("amount ~ x + z + g", table).fit_history["iteration"] == 1
+
+
+@pytest.mark.parametrize("outlier", [999.0, -999.0, -9999.0])
+@pytest.mark.parametrize(
+    ("response", "family"),
+    [("amount", gs.Gamma("log")), ("count", gs.Poisson()), ("cost", gs.Tweedie(var_power=1.5))],
+)
+def test_an_outlier_that_the_starting_fraction_lacks(response, family, outlier):
+    data = simulate(0, starts.PILOT_ROWS)
+    data.loc[99, "x"] = outlier
+    res, cold = (gs.glm(f"{response} ~ x", data, family, start_params=s) for s in (None, [0, 0]))
+    assert_allclose(res.params, cold.params, rtol=1e-7)
+    assert res.fit_history["iteration"] < 20
+    assert res.fit_regularized(1e-9).params.to_numpy() == pytest.approx(res.params, rel=1e-3)

@@ -110,3 +110,20 @@ def test_a_wild_group_does_not_drown_the_others():
     y = np.random.default_rng(0).normal(size=(3, 200)) * np.c_[[1, 1, 1e7]]
     res = gs.glm("y ~ 0 + g", {"y": y.ravel(), "g": np.repeat(list("abc"), 200)}, cov_type="HC0")
     assert_allclose(res.bse, y.std(axis=1) / 200**0.5, rtol=1e-7)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "cluster"])
+def test_a_factor_of_many_levels(cov_type):
+    rng, n = np.random.default_rng(0), 9000
+    data = {"g": np.arange(n) % 600, "c": rng.integers(0, 2000, n), "x": rng.normal(size=n)}
+    data["y"] = data["x"] + rng.normal(size=n)
+    keywords = {"groups": "c", "use_correction": False} if cov_type == "cluster" else None
+    res = gs.glm("y ~ x + C(g)", data, cov_type=cov_type, cov_kwds=keywords, use_t=False)
+    X = res.model.exog
+    V, S = np.linalg.inv(X.T @ X), X * np.asarray(res.resid_response)[:, None]
+    S = pd.DataFrame(S).groupby(data["c"]).sum().to_numpy() if keywords else S
+    V = V * res.scale if cov_type == "nonrobust" else V @ S.T @ S @ V
+    assert_allclose(res.cov_params(), V, rtol=1e-8, atol=1e-13)
+    b = np.asarray(res.params)[2:]
+    table = res.wald_test_terms()
+    assert_allclose(table.loc["C(g)", "statistic"], b @ np.linalg.solve(V[2:, 2:], b), rtol=1e-8)
