@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import cache
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are listed)
@@ -37,7 +38,7 @@ class _Hold:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders: set[object] = set()
+        self.holders = WeakSet[object]()  # so that Ctrl-C cannot leave one here for good
         self.saved: list[int] = []
         self.pool: ThreadPoolExecutor | None = None
 
@@ -67,7 +68,7 @@ class _Hold:
 
     def forget(self) -> None:
         """Start afresh in a forked child, which has none of its parent's other threads."""
-        self.lock, self.holders, self.pool = threading.Lock(), set(), None
+        self.lock, self.holders, self.pool = threading.Lock(), WeakSet(), None
         self.leave(None)
 
 

@@ -189,10 +189,10 @@ class Design:
         """Return the sums behind UX, for `Layout.collect`."""
         return by_runs(U, self.D), None if self.cells is None else self.St @ U.T
 
-    def gram(self, W: Array) -> tuple[Array, tuple[Any, ...] | None]:
+    def gram(self, W: Array, rough: bool = False) -> tuple[Array, tuple[Any, ...] | None]:
         """Return the sums behind XᵀWX for each row of weights, for `Layout.assemble`."""
         tables = None if self.cells is None else tuple(self._tables(w) for w in W)
-        return grams(self.D, W), tables
+        return grams(self.D, W, rough), tables
 
     def _tables(self, w: Array) -> tuple[Any, ...]:
         weighted = np.empty((len(self), len(self.D)))

@@ -177,7 +177,8 @@ class NegativeBinomial(Family):
             mu = np.maximum(self.link.inverse(eta[0]), 1e-300)
         half, r, t, g, dg = fixed._half_deviance(y, mu, information == "observed")
         if interior and dmu is mu:  # the log link, whose score is among the pieces
-            loss, u, W = half, t, None if information is None else mu * r
+            loss, u = self._continued(half, t, eta[0]), t
+            W = None if information is None else mu * r
             W = W * r * (1 + alpha * y) if information == "observed" else W
         elif interior:
             loss, (u, W) = half, fixed._score(y, eta[0], mu, dmu, information)

@@ -207,7 +207,8 @@ class _QuasiFunction(Quasi):
         self, y: Array, eta: Array, information: Information | None
     ) -> tuple[Array, Array, Array | None]:
         mu, dmu = self.link.mean_and_slope(eta)
-        return self._integrator(y, mu)[0], *self._score(y, eta, mu, dmu, information)
+        u, W = self._score(y, eta, mu, dmu, information)
+        return self._continued(self._integrator(y, mu)[0], u, eta), u, W
 
     def row_deviance(self, y: Array, eta: Array) -> Array:
         endless = self._integrator.diverges(y) & (self.mean(eta)[0] != y)

@@ -196,7 +196,12 @@ class Family(BaseFamily):
     ) -> tuple[Array, Array, Array | None]:
         """Return each row's loss, score and weight, at valid means."""
         mu, dmu = self.link.mean_and_slope(eta)
-        return 0.5 * self.unit_deviance(y, mu), *self._score(y, eta, mu, dmu, information)
+        u, W = self._score(y, eta, mu, dmu, information)
+        return self._continued(0.5 * self.unit_deviance(y, mu), u, eta), u, W
+
+    def _continued(self, loss: Array, u: Array, eta: Array) -> Array:
+        """Carry the loss on in a line where the mean is too small to represent, as it does go."""
+        return loss if (short := self.link.shortfall(eta)) is None else loss + u * short
 
     def _score(
         self, y: Array, eta: Array, mu: Array, dmu: Array, information: Information | None

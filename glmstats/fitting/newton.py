@@ -7,7 +7,7 @@ maximum, in standard errors, of every coefficient and contrast.
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -120,6 +120,14 @@ def _is_last(excess: float, shift: float, rate: float) -> bool:
     return excess <= 1 or (excess <= 1e6 and excess * rate**2 <= 0.1 and shift <= _UNSEEN)
 
 
+def _can_be_rough(f: Objective, curvature: Curvature, excess: float) -> bool:
+    """Say whether the next information will only steer, and single precision will do for that."""
+    if excess < 1e14 or f.rows * f.size**2 < 1e7 or f.is_walled or not curvature.exact:
+        return False
+    factor = curvature.factor
+    return bool(np.abs(np.log10(factor.scale)).max() < 10 and factor.inflation < 1e4)
+
+
 def _line_search(
     f: Objective,
     x: Array,
@@ -200,13 +208,13 @@ def newton(
     q, fence, canonical = f(x, kind), None, f.family.is_canonical
     previous, stalls, constant = math.inf, 0, f.family.is_quadratic and f.penalty is None
     secants = None if f.penalty is None or f.penalty.has_curvature else _Secants()
-    reuse, anchor, was_fresh = reuse and secants is None, x, False
+    reuse, anchor, was_fresh, rough = reuse and secants is None, x, False, False
     hurry = secants is None and f.rows >= MANY_ROWS
     while math.isfinite(q.loss):
         reported = None
         if kind is not None and (curvature is None or kind == "observed" or canonical):
             curvature, anchor = _curvature(f, x, q, kind, fence), x
-            if (kind == report or canonical) and curvature.exact and fence is None:
+            if (kind == report or canonical) and curvature.exact and fence is None and not rough:
                 reported = curvature.factor
         elif kind is not None:
             reported = cholesky(q.information)
@@ -252,7 +260,13 @@ def newton(
             kind = None if reuse and passes < f.cost + 1 and not converged else "observed"
 
         step = planned = state.step if secants is None or fence else secants.improve(state, q.score)
-        trial = f(x + step, kind)
+        rough = (
+            kind == "observed"
+            and secants is None
+            and not constant
+            and _can_be_rough(f, curvature, squared / goal)
+        )
+        trial = (replace(f, rough=True) if rough else f)(x + step, kind)
         for _ in range(50 if f.is_walled else 0):
             wider = None if trial.loss < math.inf else walls.extend(fence, f, x, x + step)
             if wider is None or (allowed := wider.project(factor, x, free)) is None:

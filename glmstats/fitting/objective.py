@@ -82,6 +82,8 @@ class Objective:
         Where a parameter's column is a residual, the typical size of the terms that cancel in it.
     peaks : ndarray, optional
         A bound on the size of what each parameter multiplies.
+    rough : bool
+        Whether the information may be in single precision, as it may if it only steers a step.
     """
 
     source: Source[Block]
@@ -97,6 +99,7 @@ class Objective:
     penalty: Penalty | None = None
     cancelled: Array = None
     peaks: Array = None
+    rough: bool = False
 
     @property
     def size(self) -> int:
@@ -130,7 +133,7 @@ class Objective:
         return d if self.basis is None else self.basis @ d
 
     def shift(self, d: Array, exact: bool = False) -> float:
-        """Bound the relative change in any row's weight that a small change in x makes."""
+        """Gauge the relative change in any row's weight that a small change in x makes."""
         # That is about the change in η, unless η has units or may come near a wall.
         if (
             self.peaks is None
@@ -139,7 +142,9 @@ class Objective:
         ):
             return np.inf
         if not exact:
-            return float(np.abs(self.direction(d)) @ self.peaks)
+            # One column can move a row by its own bound, but many do not peak in the same row.
+            moves = np.abs(self.direction(d)) * self.peaks
+            return float(max(moves.max(initial=0), moves.sum() / 6))
         predictor, bound = self.predictor, self.predictor.bind(self.direction(d))
         return float(max(self.source.sum(lambda b: [np.abs(predictor.eta(b.X, bound)).max()])))
 
@@ -163,13 +168,13 @@ class Objective:
         self, source: Source[Any], rows: Callable[[Any], tuple[Block, RowTerms]]
     ) -> Quadratic:
         """Sum any row terms in η into a quadratic in θ."""
-        predictor = self.predictor
+        predictor, rough = self.predictor, self.rough
 
         def sums(item: Any) -> tuple[Any, ...]:
             block, (loss, u, W) = rows(item)
             if not loss < np.inf:
                 return np.inf, None, None
-            H = None if W is None else predictor.information_sums(block.X, W)
+            H = None if W is None else predictor.information_sums(block.X, W, rough)
             return loss, None if u is None else predictor.score_sums(block.X, u), H
 
         loss, g, H = source.sum(sums)

@@ -172,12 +172,12 @@ class Predictor:
             g = np.concatenate([g, sums[1] @ self.loadings.constants], axis=-1)
         return g if self.tie is None else g @ self.tie
 
-    def information_sums(self, X: Design, W: Array) -> tuple[Any, ...]:
+    def information_sums(self, X: Design, W: Array, rough: bool = False) -> tuple[Any, ...]:
         """Return a block's share of (∂η/∂θ)ᵀW(∂η/∂θ), for `information`."""
         if self._is_direct:
-            return X.gram(W), None, W.sum(axis=1)
+            return X.gram(W, rough), None, W.sum(axis=1)
         cross = X.tdot(self._cross_pairs[2] @ W) if len(self._cross_pairs[0]) else None
-        return X.gram(self._slope_pairs[2] @ W), cross, W.sum(axis=1)
+        return X.gram(self._slope_pairs[2] @ W, rough), cross, W.sum(axis=1)
 
     def information(self, sums: tuple[Any, ...]) -> Matrix:
         """Finish the sum of `information_sums`."""

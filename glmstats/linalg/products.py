@@ -4,7 +4,7 @@ import numpy as np
 
 from glmstats.arrays import Array
 
-_NARROW, _RUN = 24, 256
+_NARROW, _RUN, _STRIP = 24, 256, 12
 _CHUNK = 4096  # NumPy copies shorter rows through a buffer
 CACHE_VALUES = 2**17  # a weighted copy of this size stays in a core's own cache
 
@@ -27,7 +27,7 @@ def _shared_grams(D: Array, W: Array) -> Array:
     p, m = D.shape
     rows, columns = np.nonzero(np.tri(p, dtype=bool).T)
     room = min(len(rows), max(p, CACHE_VALUES // min(max(m, 1), _CHUNK)))
-    products, total = np.empty((room, min(m, _CHUNK))), np.zeros((len(W), len(rows)))
+    products, total = np.empty((room, min(m, _CHUNK)), D.dtype), np.zeros((len(W), len(rows)))
     for start in range(0, m, _CHUNK):
         part, w = D[:, start : start + _CHUNK], np.ascontiguousarray(W[:, start : start + _CHUNK])
         some, done, at = products[:, : part.shape[1]], 0, 0
@@ -42,19 +42,38 @@ def _shared_grams(D: Array, W: Array) -> Array:
     return G
 
 
-def grams(D: Array, W: Array) -> Array:
-    """Return D diag(w) Dᵀ for each row w of W."""
+def _rough_square(part: Array, root: Array) -> Array:
+    """Return ZZᵀ for Z = part · diag(root), in single precision."""
+    Z = part.astype(np.float32)
+    Z *= root.astype(np.float32)
+    if len(Z) >= 4 * _NARROW or Z.shape[1] % _RUN:
+        return np.dot(Z, Z.T)
+    # BLAS multiplies strips of the upper triangle without repacking them.
+    runs, G = Z.reshape(len(Z), -1, _RUN).swapaxes(0, 1), np.empty((len(Z), len(Z)))
+    for i in range(0, len(Z), _STRIP):
+        G[i : i + _STRIP, i:] = (runs[:, i : i + _STRIP] @ runs[:, i:].mT).sum(axis=0)
+        G[i:, i : i + _STRIP] = G[i : i + _STRIP, i:].T
+    return G
+
+
+def grams(D: Array, W: Array, rough: bool = False) -> Array:
+    """Return D diag(w) Dᵀ for each row w of W; if ``rough``, perhaps to seven digits only."""
     p, m = D.shape
     if len(W) > max(2, p / 3):
-        return _shared_grams(D, W)
+        return (
+            _shared_grams(*(A.astype(np.float32) for A in (D, W))) if rough else _shared_grams(D, W)
+        )
     G = np.zeros((len(W), p, p))
-    step = max(_CHUNK, CACHE_VALUES // max(p * _RUN, 1) * _RUN)
+    step = max(_CHUNK * (1 + rough), CACHE_VALUES // max(p * _RUN, 1) * _RUN)
     for w, total in zip(W, G, strict=True):
         # A symmetric product takes half the work, but needs weights of one sign.
         sign = 0 if p < _NARROW else 1 if w.min(initial=0) >= 0 else -1 if w.max() <= 0 else 0
         w = np.sqrt(sign * w) if sign else w
         for start in range(0, m, step):
-            part = D[:, start : start + step]
-            Z = part * w[start : start + step]
-            total += sign * np.dot(Z, Z.T) if sign else by_runs(Z, part)
+            part, own = D[:, start : start + step], w[start : start + step]
+            if sign and rough:
+                total += sign * _rough_square(part, own)
+            else:
+                Z = part * own
+                total += sign * np.dot(Z, Z.T) if sign else by_runs(Z, part)
     return G

@@ -106,6 +106,10 @@ class Link(Value, ABC):
         """Return μ and dμ/dη together."""
         return self.inverse(eta), self.inverse_deriv(eta)
 
+    def shortfall(self, eta: Array) -> Array | None:
+        """Return how far each η is below where `mean_and_slope` stops, or None if none is."""
+        return None
+
     def tails(self, eta: Array) -> Tails:
         """Return log μ, log(1 − μ), μ′/μ and μ′/(1 − μ), for a mean that is a probability."""
         p, slope = self.mean_and_slope(eta)

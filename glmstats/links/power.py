@@ -8,7 +8,7 @@ from glmstats.arrays import Array
 from glmstats.errors import InputError
 from glmstats.links.base import Link, Tails
 
-_UNDERFLOW = -700.0
+_UNDERFLOW = -600.0  # leaves room to divide a response by the mean
 
 
 class Log(Link):
@@ -35,6 +35,9 @@ class Log(Link):
         # Stopping where exp underflows keeps ratios such as μ′/μ from becoming 0/0.
         mu = np.exp(eta if eta.min(initial=0) > _UNDERFLOW else np.maximum(eta, _UNDERFLOW))
         return mu, mu
+
+    def shortfall(self, eta: Array) -> Array | None:
+        return None if eta.min(initial=0) > _UNDERFLOW else np.maximum(_UNDERFLOW - eta, 0)
 
     def tails(self, eta: Array) -> Tails:
         p, q = np.exp(eta), self.complement(eta)

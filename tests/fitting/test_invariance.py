@@ -209,5 +209,29 @@ def test_an_outlier_that_the_starting_fraction_lacks(response, family, outlier):
     data.loc[99, "x"] = outlier
     res, cold = (gs.glm(f"{response} ~ x", data, family, start_params=s) for s in (None, [0, 0]))
     assert_allclose(res.params, cold.params, rtol=1e-7)
-    assert res.fit_history["iteration"] < 20
+    assert res.fit_history["iteration"] < 40  # and not one for each unit of its η
     assert res.fit_regularized(1e-9).params.to_numpy() == pytest.approx(res.params, rel=1e-3)
+
+
+@pytest.mark.parametrize("family", [gs.Poisson(), gs.NegativeBinomial(alpha=1e-9)], ids=str)
+def test_a_count_whose_fitted_mean_underflows(family):
+    x = np.append(np.tile([-1.0, 1.0], 20_000), -2000)
+    y = np.append(np.tile([10.0, 90.0], 20_000), 40)
+    res = gs.glm("y ~ x", {"x": x, "y": y}, family)
+    # The last mean is zero, so the score equations give the other two.
+    total, moment = y.sum() / 20_000, x @ y / 20_000
+    low, high = np.log([(total - moment) / 2, (total + moment) / 2])
+    assert_allclose(res.params, [(high + low) / 2, (high - low) / 2], rtol=1e-7)
+    eta = res.params.iloc[0] + res.params.iloc[1] * x
+    assert_allclose(res.deviance, 2 * (y * (np.log(y) - eta - 1) + np.exp(eta)).sum(), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-25, 0), (1e25, 0), (1, 1e3)])
+def test_single_precision_only_steers(scale, shift):
+    rng = np.random.default_rng(0)
+    Z = gs.add_constant(rng.normal(size=(60_000, 30)))
+    y = rng.poisson(np.exp(Z @ rng.normal(0, 0.1, 31)))
+    res = gs.GLM(y, gs.add_constant(Z[:, 1:] * scale + shift), gs.Poisson()).fit()
+    V = np.linalg.inv((Z.T * res.mu) @ Z)
+    assert_allclose(res.bse[1:] * scale, np.sqrt(V.diagonal())[1:], rtol=1e-8)
+    assert np.abs(V @ ((y - res.mu) @ Z) / np.sqrt(V.diagonal())).max() < 1e-8

@@ -66,3 +66,9 @@ def test_mahalanobis(rng, bare, stored):
     R /= np.linalg.norm(R, axis=1)[:, None]
     assert_allclose(mahalanobis(stored(R), d), d @ np.linalg.solve(R @ R.T, d), rtol=1e-8)
     assert np.isnan(mahalanobis(stored(R[[0, *range(8)]]), d))
+
+
+@given(rngs, st.sampled_from([7, 24, 51, 100]), lengths, st.sampled_from([1, 40]))
+def test_rough_products(rng, p, m, k):
+    D, W = rng.normal(size=(p, m)), rng.uniform(size=(k, m))
+    assert_allclose(grams(D, W, rough=True), grams(D, W), rtol=0, atol=2e-6 * m)

@@ -154,9 +154,9 @@ def afterwards(data):
     yield "Bootstrap, 100 fits", lambda api, _: api is gs and fresh(api).bootstrap(100, seed=0)
 
 
-def compare(run):
-    ours = best_time(lambda: run(gs, gs), 0.4)[0]
-    theirs, answer = best_time(lambda: run(sm, smf), 0.4)
+def compare(run, budget=0.4):
+    ours = best_time(lambda: run(gs, gs), budget)[0]
+    theirs, answer = best_time(lambda: run(sm, smf), budget)
     return shown(ours), "" if answer is False else f"{theirs / ours:.1f}"
 
 
@@ -190,9 +190,9 @@ def width(sizes):
     result.columns = [size if part == "time" else "Ratio" for size, part in result.columns]
     print(result.to_markdown(disable_numparse=True), end="\n\n")
     print(
-        pd.DataFrame({name: compare(run) for name, run in once()}, ["Time", "Ratio"]).T.to_markdown(
-            disable_numparse=True
-        )
+        pd.DataFrame(
+            {name: compare(run, 8) for name, run in once()}, ["Time", "Ratio"]
+        ).T.to_markdown(disable_numparse=True)
     )
 
 
