@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import cache
 from typing import Any, TypeVar
-from weakref import WeakSet
+from weakref import WeakSet, ref
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are listed)
@@ -69,10 +69,17 @@ class _Hold:
     def forget(self) -> None:
         """Start afresh in a forked child, which has none of its parent's other threads."""
         self.lock, self.holders, self.pool = threading.Lock(), WeakSet(), None
+        _THREAD.outer = _Thread.outer
         self.leave(None)
 
 
-_HOLD = _Hold()
+class _Thread(threading.local):
+    """What one thread is within."""
+
+    outer: Callable[[], object] = staticmethod(lambda: None)
+
+
+_HOLD, _THREAD = _Hold(), _Thread()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_HOLD.forget)
 
@@ -84,17 +91,23 @@ class numerics:
     Overflow is routine at a trial point, and callers test their results for it.
     """
 
+    quiet: Any = None  # stays None within another, which has done all this already
+
     def __enter__(self) -> int:
-        self.quiet = np.errstate(all="ignore")
-        self.quiet.__enter__()
-        try:
-            _HOLD.enter(self)
-        except BaseException:  # Ctrl-C
-            self.__exit__()
-            raise
+        if _THREAD.outer() is None:
+            self.quiet, _THREAD.outer = np.errstate(all="ignore"), ref(self)
+            self.quiet.__enter__()
+            try:
+                _HOLD.enter(self)
+            except BaseException:  # Ctrl-C
+                self.__exit__()
+                raise
         return min(_HOLD.saved) if _HOLD.saved else os.cpu_count() or 1
 
     def __exit__(self, *error: object) -> None:
+        if self.quiet is None:
+            return
+        _THREAD.outer = _Thread.outer
         try:
             _HOLD.leave(self)
         except KeyboardInterrupt:

@@ -140,7 +140,9 @@ class Sample:
     ) -> Source[tuple[Block, list[Array]]]:
         """Pair each block with its rows' labels in each grouping: a name, a Series or an array."""
         columns = (self._column(values, role) for values in groups)
-        codes = [c.values.copy() if c.is_labelled else pd.factorize(c.values)[0] for c in columns]
+        codes = [
+            pd.factorize(c.values)[0] if c.kind == "time" else c.values.copy() for c in columns
+        ]
         return source.map(lambda block: (block, [c[block.rows] for c in codes]))
 
     def with_columns(

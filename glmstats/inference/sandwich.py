@@ -219,7 +219,7 @@ def sandwich_root(R: Matrix, M: Matrix, to_user: Matrix, reported: int) -> Array
     # The size of the terms in each variance, which tells a small one from rounding error. Scores
     # that should cancel are left with a little more, as the maximum is not exact.
     most = abs(C.diagonal()).max(initial=0) ** 0.5 or 1.0
-    size = np.clip(abs(R).T @ abs(M.diagonal()) ** 0.5, 0.03 * most, most)
+    size = np.minimum(abs(R).T @ abs(M.diagonal()) ** 0.5 + 0.03 * most, most)
     if (root := semidefinite_root(scale_rows(scale_rows(C, 1 / size).T, 1 / size))) is not None:
         T = scale_rows(to_user.T, size).T
         root = T @ dense(root)

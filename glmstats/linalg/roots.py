@@ -12,6 +12,10 @@ NEGLIGIBLE = 1e-13  # a variance below this, among terms of size 1, may be only 
 
 def _pivoted_root(C: Array) -> Array | None:
     """Factor C until no variance is left, and check that nothing else is."""
+    if len(C):
+        L, failed = lapack.dpotrf(C.T, lower=True)
+        if not failed and L.diagonal().min() > 1e-3:  # of full rank beyond doubt
+            return L
     if not C.diagonal().max(initial=0) > NEGLIGIBLE:
         L, order = C[:, :0], np.arange(len(C))
     else:
