@@ -178,7 +178,7 @@ class LazySample(Sample):
         columns: Sequence[Any] | None = None,
         idle: Callable[[Idle], Array | float] | None = None,
     ) -> Array:
-        return self.per_row(source, f, columns, idle).values
+        return self.per_row(source, f, columns, idle)  # a Dask array could not rejoin the frame
 
     def per_row(
         self,
@@ -189,7 +189,7 @@ class LazySample(Sample):
         placed: bool = False,
     ) -> Any:
         assert isinstance(source, Partitioned)
-        steps, read = source.steps, self.labelled_blocks
+        steps, read, known = source.steps, self.labelled_blocks, self.table.data.known_divisions
         idle = idle if self.weightless else None
         one = run(lambda: f(*through(steps, [self.specimen])))
         if self.weightless:
@@ -201,13 +201,19 @@ class LazySample(Sample):
             return pd.Series([sum(map(len, read(partition)[0].items))])
 
         def values(partition: pd.DataFrame, end: pd.Series | None = None) -> Any:
-            part = read(partition)[0]
+            # Dask joins files, whose labels may then repeat. Were any row left out, arithmetic
+            # with the frame would pair each row with every other of its label.
+            whole = not (known or partition.index.is_unique)
+            part = read(partition.reset_index(drop=True) if whole else partition)[0]
             blocks = part.items
             if end is not None:
                 blocks = laid_from(end.item() - sum(map(len, blocks)), blocks)
             found = np.concatenate([one[..., :0], *map(f, through(steps, blocks))], axis=-1)
             found = found if part.idle is None else part.idle.among(found, idle)
-            return labelled(found, part.index, columns).astype(dtype)
+            found = labelled(found, part.index, columns).astype(dtype)
+            return (
+                found.reindex(range(len(partition))).set_axis(partition.index) if whole else found
+            )
 
         # From the user's own frame, and not from the blocks that are held: Dask pairs the rows of
         # anything else by their labels, which often start again in each partition.

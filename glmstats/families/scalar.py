@@ -200,7 +200,7 @@ class Family(BaseFamily):
         return self._continued(0.5 * self.unit_deviance(y, mu), u, eta), u, W
 
     def _continued(self, loss: Array, u: Array, eta: Array) -> Array:
-        """Carry the loss on in a line where the mean is too small to represent, as it does go."""
+        """Carry the loss on in a line where the mean is too extreme to represent, as it does go."""
         return loss if (short := self.link.shortfall(eta)) is None else loss + u * short
 
     def _score(
@@ -365,6 +365,8 @@ class Family(BaseFamily):
         else:
             r = self.anscombe(y, self.link.inverse(eta[0])) / V ** (1 / 6)
         r[(error == 0) | np.isinf(V)] = 0.0  # the limit at an end of the range
+        if kind == "pearson" and (vast := np.isinf(V) & np.isfinite(eta[0])).any():
+            r[vast] = -1e100 / np.sqrt(self.variance(np.array([1e100])))  # where V has overflowed
         return r
 
     def cdf_bounds(self, y: Array, eta: Array, w: Array, phi: float) -> tuple[Array, Array]:

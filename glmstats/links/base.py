@@ -107,7 +107,7 @@ class Link(Value, ABC):
         return self.inverse(eta), self.inverse_deriv(eta)
 
     def shortfall(self, eta: Array) -> Array | None:
-        """Return how far each η is below where `mean_and_slope` stops, or None if none is."""
+        """Return the way from each η back to where `mean_and_slope` stops, if any is past that."""
         return None
 
     def tails(self, eta: Array) -> Tails:

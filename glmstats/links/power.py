@@ -8,7 +8,11 @@ from glmstats.arrays import Array
 from glmstats.errors import InputError
 from glmstats.links.base import Link, Tails
 
-_UNDERFLOW = -600.0  # leaves room to divide a response by the mean
+_REACH = 600.0  # of η, short enough of exp's own to divide a response by the mean
+
+
+def _is_moderate(eta: Array) -> bool:
+    return bool(eta.min(initial=0) > -_REACH and eta.max(initial=0) < _REACH)
 
 
 class Log(Link):
@@ -32,12 +36,12 @@ class Log(Link):
         return -np.expm1(eta)
 
     def mean_and_slope(self, eta: Array) -> tuple[Array, Array]:
-        # Stopping where exp underflows keeps ratios such as μ′/μ from becoming 0/0.
-        mu = np.exp(eta if eta.min(initial=0) > _UNDERFLOW else np.maximum(eta, _UNDERFLOW))
+        # Stopping where exp underflows or overflows keeps ratios such as μ′/μ from becoming 0/0.
+        mu = np.exp(eta if _is_moderate(eta) else eta.clip(-_REACH, _REACH))
         return mu, mu
 
     def shortfall(self, eta: Array) -> Array | None:
-        return None if eta.min(initial=0) > _UNDERFLOW else np.maximum(_UNDERFLOW - eta, 0)
+        return None if _is_moderate(eta) else eta.clip(-_REACH, _REACH) - eta
 
     def tails(self, eta: Array) -> Tails:
         p, q = np.exp(eta), self.complement(eta)

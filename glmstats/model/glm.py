@@ -112,7 +112,7 @@ class GLM(Model, Penalisable):
         Parameters
         ----------
         start_params : array-like, optional
-            Where to begin. The answer does not depend on it.
+            Where to begin. The answer does not depend on it, unless there are several maxima.
         maxiter : int, optional
             The most iterations: by default 200, or 1,200 for the first-order methods.
         tol : float, default 1e-8

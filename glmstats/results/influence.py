@@ -21,7 +21,7 @@ class Influence:
     Each attribute is an array with a row for each complete row of the data, computed when first
     read. A row with a frequency weight has the influence of one of its copies, and a row of
     weight zero has none. A row of leverage 1 cannot be left out, and gets NaN. For a Dask
-    frame, the arrays and the summary frame are lazy Dask collections.
+    frame, each is a lazy Dask Series or frame.
 
     For classes, the leverage is the trace of the row's block of the hat matrix, and the residuals
     are lengths, without a sign (Lesaffre and Albert, 1989).
@@ -72,7 +72,7 @@ class Influence:
     @cached_property
     def params_one(self) -> Array:
         """The one-step estimates without each row."""
-        return self._fit.estimate.value - self.d_params
+        return -self.d_params + self._fit.estimate.value
 
     @cached_property
     def dfbetas(self) -> Array:

@@ -235,3 +235,14 @@ def test_single_precision_only_steers(scale, shift):
     V = np.linalg.inv((Z.T * res.mu) @ Z)
     assert_allclose(res.bse[1:] * scale, np.sqrt(V.diagonal())[1:], rtol=1e-8)
     assert np.abs(V @ ((y - res.mu) @ Z) / np.sqrt(V.diagonal())).max() < 1e-8
+
+
+def test_an_amount_whose_fitted_mean_overflows():
+    x = np.append(np.tile([-1.0, 1.0], 20_000), 2000)
+    y = np.append(np.tile([10.0, 90.0], 20_000), 40)
+    res = gs.glm("y ~ x", {"x": x, "y": y}, gs.Gamma("log"))
+    # The last row has y/μ − 1 = −1, so the score equations give that of the others.
+    low, high = np.array([1 - 2000, 1 + 2000]) / 40_000
+    eta = np.log([10 / (1 + low), 90 / (1 + high)])
+    assert_allclose(res.params, [eta.mean(), np.diff(eta)[0] / 2], rtol=1e-9)
+    assert_allclose(res.pearson_chi2, 20_000 * (low**2 + high**2) + 1, rtol=1e-7)

@@ -426,7 +426,8 @@ def test_row_wise_output_joins_a_frame_whose_index_restarts(table, tmp_path, ask
     lazy = dd.read_parquet(tmp_path)
     ours, theirs = same("count ~ x", lazy, data, gs.Poisson())
     assert_allclose(lazy.assign(new=ask(ours)).compute().new, data.assign(new=ask(theirs)).new)
-    assert_allclose(ask(ours).compute(), ask(theirs))
+    assert_allclose(ask(ours).compute().dropna(), ask(theirs))
+    assert_allclose((lazy.z * ask(ours)).compute(), data.z * ask(theirs))
 
 
 def test_weights_from_an_earlier_fit(table):
