@@ -203,7 +203,7 @@ class LazySample(Sample):
         def values(partition: pd.DataFrame, end: pd.Series | None = None) -> Any:
             # Dask joins files, whose labels may then repeat. Were any row left out, arithmetic
             # with the frame would pair each row with every other of its label.
-            whole = not (known or partition.index.is_unique)
+            whole = not (known or partition.index.copy(deep=True).is_unique)  # threads share it
             part = read(partition.reset_index(drop=True) if whole else partition)[0]
             blocks = part.items
             if end is not None:

@@ -78,12 +78,15 @@ def _clusters(fit: Fit, groups: Any) -> Scheme:
     """Draw whole clusters. Crossed groupings are drawn apart, and a row's counts multiply."""
     labelled = fit.sample.with_labels(fit.solution.objective.source, groupings(groups), "groups")
     found = labelled.sum(lambda item: tuple([pd.unique(labels)] for labels in item[1]))
-    levels = [pd.Index(np.concatenate(parts)).unique() for parts in found]
+    levels = [pd.unique(np.concatenate(parts)) for parts in found]
     if min(map(len, levels)) < 2:
         raise DataError("Clustering needs at least two groups, but all rows are in one.")
-    coded = labelled.map(
-        lambda item: (item[0], [G.get_indexer(g) for G, g in zip(levels, item[1], strict=True)])
-    )
+
+    def code(item: tuple[Block, list[Array]]) -> tuple[Block, list[Array]]:
+        # Each block has its own Index, since threads cannot safely share one.
+        return item[0], [pd.Index(G).get_indexer(g) for G, g in zip(levels, item[1], strict=True)]
+
+    coded = labelled.map(code)
 
     def draw(key: tuple[int, int]) -> Source[Block]:
         rng = _generator(key)
