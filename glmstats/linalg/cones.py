@@ -20,7 +20,9 @@ def _nnls(A: Array, b: Array) -> Array:
     if np.where(w > 0, np.abs(slope), -slope).max() <= rounding:
         return w
     # Among exactly dependent columns nnls can stop short of the minimum. BVLS is slower.
-    other = np.maximum(lsq_linear(A, b, (0, np.inf), method="bvls", tol=1e-15).x, 0)
+    bounded = lsq_linear(A, b, (0, np.inf), method="bvls", tol=1e-15)
+    # It leaves rounding error in the weights that it has sent back to zero.
+    other = np.maximum(bounded.x, 0) * (bounded.active_mask == 0)
     return other if np.linalg.norm(A @ other - b) < np.linalg.norm(residual) else w
 
 
