@@ -30,6 +30,13 @@ def _libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+@cache
+def has_small_kernels() -> bool:
+    """Say whether BLAS multiplies small matrices without repacking: OpenBLAS does, with AVX-512."""
+    kernels = {getattr(library, "architecture", None) for library in _libraries()}
+    return bool(kernels & {"SkylakeX", "Cooperlake", "SapphireRapids"})
+
+
 class _Hold:
     """Holds BLAS to one thread from the first caller's entry until the last one's exit.
 

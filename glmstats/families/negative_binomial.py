@@ -22,18 +22,24 @@ from glmstats.families.support import Support
 from glmstats.special import log1p_remainder, stirling_error
 
 
-def _peak(y: Array, alpha: float) -> Array:
-    """Return ℓ(y; y, α) − ℓ(y; y, 0) and its first two derivatives in α."""
+def _peak(y: Array, alpha: float, derivatives: int = 0) -> Array:
+    """Return ℓ(y; y, α) − ℓ(y; y, 0), and up to two of its derivatives in α."""
     r = 1 / (1 + alpha * y)
-    S = [stirling_error(alpha * r, order) for order in range(3)]
-    S0 = [stirling_error(np.float64(alpha), order) for order in range(3)]
-    return np.array(
-        [
-            S[0] - S0[0] - 0.5 * np.log1p(alpha * y),
-            S[1] * r**2 - S0[1] - 0.5 * y * r,
-            S[2] * r**4 - 2 * y * S[1] * r**3 - S0[2] + 0.5 * (y * r) ** 2,
-        ]
-    )
+    v, rows = np.append(alpha * r, alpha), list[Array]()
+
+    def stirling(order: int) -> tuple[Array, float]:
+        S = stirling_error(v, order)
+        return S[:-1].reshape(y.shape), S[-1]
+
+    S, S_0 = stirling(0)
+    rows.append(S - S_0 - 0.5 * np.log1p(alpha * y))
+    if derivatives > 0:
+        dS, dS_0 = stirling(1)
+        rows.append(dS * r**2 - dS_0 - 0.5 * y * r)
+    if derivatives > 1:
+        ddS, ddS_0 = stirling(2)
+        rows.append(ddS * r**4 - 2 * y * dS * r**3 - ddS_0 + 0.5 * (y * r) ** 2)
+    return np.array(rows)
 
 
 class NegativeBinomial(Family):
@@ -184,8 +190,8 @@ class NegativeBinomial(Family):
             loss, (u, W) = half, fixed._score(y, eta[0], mu, dmu, information)
         else:
             loss, u, W = fixed._with_ends(y, eta[0], information)
-        rows = slice(1 + self.n_shape * (2 if information == "observed" else 1))
-        peak = by_value(lambda k: _peak(k, alpha)[rows], y)
+        derivatives = self.n_shape * (2 if information == "observed" else 1)
+        peak = by_value(lambda k: _peak(k, alpha, derivatives), y)
         if not self.n_shape:
             return weighted(loss - peak[0], u, W, w)
         score = np.array([u, peak[1] - t * t * g])

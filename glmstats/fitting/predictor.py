@@ -176,7 +176,8 @@ class Predictor:
         """Return a block's share of (∂η/∂θ)ᵀW(∂η/∂θ), for `information`."""
         if self._is_direct:
             return X.gram(W, rough), None, W.sum(axis=1)
-        cross = X.tdot(self._cross_pairs[2] @ W) if len(self._cross_pairs[0]) else None
+        mixed = self._cross_pairs[2] @ W
+        cross = X.tdot(mixed) if mixed.any() else None
         return X.gram(self._slope_pairs[2] @ W, rough), cross, W.sum(axis=1)
 
     def information(self, sums: tuple[Any, ...]) -> Matrix:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from glmstats.arrays import Array
+from glmstats.parallel import has_small_kernels
 
 _NARROW, _RUN, _STRIP = 24, 256, 12
 _CHUNK = 4096  # NumPy copies shorter rows through a buffer
@@ -14,10 +15,11 @@ def by_runs(A: Array, B: Array) -> Array:
 
     BLAS does those without repacking them, and NumPy would hold the GIL for one small result.
     """
-    runs, rest = divmod(A.shape[1], _RUN)
+    run = _RUN * (2 if len(A) == 1 else 1)
+    runs, rest = divmod(A.shape[1], run)
     if runs < 8 or len(A) * len(B) >= _NARROW**2:
         return A @ B.T
-    left, right = (M[:, : runs * _RUN].reshape(len(M), runs, _RUN).swapaxes(0, 1) for M in (A, B))
+    left, right = (M[:, : runs * run].reshape(len(M), runs, run).swapaxes(0, 1) for M in (A, B))
     total = (left @ right.mT).sum(axis=0)
     return total + A[:, -rest:] @ B[:, -rest:].T if rest else total
 
@@ -42,15 +44,20 @@ def _shared_grams(D: Array, W: Array) -> Array:
     return G
 
 
-def _rough_square(part: Array, root: Array) -> Array:
-    """Return ZZᵀ for Z = part · diag(root), in single precision."""
-    Z = part.astype(np.float32)
-    Z *= root.astype(np.float32)
-    if len(Z) >= 4 * _NARROW or Z.shape[1] % _RUN:
+def _square(part: Array, root: Array, rough: bool) -> Array:
+    """Return ZZᵀ for Z = part · diag(root); if ``rough``, in single precision."""
+    (p, m), dtype = part.shape, np.float32 if rough else np.float64
+    by_strips = p < 4 * _NARROW and not m % _RUN and has_small_kernels()
+    # Rows a power of two apart would compete for the same lines of the cache.
+    Z = np.empty((p, m + 16 * by_strips), dtype)[:, :m]
+    if rough:  # converting first beats a product of mixed types
+        Z[...] = part
+    np.multiply(Z if rough else part, root.astype(dtype, copy=False), out=Z)
+    if not by_strips:
         return np.dot(Z, Z.T)
-    # BLAS multiplies strips of the upper triangle without repacking them.
-    runs, G = Z.reshape(len(Z), -1, _RUN).swapaxes(0, 1), np.empty((len(Z), len(Z)))
-    for i in range(0, len(Z), _STRIP):
+    # Strips of the upper triangle are small enough for those kernels.
+    runs, G = Z.reshape(p, -1, _RUN).swapaxes(0, 1), np.empty((p, p))
+    for i in range(0, p, _STRIP):
         G[i : i + _STRIP, i:] = (runs[:, i : i + _STRIP] @ runs[:, i:].mT).sum(axis=0)
         G[i:, i : i + _STRIP] = G[i : i + _STRIP, i:].T
     return G
@@ -71,9 +78,5 @@ def grams(D: Array, W: Array, rough: bool = False) -> Array:
         w = np.sqrt(sign * w) if sign else w
         for start in range(0, m, step):
             part, own = D[:, start : start + step], w[start : start + step]
-            if sign and rough:
-                total += sign * _rough_square(part, own)
-            else:
-                Z = part * own
-                total += sign * np.dot(Z, Z.T) if sign else by_runs(Z, part)
+            total += sign * _square(part, own, rough) if sign else by_runs(part * own, part)
     return G
