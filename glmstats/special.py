@@ -7,6 +7,7 @@ from scipy import special
 from glmstats.arrays import Array
 
 LOG_2PI = float(np.log(2 * np.pi))
+_TINY = np.finfo(float).tiny
 # Stirling's series in v = 1/z, which is exact to rounding for z above 15.
 _STIRLING = np.zeros(14)
 _STIRLING[1::2] = 1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156
@@ -51,4 +52,4 @@ def log1p_remainder(x: Array, one_plus_x: Array, slope: bool = False) -> tuple[A
 
 def log_positive(t: Array) -> Array:
     """Return log t, but finite at t = 0, so that 0 · log 0 is 0. It is faster than xlogy."""
-    return np.log(np.maximum(t, np.finfo(float).tiny))
+    return np.log(np.maximum(t, _TINY))

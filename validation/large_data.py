@@ -32,6 +32,7 @@ from tabulate import tabulate
 from glmstats import Binomial, glm
 from glmstats.data import partitions
 from glmstats.data.parcels import Parcel
+from validation.speed.run import TURNS
 
 NAMES = [f"x{j}" for j in range(10)]
 FORMULA = f"y ~ {' + '.join(NAMES)}"
@@ -96,7 +97,7 @@ def fit_files(paths, memory):
     }
 
 
-def compare(rows, repeats=3):
+def compare(rows):
     """Time both packages on data that is already in memory, each in the form that it takes."""
     from dask_glm import algorithms, families
 
@@ -109,16 +110,23 @@ def compare(rows, repeats=3):
         "dask-glm, newton": lambda: algorithms.newton(X, y, family=families.Logistic),
         "dask-glm, lbfgs": lambda: algorithms.lbfgs(X, y, family=families.Logistic),
     }
-    table, ours = [], fits["glmstats"]()
-    for name, fit in fits.items():
-        times = []
-        for _ in range(repeats):
-            start = time.perf_counter()
-            with warnings.catch_warnings(action="ignore"):
-                beta = np.asarray(fit())
-            times.append(time.perf_counter() - start)
-        table.append({"fit": name, "s": min(times), "difference": np.abs(beta - ours).max()})
-    return table
+    times, betas = {name: [] for name in fits}, {}
+    # They take turns, since a machine's speed drifts. Each turn is two runs: the first also pays
+    # for any memory that a virtual machine has handed back to its host.
+    for name in np.tile(np.repeat(list(fits), 2), TURNS):
+        start = time.perf_counter()
+        with warnings.catch_warnings(action="ignore"):
+            betas[name] = np.asarray(fits[name]())
+        times[name].append(time.perf_counter() - start)
+    return [
+        {
+            "fit": name,
+            "s": min(times[name]),
+            "first of a turn, s": min(times[name][::2]),
+            "difference": np.abs(beta - betas["glmstats"]).max(),
+        }
+        for name, beta in betas.items()
+    ]
 
 
 def alone(f, *args):

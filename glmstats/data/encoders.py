@@ -81,7 +81,8 @@ def _checked(X: Design, names: Sequence[str], frame: Frame, fitting: bool) -> De
 
 
 def _empty(frame: Frame, names: Sequence[str]) -> dict[str, Column]:
-    return {name: frame[name].take(np.empty(0, dtype=np.intp)) for name in names}
+    none = np.empty(0, dtype=np.intp)
+    return {name: frame[name].take(none) for name in names}
 
 
 def stack_for(terms: Sequence[Sequence[Expression]]) -> list[str]:

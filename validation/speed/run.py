@@ -1,8 +1,9 @@
 """Time glmstats beside its peers: python -m validation.speed.run [workload ...] [--peers a,b]
 
 Each contender runs alone, in a process of its own, on the same table. Its time is the best of as
-many runs as fit in two seconds, and at least two unless the first takes over five. Peers that are
-not installed are left out; R's need Rscript on the PATH.
+many runs as fit in two seconds, and at least two unless the first takes over five. A machine's
+speed drifts, so glmstats and the peers that it is judged against take three turns each. Peers that
+are not installed are left out; R's need Rscript on the PATH.
 """
 
 import argparse
@@ -30,6 +31,7 @@ R_PEERS = {
     "ordinal": ("ordinal",),
 }
 TIME_LIMIT = 60  # seconds
+TURNS = 3
 AGREEMENT = 1e-3  # of the largest slope
 
 
@@ -99,7 +101,8 @@ def commands(name, folder):
 def measure(name, peers):
     w, row = WORKLOADS[name], {}
     with tempfile.TemporaryDirectory() as folder:
-        for peer, command in commands(name, folder):
+        ways = dict(commands(name, folder))
+        for peer, command in ways.items():
             if (not peers or peer in [*peers, "glmstats"]) and (found := launch(command)):
                 seconds, slopes = found[:2]
                 if peer == "glmstats":
@@ -108,6 +111,10 @@ def measure(name, peers):
                 gap = np.abs((slopes or ours) - ours).max() / np.abs(ours).max()
                 print(f"{name:12}{peer:13}{seconds:9.4f} s, slopes differ by {gap:.0e}", flush=True)
                 row[peer] = seconds if gap < AGREEMENT else np.nan
+        rivals = pd.Series(row).drop(["glmstats", "memory"]).dropna().sort_values()
+        close = {*rivals.index[:1], *w.targets} & {*rivals.index[rivals < TIME_LIMIT]}
+        for peer in (TURNS - 1) * ["glmstats", *sorted(close)]:
+            row[peer] = min(row[peer], launch(ways[peer])[0])
     return row
 
 

@@ -20,7 +20,7 @@ from scipy import sparse
 
 import glmstats as gs
 from validation.speed import contenders
-from validation.speed.run import best_time, peak_memory, shown
+from validation.speed.run import TURNS, best_time, peak_memory, shown
 from validation.speed.workloads import WORKLOADS, Workload
 
 TERMS = "x0 + x1 + x2 + x3 + x4 + x5 + x6 + g0 + g1"
@@ -154,10 +154,14 @@ def afterwards(data):
     yield "Bootstrap, 100 fits", lambda api, _: api is gs and fresh(api).bootstrap(100, seed=0)
 
 
-def compare(run, budget=0.4):
-    ours = best_time(lambda: run(gs, gs), budget)[0]
-    theirs, answer = best_time(lambda: run(sm, smf), budget)
-    return shown(ours), "" if answer is False else f"{theirs / ours:.1f}"
+def in_turn(jobs, budget):
+    """Return each job's best time. They take turns, since a machine's speed drifts."""
+    return np.min([[best_time(job, budget)[0] for job in jobs] for _ in range(TURNS)], axis=0)
+
+
+def compare(run, budget=0.15):
+    ours, theirs = in_turn([lambda: run(gs, gs), lambda: run(sm, smf)], budget)
+    return shown(ours), "" if run(sm, smf) is False else f"{theirs / ours:.1f}"
 
 
 def once():
@@ -191,7 +195,7 @@ def width(sizes):
     print(result.to_markdown(disable_numparse=True), end="\n\n")
     print(
         pd.DataFrame(
-            {name: compare(run, 8) for name, run in once()}, ["Time", "Ratio"]
+            {name: compare(run, 3) for name, run in once()}, ["Time", "Ratio"]
         ).T.to_markdown(disable_numparse=True)
     )
 
@@ -201,12 +205,12 @@ def scaling():
     for name, w in WORKLOADS.items():
         if w.rows >= 100_000:
             runs = [contenders.glmstats(v, v.table())[0] for v in (w, replace(w, rows=10 * w.rows))]
-            times, peaks = [best_time(f)[0] for f in runs], [peak_memory(f) for f in runs]
+            times, peaks = in_turn(runs, 1), [peak_memory(f) for f in runs]
             rows[name] = {"Time": times[1] / times[0], "Memory": peaks[1] / peaks[0]}
     print(pd.DataFrame(rows).round(1).to_markdown())
     data = WORKLOADS["tariff"].table()
     empty = data.assign(y=data.y.mask(data.g7.cat.codes.isin([0, 7, 30]), 0))
-    times = [best_time(contenders.glmstats(WORKLOADS["tariff"], d)[0])[0] for d in (data, empty)]
+    times = in_turn([contenders.glmstats(WORKLOADS["tariff"], d)[0] for d in (data, empty)], 1)
     print(
         f"\nWith three levels of all zeros, tariff takes {times[1] / times[0]:.1f} times as long."
     )
