@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import cloudpickle
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -13,13 +14,15 @@ from dask.dataframe.dask_expr._expr import are_co_aligned
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
 from glmstats.data.parcels import Parcel, Stays
-from glmstats.data.partitions import Part, Partitioned, Store, run, tasks, through, total
+from glmstats.data.partitions import Part, Partitioned, Store, client, run, tasks, through, total
 from glmstats.data.sample import Idle, Sample, Tally, labelled, row_labels
 from glmstats.data.sources import Block, Source, laid_from
 from glmstats.data.table import Table
 from glmstats.errors import DataError, nearest
 
 T = TypeVar("T")
+
+_SHUFFLE = "dataframe.shuffle.method"
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,11 @@ class LazyTable(Stays):
 
         Dask joins files when it reads few of their columns, so two selections need not line up.
         """
-        return list(self.select(wanted).optimize().to_delayed(optimize_graph=False))
+        # A join or a sort by way of the disk, Dask's default on threads, would give the rows in
+        # another order at each pass.
+        chosen = dask.config.get(_SHUFFLE, None)
+        with dask.config.set({_SHUFFLE: chosen or (None if client() else "tasks")}):
+            return list(self.select(wanted).optimize().to_delayed(optimize_graph=False))
 
     def map_rows(
         self, f: Callable[[pd.DataFrame], Array], wanted: Sequence[Any], columns: Any

@@ -28,7 +28,7 @@ LOCAL_BYTES = 750 * 10**6
 CLUSTER_SHARE = 0.25
 
 
-def _client() -> Any:
+def client() -> Any:
     """Return the client that Dask would compute on now, or None."""
     return getattr(get_scheduler(), "__self__", None)
 
@@ -37,9 +37,9 @@ def allowance() -> float:
     """Return how many bytes of encoded rows may be kept in memory between passes."""
     if (given := dask.config.get("glmstats.memory", None)) is not None:
         return parse_bytes(given)
-    if (client := _client()) is None:
+    if (cluster := client()) is None:
         return LOCAL_BYTES
-    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    workers = cluster.scheduler_info(n_workers=-1)["workers"].values()
     return CLUSTER_SHARE * sum(worker["memory_limit"] or 0 for worker in workers) or LOCAL_BYTES
 
 
@@ -113,11 +113,11 @@ class Store(Stays):
 
     def __init__(self, recipe: list[Any], held: list[Any] | None = None) -> None:
         self.recipe, self.held = recipe, held
-        self.holder = None if held is None else _client()
+        self.holder = None if held is None else client()
 
     @property
     def streams(self) -> bool:
-        return self.held is None or self.holder is not _client()
+        return self.held is None or self.holder is not client()
 
     @property
     def parts(self) -> list[Any]:

@@ -49,7 +49,7 @@ def _square(part: Array, root: Array, rough: bool) -> Array:
     (p, m), dtype = part.shape, np.float32 if rough else np.float64
     by_strips = p < 4 * _NARROW and not m % _RUN and has_small_kernels()
     # Rows a power of two apart would compete for the same lines of the cache.
-    Z = np.empty((p, m + 16 * by_strips), dtype)[:, :m]
+    Z: Array = np.empty((p, m + 16 * by_strips), dtype)[:, :m]
     if rough:  # converting first beats a product of mixed types
         Z[...] = part
     np.multiply(Z if rough else part, root.astype(dtype, copy=False), out=Z)

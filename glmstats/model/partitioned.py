@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from glmstats.arrays import Array
 from glmstats.data import lazy_factors, limits
 from glmstats.data.census import MOST_LEVELS, Census, unify
 from glmstats.data.columns import Column
@@ -53,6 +54,7 @@ class Survey(NamedTuple):
     size: int
     rows: list[int]  # how many are fitted, in each partition
     kept: list[bool]  # whether each partition's rows were small enough to keep
+    marks: list[Array]  # each partition's `_mark`
     n: float = 0.0
     fractional: int = 0  # the partitions with a frequency that is not whole
     missing: int = 0
@@ -60,6 +62,13 @@ class Survey(NamedTuple):
     gaps: Counter[str] | None = None
     census: tuple[Census, ...] | None = None
     specimen: _First | None = None
+
+
+def _mark(frame: Frame) -> Array:
+    """Return a sum for each column that is likely to change if its values or their order do."""
+    step = 1 + frame.size // 4096
+    few = (c.values[::step] for c in frame.values() if c.is_numeric or c.is_labelled)
+    return np.array([values @ np.arange(1.0, 1 + len(values)) for values in few])
 
 
 @dataclass(frozen=True)
@@ -72,15 +81,15 @@ class Reader:
 
     def __call__(self, partition: pd.DataFrame) -> Part:
         if not len(partition):
-            return Part([], index=partition.index, note=Survey(0, [0], [True]))
+            return Part([], index=partition.index, note=Survey(0, [0], [True], [np.empty(0)]))
         table = Table(partition)
         beside = {role: detach(given, partition) for role, given in self.given.items()}
         subset, columns = beside.pop("subset", None), {v: table[v] for v in self.recipe.variables}
         rows = select_rows(self.recipe, table, columns, beside, subset, self.missing)
         index = table.index if rows.complete is None else table.index[rows.complete]
         weightless = 0 if rows.idle is None else int(rows.idle.mask.sum())
-        note = Survey(len(table), [rows.frame.size], [True], missing=rows.missing)
-        note = note._replace(weightless=weightless, gaps=Counter(rows.gaps))
+        note = Survey(len(table), [rows.frame.size], [True], [_mark(rows.frame)])
+        note = note._replace(missing=rows.missing, weightless=weightless, gaps=Counter(rows.gaps))
         nbytes = 8 * len(table) * (len(rows.frame) + 1) + index.nbytes
         return Part([rows] if rows.frame.size else [], nbytes, index, rows.idle, note)
 
@@ -111,6 +120,13 @@ def _unified(frame: Frame, schema: Mapping[str, Column | None]) -> Frame:
     return replace(frame, columns={v: unify(c, schema.get(v)) for v, c in frame.items()})
 
 
+def _changed(how: str) -> DataError:
+    return DataError(
+        f"A partition {how}. The data must be the same each time it is read: leave its files as "
+        "they are, seed anything random, or else .persist() the frame or write it to Parquet."
+    )
+
+
 @dataclass(frozen=True)
 class Coder:
     """Turns a partition's rows into blocks, with all that was learned from the ``rows`` in all."""
@@ -134,15 +150,14 @@ class Coder:
         measures = whole.X.sizes(), [whole.X.peaks()], block_totals(self.family.tally, whole)
         return list(split(whole, self.family.K).blocks), measures
 
-    def __call__(self, row_bytes: float, part: Part, start: int, stop: int) -> Part:
+    def __call__(self, row_bytes: float, part: Part, start: int, stop: int, mark: Array) -> Part:
         """Encode the partition that holds the fitted rows from ``start`` to ``stop``."""
+        (size,), (now,) = part.note.rows, part.note.marks
+        if size != stop - start:
+            raise _changed(f"had {stop - start:,} rows to fit, and now has {size:,}")
+        if now.shape != mark.shape or not np.allclose(now, mark, 1e-9, 0, equal_nan=True):
+            raise _changed("now has other values, or its rows in another order")
         blocks, measures = self.blocks(part)
-        if (size := sum(map(len, blocks))) != stop - start:
-            raise DataError(
-                f"A partition had {stop - start:,} rows to fit, and now has {size:,}. "
-                "The data must be the same each time it is read: leave its files as they are, "
-                "and seed or .persist() anything random."
-            )
         return Part(laid_from(start, blocks), row_bytes * size, part.index, part.idle, measures)
 
     def labelled(
@@ -242,7 +257,7 @@ def assemble(
         encode = partial(coder, row_bytes)
         hold = row_bytes * coder.rows <= allowance()
         ON_PASS.get()()
-        store = store.then("encode", encode, ends[:-1], ends[1:], hold=hold)
+        store = store.then("encode", encode, ends[:-1], ends[1:], survey.marks, hold=hold)
         source = Partitioned[Block](store, ends=ends)
         sizes, peaks, tallied = _notes(store.parts)
     return spec, LazySample(

@@ -12,7 +12,7 @@ from glmstats.data import partitions
 from glmstats.data.parcels import Parcel
 from glmstats.errors import DataError, SeparationWarning
 from tests.conftest import simulate
-from tests.model.test_partitioned import close, same
+from tests.model.test_partitioned import SHUFFLES, close, same
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,11 @@ def test_the_same_answers(client, table, tmp_path, response, family, memory):
     assert ours._fit.sample.source.streams == (memory == 0)
     close(*(r.fit(cov_type="cluster", cov_kwds=clustered).bse for r in (ours, theirs)))
     close(theirs.predict(lazy), theirs.predict(table))
+
+
+def test_a_join_may_stream(client, table):
+    with dask.config.set({"glmstats.memory": 0}):
+        same("count ~ x", SHUFFLES["merge"](dd.from_pandas(table, 4)), table, gs.Poisson())
 
 
 def test_separation_and_errors(client, table):

@@ -333,6 +333,35 @@ def test_streamed_data_is_read_at_each_pass_and_must_not_change(table, streamed,
         res.fit(cov_type="HC0")
 
 
+@pytest.mark.parametrize("change", [lambda d: d[::-1], lambda d: d.assign(x=d.x + 1e-6)])
+def test_streamed_rows_must_keep_their_values_and_their_order(table, streamed, change):
+    files = Counting(table)
+    res = gs.glm("count ~ x", files.frame(), gs.Poisson())
+    files.data = pd.concat(change(half) for half in (table[:150], table[150:]))
+    with pytest.raises(DataError, match="other values, or its rows in another order"):
+        _ = res.model.exog
+
+
+SHUFFLES = {
+    "merge": lambda d: d.merge(dd.from_dict({"f": range(4), "q": range(4)}, 4), on="f"),
+    "set_index": lambda d: d.set_index("rating"),
+    "shuffle": lambda d: d.shuffle("g"),
+}
+
+
+@pytest.mark.parametrize("memory", [0, "1GB"])
+@pytest.mark.parametrize("how", SHUFFLES)
+def test_joins_and_sorts_give_the_rows_in_one_order(table, how, memory):
+    frame, formulas = SHUFFLES[how](dd.from_pandas(table, 4)), ["count ~ x", "count ~ x + z"]
+    with dask.config.set({"glmstats.memory": memory}):
+        ours, theirs = zip(*(same(f, frame, table, gs.Poisson()) for f in formulas), strict=True)
+    close(gs.anova(*ours), gs.anova(*theirs))
+    res = ours[1]
+    close(gs.GLM(res.model.endog, res.model.exog, gs.Poisson()).fit().params, res.params.values)
+    scored = frame.assign(mu=res.fittedvalues).compute()
+    close(scored.mu, theirs[1].predict(scored))
+
+
 @pytest.mark.parametrize("memory", [0, "1GB"])
 def test_many_rows_start_from_a_pilot(memory):
     data = simulate(n=60_000).sort_values("g")
