@@ -41,9 +41,14 @@ def scale_rows(A: Matrix, s: Array) -> Matrix:
     return A * s[:, None] if isinstance(A, np.ndarray) else sparse.diags_array(s) @ A
 
 
+def row_dots(A: Matrix, B: Matrix) -> Array:
+    """Return the product of each row of A with the same row of B, which is stored alike."""
+    return np.einsum("ij,ij->i", A, B) if isinstance(A, np.ndarray) else (A * B).sum(axis=1)
+
+
 def row_squares(A: Matrix) -> Array:
     """Return each row's sum of squares."""
-    return np.einsum("ij,ij->i", A, A) if isinstance(A, np.ndarray) else (A * A).sum(axis=1)
+    return row_dots(A, A)
 
 
 def square_sums(D: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, compact, join, row_squares, row_width, scale_rows
+from glmstats.arrays import Array, Matrix, compact, join, row_dots, row_width, scale_rows
 from glmstats.data.design import Design, Layout
 from glmstats.families.base import Loadings
 from glmstats.lazy import cached_property
@@ -130,9 +130,8 @@ class Predictor:
         for rows, part in X.chunks(K * row_width(root)):
             G = [self.jacobian(part, c) @ root for c in np.eye(K)]
             for k in range(K):
-                Q[rows, k, k] = row_squares(G[k])
-                for j in range(k):
-                    Q[rows, k, j] = Q[rows, j, k] = (G[k] * G[j]).sum(axis=1)
+                for j in range(k + 1):
+                    Q[rows, k, j] = Q[rows, j, k] = row_dots(G[k], G[j])
         return Q
 
     def _mixing(self, F: Array, G: Array, upper: bool) -> tuple[Array, Array, Array]:
