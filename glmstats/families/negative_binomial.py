@@ -25,14 +25,14 @@ from glmstats.special import log1p_remainder, stirling_error
 def _peak(y: Array, alpha: float, derivatives: int = 0) -> Array:
     """Return ℓ(y; y, α) − ℓ(y; y, 0), and up to two of its derivatives in α."""
     r = 1 / (1 + alpha * y)
-    v, rows = np.append(alpha * r, alpha), list[Array]()
+    v = np.append(alpha * r, alpha)  # with the value at y = 0 last, so that one call gives both
 
     def stirling(order: int) -> tuple[Array, float]:
         S = stirling_error(v, order)
         return S[:-1].reshape(y.shape), S[-1]
 
     S, S_0 = stirling(0)
-    rows.append(S - S_0 - 0.5 * np.log1p(alpha * y))
+    rows = [S - S_0 - 0.5 * np.log1p(alpha * y)]
     if derivatives > 0:
         dS, dS_0 = stirling(1)
         rows.append(dS * r**2 - dS_0 - 0.5 * y * r)

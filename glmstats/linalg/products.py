@@ -15,7 +15,7 @@ def by_runs(A: Array, B: Array) -> Array:
 
     BLAS does those without repacking them, and NumPy would hold the GIL for one small result.
     """
-    run = _RUN * (2 if len(A) == 1 else 1)
+    run = _RUN * (2 if len(A) == 1 else 1)  # one row leaves more of the cache free
     runs, rest = divmod(A.shape[1], run)
     if runs < 8 or len(A) * len(B) >= _NARROW**2:
         return A @ B.T
@@ -55,7 +55,7 @@ def _square(part: Array, root: Array, rough: bool) -> Array:
     np.multiply(Z if rough else part, root.astype(dtype, copy=False), out=Z)
     if not by_strips:
         return np.dot(Z, Z.T)
-    # Strips of the upper triangle are small enough for those kernels.
+    # BLAS multiplies strips of the upper triangle without repacking them.
     runs, G = Z.reshape(p, -1, _RUN).swapaxes(0, 1), np.empty((p, p))
     for i in range(0, p, _STRIP):
         G[i : i + _STRIP, i:] = (runs[:, i : i + _STRIP] @ runs[:, i:].mT).sum(axis=0)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from glmstats.arrays import dense, thinned
 from glmstats.data.frame import _fill
+from glmstats.linalg import products
 from glmstats.linalg.products import by_runs, grams
 from glmstats.linalg.roots import mahalanobis, semidefinite_root
 
@@ -21,6 +22,15 @@ def test_products(rng, p, m, k):
     D, W = rng.normal(size=(p, m + 3))[:, 3:], rng.normal(rng.choice([-9, 0, 9]), size=(k, m))
     assert_allclose(grams(D, W), (D * W[:, None]) @ D.T, rtol=1e-10, atol=1e-9)
     assert_allclose(by_runs(W, D), W @ D.T, rtol=1e-10, atol=1e-9)
+
+
+@pytest.mark.parametrize("small_kernels", [False, True])
+@pytest.mark.parametrize(("rough", "atol"), [(False, 1e-9), (True, 1e-2)])
+def test_squares_on_any_processor(monkeypatch, small_kernels, rough, atol):
+    monkeypatch.setattr(products, "has_small_kernels", lambda: small_kernels)
+    rng = np.random.default_rng(0)
+    D, W = rng.normal(size=(41, 4608)), rng.uniform(size=(1, 4608))
+    assert_allclose(grams(D, W, rough)[0], (D * W) @ D.T, rtol=0, atol=atol)
 
 
 @given(st.lists(st.integers(0, 900), min_size=1, max_size=4), st.integers(1, 20))
