@@ -6,14 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing
-from functools import cache
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 from weakref import WeakSet, ref
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are listed)
-from threadpoolctl import ThreadpoolController
+
+from glmstats import blas
 
 T = TypeVar("T")
 
@@ -25,18 +24,6 @@ _FEW, _SLOW = 4, 0.002
 np.empty(24 * 2**20, dtype=np.uint8)
 
 
-@cache
-def _libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-@cache
-def has_small_kernels() -> bool:
-    """Say whether BLAS multiplies small matrices without repacking: OpenBLAS does, with AVX-512."""
-    kernels = {getattr(library, "architecture", None) for library in _libraries()}
-    return bool(kernels & {"SkylakeX", "Cooperlake", "SapphireRapids"})
-
-
 class _Hold:
     """Holds BLAS to one thread from the first caller's entry until the last one's exit.
 
@@ -46,23 +33,21 @@ class _Hold:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = WeakSet[object]()  # so that Ctrl-C cannot leave one here for good
-        self.saved: list[int] = []
+        self.saved: blas.Settings = []
         self.pool: ThreadPoolExecutor | None = None
 
     def enter(self, token: object) -> None:
         with self.lock:
             self.holders.add(token)
             if not self.saved:
-                self.saved = [library.get_num_threads() for library in _libraries()]
-                for library in _libraries():
-                    library.set_num_threads(1)
+                self.saved = blas.settings(per_thread=False)
+                blas.hold(self.saved)
 
     def leave(self, token: object) -> None:
         with self.lock:
             self.holders.discard(token)
-            if self.saved and not self.holders:
-                for library, threads in zip(_libraries(), self.saved, strict=True):
-                    library.set_num_threads(threads)
+            if not self.holders:
+                blas.release(self.saved)
                 self.saved = []
             spent, self.pool = (None, self.pool) if self.holders else (self.pool, None)
         if spent is not None:
@@ -77,13 +62,14 @@ class _Hold:
         """Start afresh in a forked child, which has none of its parent's other threads."""
         self.lock, self.holders, self.pool = threading.Lock(), WeakSet(), None
         _THREAD.outer = _Thread.outer
-        self.leave(None)
+        self.leave(self)
 
 
 class _Thread(threading.local):
     """What one thread is within."""
 
     outer: Callable[[], object] = staticmethod(lambda: None)
+    saved: blas.Settings = ()
 
 
 _HOLD, _THREAD = _Hold(), _Thread()
@@ -105,11 +91,13 @@ class numerics:
             self.quiet, _THREAD.outer = np.errstate(all="ignore"), ref(self)
             self.quiet.__enter__()
             try:
+                _THREAD.saved = blas.settings(per_thread=True)
+                blas.hold(_THREAD.saved)
                 _HOLD.enter(self)
             except BaseException:  # Ctrl-C
                 self.__exit__()
                 raise
-        return min(_HOLD.saved) if _HOLD.saved else os.cpu_count() or 1
+        return blas.threads([*_HOLD.saved, *_THREAD.saved])
 
     def __exit__(self, *error: object) -> None:
         if self.quiet is None:
@@ -121,33 +109,43 @@ class numerics:
             _HOLD.leave(self)
             raise
         finally:
+            blas.release(_THREAD.saved)
+            _THREAD.saved = ()
             self.quiet.__exit__(None, None, None)
+
+
+def _next(todo: deque[int]) -> int | None:
+    try:
+        return todo.popleft()
+    except IndexError:
+        return None
 
 
 def _shared(f: Callable[[T], Any], items: Sequence[T], threads: int) -> Generator[Any, None, None]:
     """Yield ``f`` of each item, in order. The caller works too, which beats waking it to wait."""
-    todo = iter(enumerate(items))
+    todo = deque(range(len(items)))  # without the GIL, threads cannot share an iterator
     ready: dict[int, Any] = {}
     failed: dict[int, BaseException] = {}
 
     def work() -> Iterator[None]:
-        for i, item in todo:
+        while (i := _next(todo)) is not None:
             try:
-                ready[i] = f(item)
+                ready[i] = f(items[i])
             except BaseException as error:
                 failed[i] = error
-                deque(todo, 0)
+                todo.clear()
             yield
 
-    @np.errstate(all="ignore")  # each thread has its own error state
     def finish() -> None:
-        deque(work(), 0)
+        with numerics():  # each thread has its own error state, and perhaps its own BLAS limit
+            deque(work(), 0)
 
     turn, helpers, started = 0, list[Future[Any]](), time.perf_counter()
 
     def call_helpers() -> None:
         pool, count = _HOLD.helpers(threads - 1), min(threads, len(items) - turn) - 1
-        helpers.extend(pool.submit(finish) for _ in range(count))
+        with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
+            helpers.extend(pool.submit(finish) for _ in range(count))
 
     try:
         if len(items) > _FEW or _HOLD.pool is not None:
@@ -159,11 +157,11 @@ def _shared(f: Callable[[T], Any], items: Sequence[T], threads: int) -> Generato
             if turn == 1 and not helpers and time.perf_counter() - started > _SLOW:
                 call_helpers()
     finally:
-        deque(todo, 0)
+        todo.clear()
         wait([helper for helper in helpers if not helper.cancel()])
     if failed:
         raise failed[min(failed)]
-    yield from map(ready.pop, range(turn, len(items)))
+    yield from (ready.pop(i) if i in ready else f(items[i]) for i in range(turn, len(items)))
 
 
 def each(

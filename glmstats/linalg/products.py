@@ -3,7 +3,7 @@
 import numpy as np
 
 from glmstats.arrays import Array
-from glmstats.parallel import has_small_kernels
+from glmstats.blas import has_small_kernels
 
 _NARROW, _RUN, _STRIP = 24, 256, 12
 _CHUNK = 4096  # NumPy copies shorter rows through a buffer
