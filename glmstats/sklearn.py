@@ -1,7 +1,10 @@
 """scikit-learn estimators that take a formula. They need the ``sklearn`` extra."""
 
+import copy
+import importlib
+import inspect
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,13 +21,15 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from glmstats.arrays import Array
-from glmstats.data import formula as formulas
+from glmstats.arrays import Array, product
 from glmstats.data.columns import Column
-from glmstats.data.expressions import Scope
 from glmstats.data.factors import learn
+from glmstats.data.formula import terms as formulas
+from glmstats.data.formula.scope import Scope
 from glmstats.data.frame import Frame
+from glmstats.data.labels import places
 from glmstats.data.new_rows import read_new
+from glmstats.data.response import parts_of
 from glmstats.data.sources import Block, split
 from glmstats.data.table import Table
 from glmstats.errors import (
@@ -39,18 +44,19 @@ from glmstats.errors import (
     warn,
 )
 from glmstats.families import BaseFamily, Binomial, Multinomial
+from glmstats.fitting.separation import Cone
 from glmstats.inference.coefficients import Location
+from glmstats.inference.fit import Fit
 from glmstats.inference.prediction import Predictions, beside_for
 from glmstats.model.assemble import as_family
 from glmstats.model.glm import glm
 from glmstats.model.recipes import FormulaRecipe
 from glmstats.parallel import numerics
+from glmstats.results import GLMResults
+from glmstats.results.model import Model
+from glmstats.saving import privacy
 
 __all__ = ["GLMClassifier", "GLMRegressor"]
-
-
-def _written(code: formulas.Code) -> str:
-    return f"`{code.name}`" if code.is_name else code.name
 
 
 def _without_constants(recipe: FormulaRecipe, frame: Frame) -> str:
@@ -66,11 +72,71 @@ def _without_constants(recipe: FormulaRecipe, frame: Frame) -> str:
     names = sorted(code.name for code in constant)
     warn(DataWarning(f"Left out {listing(names)}, with a single level in the training rows."))
     terms = [
-        ":".join(_written(e.code) for e in term if e.code not in constant) or "1"
+        ":".join(e.code.source for e in term if e.code not in constant) or "1"
         for term in recipe.terms
     ]
-    terms += [_written(e.code) for e in recipe.offsets]
+    terms += [e.code.source for e in recipe.offsets]
     return f"`{recipe.name}` ~ {' + '.join(dict.fromkeys(['0', *terms]))}"
+
+
+@dataclass(frozen=True)
+class _Import:
+    """Stands for a module in a pickle, and comes out of it as that module."""
+
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self.name,)
+
+
+def _scoring_location(fit: Fit) -> Location:
+    """Return where the maximum is, in a form that holds no rows.
+
+    A separation along measurements is bounded by the rows at its edge, so one direction within it
+    stands for it. That gives the same limit to every row that the fit determines.
+    """
+    location = fit.location
+    with numerics():
+        if location.cone is None or not privacy.separating_measurements(fit):
+            return location
+    direction = product(location.cone.null, location.cone.inside[:, None])
+    return replace(location, cone=Cone(direction, np.ones((1, 1)), np.ones(1)))
+
+
+def _encoder_of_labels() -> tuple[bool, Any]:
+    """Say whether scikit-learn has numbered the labels on their way here, and give them if seen.
+
+    ``cross_val_predict`` does so for probabilities, and so do the ensembles. Their numbers follow
+    the alphabet, and nothing but the callers tells them from numbers that the user chose.
+    """
+    frame, encoded, classes = inspect.currentframe(), False, None
+    while frame := frame and frame.f_back:
+        module, holder = frame.f_globals.get("__name__", ""), None
+        if module.startswith(("sklearn.ensemble", "sklearn.multiclass")):
+            encoded, holder = True, frame.f_locals.get("self")
+        elif module.startswith("sklearn.model_selection"):
+            holder = frame.f_locals.get("le")
+            if frame.f_code.co_name == "_fit_and_predict":
+                encoded |= frame.f_locals["method"] != "predict"
+        classes = getattr(holder, "classes_", classes)  # the outermost saw the user's own labels
+    return encoded, classes
+
+
+def _in_order(labels: Array, family: BaseFamily) -> BaseFamily:
+    """Return an ordinal family for labels that may have been replaced by their ranks as text."""
+    if not getattr(family.link, "ordered", False) or labels.dtype.kind not in "iu":
+        return family
+    (encoded, classes), levels = _encoder_of_labels(), getattr(family, "levels", None)
+    if not encoded or (levels is None and classes is not None and classes.dtype.kind in "biuf"):
+        return family
+    if levels is None or (classes is None and len(np.unique(labels)) != len(levels)):
+        raise InputError(
+            "scikit-learn has replaced the classes by their places in the alphabet, which need not "
+            "be their order. Give it as Ordinal(levels=[lowest, ..., highest]), with only classes "
+            "that occur in every training fold."
+        )
+    ranks = places(levels, sorted(levels) if classes is None else classes.tolist())
+    return family.evolve(levels=tuple(rank for rank in ranks if rank >= 0))
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -134,8 +200,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if "~" not in formula:
             name = next(name for k in range(len(data) + 1) if (name := "y" + "_" * k) not in data)
             formula = f"{name} ~ {formula}"
-        left = formulas.sides(formula)[0]
-        if not left.is_name:
+        left, *others = parts_of(formulas.sides(formula)[0], False)
+        if others or not left.is_name:
             raise FormulaError(
                 f"The response is the y that fit() is given, so it cannot be {left.name!r}. "
                 "Write only the terms, and transform y beforehand."
@@ -163,7 +229,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             options[self.weights] = w
         self.results_ = glm(formula, data, family, missing="raise", context=context, **options)
         encoder = self.results_._fit.spec.encoder
-        self._levels = {}
+        self._levels, self._location = {}, _scoring_location(self.results_._fit)
         for name in filter(encoder.levelled.__contains__, encoder.schema):
             column = frame[name].labels()
             self._levels[name] = column.levels, int(np.bincount(column.values, w[rows]).argmax())
@@ -207,7 +273,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         }
         self._require_complete(columns)
         data |= {name: self._seen(columns[name], name) for name in self._levels}
-        exact = Predictions.of(fit)
+        exact = replace(Predictions.of(fit), location=self._location)
         loose = replace(exact, location=Location(fit.location.point, fit.location.aliased))
 
         def means(block: Block) -> tuple[list[Array], int]:
@@ -228,6 +294,31 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 )
             )
         return np.concatenate(parts, axis=-1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if self.context:
+            own = self.context.items()
+            state["context"] = {
+                k: _Import(v.__name__) if inspect.ismodule(v) else v for k, v in own
+            }
+        if "results_" in state:
+            fit = privacy.without_rows(self.results_._fit)
+            state["results_"] = GLMResults(Model(fit.spec, None), fit)
+        return state
+
+    def __sklearn_clone__(self) -> Self:
+        """Clone all but the context, which may hold modules, and which no fit changes."""
+        bare = copy.copy(self)
+        bare.context = None
+        twin: Self = BaseEstimator.__sklearn_clone__(bare)
+        twin.context = self.context and dict(self.context)
+        return twin
+
+    def __copy__(self) -> Self:
+        twin: Self = object.__new__(type(self))
+        twin.__dict__ = dict(vars(self))
+        return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -300,7 +391,7 @@ class GLMClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             raise InputError(f"{family.name} predicts numbers. Use GLMRegressor.")
         ordered = getattr(getattr(y, "dtype", None), "ordered", False) and not family.takes_pairs
         y = pd.Categorical(y) if ordered else pd.Categorical(labels, self.classes_)
-        return self._fit(X, y, sample_weight, family)
+        return self._fit(X, y, sample_weight, _in_order(labels, family))
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probabilities, in the order of ``classes_``."""

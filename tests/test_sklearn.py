@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
@@ -150,3 +151,45 @@ def test_the_kind_of_weight():
 def test_bad_settings(model, message):
     with pytest.raises(InputError, match=message):
         model.fit(X, y.clip(0, 2))
+
+
+@pytest.mark.parametrize("jobs", [None, 2])
+def test_ordered_classes_never_follow_the_alphabet(jobs):
+    levels, options = ["low", "mid", "high"], {"cv": KFold(3), "method": "predict_proba"}
+    ordered = pd.Series(pd.Categorical(grade, levels, ordered=True))
+    with pytest.raises(InputError, match="alphabet"):
+        cross_val_predict(GLMClassifier("x", Ordinal()), X, ordered, n_jobs=jobs, **options)
+    by_number = cross_val_predict(GLMClassifier("x", Ordinal()), X, y.clip(0, 2), **options)
+    model = GLMClassifier("x", Ordinal(levels=levels))
+    found = cross_val_predict(model, X, ordered, n_jobs=jobs, **options)
+    assert_allclose(found, by_number[:, [2, 0, 1]], rtol=1e-7)
+
+
+@pytest.mark.parametrize("ensemble", [VotingClassifier, StackingClassifier])
+def test_ordered_classes_in_an_ensemble(ensemble):
+    with pytest.raises(InputError, match="alphabet"):
+        ensemble([("glm", GLMClassifier("x", Ordinal()))]).fit(X, grade)
+    model = GLMClassifier("x", Ordinal(levels=["low", "mid", "high"]))
+    (inner,) = ensemble([("glm", model)]).fit(X, grade).estimators_
+    assert_allclose(inner.predict_proba(X), model.fit(X, grade).predict_proba(X), rtol=1e-7)
+
+
+def square(x):
+    return x**2
+
+
+@pytest.mark.parametrize("labels", [y > 1, X.x + X.e > 1.3], ids=["regular", "separated"])
+def test_a_pickled_estimator_holds_no_rows(labels):
+    data = X.assign(name=[f"private-{i}" for i in range(n)])
+    context = {"square": square, "pd": pd}
+    model = GLMClassifier("x + e + square(x) + name.str.endswith('7')", context=context)
+    with warnings.catch_warnings(action="ignore", category=GLMWarning):
+        model = clone(model).fit(data, labels)
+    pickled = pickle.dumps(model)
+    assert len(pickled) < 8000
+    assert b"private-" not in pickled
+    assert not any(value.tobytes() in pickled for value in X.x.to_numpy())
+    twin = pickle.loads(pickled)
+    assert_allclose(twin.predict_proba(data), model.predict_proba(data))
+    assert str(twin.results_.summary()) == str(model.results_.summary())
+    assert len(model.results_.resid_pearson) == n

@@ -101,7 +101,8 @@ class Census:
             )
         if not self.most:
             return replace(self, like=like)
-        dtype = float if like.is_numeric and self.seen.dtype != other.seen.dtype else None
+        mixed = like.is_numeric and self.seen.dtype != other.seen.dtype
+        dtype = (object if like.kind == "integer" else float) if mixed else None
         seen = pd.Index(self.seen, dtype or self.seen.dtype).append(
             pd.Index(other.seen, dtype or other.seen.dtype)
         )
@@ -136,4 +137,4 @@ def unify(column: Column, like: Column | None) -> Column:
     if like is None:
         return column
     values = column.with_levels(like.levels).values if like.is_labelled else column.values
-    return replace(like, values=values)
+    return like.holding(values)

@@ -12,14 +12,15 @@ from scipy import sparse
 
 from glmstats.arrays import Array, square_sums
 from glmstats.data import factors, limits
-from glmstats.data.columns import Column, lookalikes
+from glmstats.data.columns import Column
 from glmstats.data.design import Design, Layout
-from glmstats.data.expressions import Expression
 from glmstats.data.factors import Factor
+from glmstats.data.formula.expressions import Expression
 from glmstats.data.frame import ONES, Frame, require_finite
+from glmstats.data.labels import lookalikes
 from glmstats.data.structure import Shape, Strip, Structure, structure, too_wide
 from glmstats.data.table import Table
-from glmstats.errors import DataError, FormulaError
+from glmstats.errors import DataError
 from glmstats.lazy import cached_property
 
 EXPANDED_VALUES = 2**17  # a design this small is quicker with its factors written out
@@ -66,6 +67,9 @@ class Encoder(Protocol):
 
     def encode(self, frame: Frame) -> tuple[Design, Array | None]:
         """Return the design and the formula's offset, for complete rows."""
+
+    def without_rows(self) -> "Encoder":
+        """Return the encoder without any values of the fitted rows but their levels."""
 
 
 def _checked(X: Design, names: Sequence[str], frame: Frame, fitting: bool) -> Design:
@@ -162,14 +166,20 @@ class FormulaEncoder:
             name
             for f in self.factors + self.offsets
             for name in f.expression.columns
-            if f.levels is None
-            or not (f.expression.is_column or f.expression.program.levelled == name)
+            if f.levels is None or not (f.expression.is_column or f.expression.levelled == name)
         }
         return set(self.schema) - measured
 
     @cached_property
     def stack(self) -> Sequence[str]:
         return stack_for([[self.factors[f].expression for f in term] for term in self.crossings])
+
+    def without_rows(self) -> "FormulaEncoder":
+        factors, offsets = (
+            tuple(replace(f, witnesses=None) for f in own) for own in (self.factors, self.offsets)
+        )
+        schema = {v: c if c.ordered else replace(c, levels=()) for v, c in self.schema.items()}
+        return FormulaEncoder(factors, self.crossings, offsets, schema)
 
     def notes(self) -> list[Warning]:
         """Return the warnings that the levels deserve."""
@@ -190,13 +200,6 @@ class FormulaEncoder:
         return ok
 
     def encode(self, frame: Frame) -> tuple[Design, Array | None]:
-        for factor in self.factors + self.offsets:
-            if not factor.expression.rowwise:
-                raise FormulaError(
-                    f"{factor.name!r} gives a row a value that depends on the other rows, so it "
-                    "cannot be applied to new data. Use center(), scale() or fixed numbers, or "
-                    "compute the column before fitting."
-                )
         return self._design(self._values(frame, strict=True), frame, fitting=False)
 
     def encode_part(self, frame: Frame, rows: int) -> tuple[Design, Array | None]:
@@ -214,8 +217,9 @@ class FormulaEncoder:
         # Writing out even one row takes each factor's coding as a dense square.
         expand = max(total or n, len(plan.names)) * len(plan.names) <= EXPANDED_VALUES
         layout = plan.expanded if expand else plan.coded
-        strips = [strip for strip in plan.strips if expand or not strip.categorical]
-        if len(frame.stacked) == layout.n_dense and frame.panel is not None:
+        strips = [strip for strip in plan.strips if expand or strip.is_dense]
+        single = all(name == ONES or len(plan.terms[name]) == 1 for name in frame.stacked)
+        if single and len(frame.stacked) == layout.n_dense and frame.panel is not None:
             D = frame.panel  # every numeric column is a variable as it stands
         else:
             D, row = np.empty((layout.n_dense, n)), 0
@@ -357,10 +361,14 @@ class MatrixEncoder:
 
     def table(self, data: Any) -> Table:
         if SPARSE in self.schema and not sparse.issparse(data):
-            data = sparse.csr_array(np.atleast_2d(np.asarray(data, dtype=float)))
+            dense = matrix_table(data, self)[0]
+            data = sparse.csr_array(np.column_stack([dense[v].numbers(v) for v in self.given]))
         return matrix_table(
             data.toarray() if sparse.issparse(data) and SPARSE not in self.schema else data, self
         )[0]
+
+    def without_rows(self) -> "MatrixEncoder":
+        return self
 
     def usable(self, frame: Frame) -> Array:
         return np.isfinite(self._design(frame).magnitude(np.ones((1, len(self.names))))[0])

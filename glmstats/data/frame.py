@@ -1,14 +1,14 @@
 """A private copy of the columns that a model uses."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from glmstats import parallel
 from glmstats.arrays import Array, square_sums
-from glmstats.data.columns import Column
+from glmstats.data.columns import EXACT_INTEGERS, Column
 from glmstats.errors import DataError
 
 ONES = "\0ones"  # no column of a user's can have this name
@@ -68,7 +68,9 @@ class Frame(Mapping[str, Column]):
         )
         at = dict(zip(self.stacked, panel, strict=True))
         columns = {
-            name: replace(column, values=at[name]) if name in at else column.take(rows)
+            name: column.holding(at[name])
+            if name in at and np.may_share_memory(column.values, self.panel)
+            else column.take(rows)
             for name, column in self.items()
         }
         return Frame(columns, len(rows), self.stacked, panel, squares.reshape(-1, 2).T)
@@ -109,9 +111,11 @@ def snapshot(
     whole = {
         name for name, total in zip(stacked, squares[0].tolist(), strict=True) if total == total
     }
+    for name, peak in zip(stacked, squares[1].tolist(), strict=True):
+        if not peak < EXACT_INTEGERS**2 and name != ONES and columns[name].kind == "integer":
+            del at[name]  # the panel's floats may have merged some identifiers
     copies = {
-        name: Column(at[name] if name in at else c.values.copy(), c.kind, c.levels, c.ordered)
-        for name, c in columns.items()
+        name: c.holding(at[name] if name in at else c.values.copy()) for name, c in columns.items()
     }
     gaps = {name: column.gaps() for name, column in copies.items() if name not in whole}
     frame = Frame(copies, size, stacked, panel, squares)

@@ -13,12 +13,13 @@ from dask.dataframe.dask_expr._expr import are_co_aligned
 
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
+from glmstats.data.kept import not_in_pickle
 from glmstats.data.parcels import Parcel, Stays
 from glmstats.data.partitions import Part, Partitioned, Store, client, run, tasks, through, total
 from glmstats.data.sample import Idle, Sample, Tally, labelled, row_labels
 from glmstats.data.sources import Block, Source, laid_from
 from glmstats.data.table import Table
-from glmstats.errors import DataError, nearest
+from glmstats.errors import DataError
 
 T = TypeVar("T")
 
@@ -48,7 +49,7 @@ class LazyTable(Stays):
         The user's columns, without any that were attached.
     """
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, unpickled: bool = False) -> None:
         if not isinstance(data, dd.DataFrame):
             raise DataError(
                 f"Dask data must be a DataFrame, not {type(data).__name__}. Name its columns "
@@ -57,6 +58,15 @@ class LazyTable(Stays):
         self.data = data.copy()  # a later assignment to the user's frame must not reach it
         self.empty = Table(data._meta)
         self.names = self.empty.names
+        self.unpickled = unpickled
+        self.used: tuple[Any, ...] = ()  # the columns that a pickle keeps
+
+    def using(self, wanted: Sequence[Any]) -> "LazyTable":
+        """Return the table with more columns counted as used."""
+        twin = object.__new__(LazyTable)
+        own = (w for w in wanted if isinstance(w, str | Attached))
+        vars(twin).update(vars(self), used=(*self.used, *own))
+        return twin
 
     def attach(self, beside: Mapping[str, Any]) -> tuple["LazyTable", dict[str, Any]]:
         """Return the table with each Series as a column, and what then stands for each value."""
@@ -77,7 +87,7 @@ class LazyTable(Stays):
                     f"With a Dask frame, {role.split()[0]} must be the name of a column or a Dask "
                     f"Series, not {type(values).__name__}: its rows have no known positions."
                 )
-        table = LazyTable(data)
+        table = LazyTable(data, self.unpickled)
         table.names = self.names
         return table, given
 
@@ -87,8 +97,7 @@ class LazyTable(Stays):
         keys = []
         for name in dict.fromkeys(name for name in names if isinstance(name, str)):
             if name not in self.empty:
-                hint = nearest(name, self.empty.names)
-                raise DataError(f"The data has no column {name!r}. {hint}")
+                raise not_in_pickle(name) if self.unpickled else self.empty.no_column(name)
             keys.append(self.empty.keys[name])
         return self.data[keys or list(self.data.columns[:1])]
 
@@ -116,7 +125,13 @@ class LazyTable(Stays):
         return _mapped(frame, Parcel(values), values(frame._meta))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (cloudpickle.dumps(self.data),)
+        # The frame's own recipe may hold its other columns, which that of its partitions does not.
+        frame = self.select(self.used)
+        recipe = self.partitions(self.used), frame._meta, frame.optimize().divisions
+        return _restore, (cloudpickle.dumps(recipe), self.used)
+
+    def __deepcopy__(self, memo: object) -> "LazyTable":
+        return self  # nothing changes it
 
 
 def _apply(partition: pd.DataFrame, f: Parcel, *others: Any) -> Any:
@@ -128,8 +143,10 @@ def _mapped(frame: Any, f: Parcel, meta: Any, *others: Any) -> Any:
     return frame.map_partitions(_apply, f, *others, meta=meta, enforce_metadata=False)
 
 
-def _restore(data: bytes) -> LazyTable:
-    return LazyTable(cloudpickle.loads(data))
+def _restore(recipe: bytes, used: tuple[Any, ...]) -> LazyTable:
+    partitions, meta, divisions = cloudpickle.loads(recipe)
+    known = None if None in divisions else divisions
+    return LazyTable(dd.from_delayed(partitions, meta, known, verify_meta=False), True).using(used)
 
 
 def labels_of(column: Column) -> Array:
@@ -137,7 +154,8 @@ def labels_of(column: Column) -> Array:
     if column.is_labelled:
         column = column.labels() if len(column.levels) > len(column.values) else column
         return np.fromiter(column.levels, dtype=object)[column.values]
-    return np.array(column.values)
+    as_floats = column.kind == "integer" and column.values.dtype == float
+    return np.array(column.values, np.int64 if as_floats else None)
 
 
 @dataclass(frozen=True, kw_only=True)

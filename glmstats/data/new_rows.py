@@ -11,34 +11,52 @@ from glmstats.arrays import Array
 from glmstats.data.columns import Column
 from glmstats.data.encoders import Encoder
 from glmstats.data.frame import Frame, require_finite, snapshot
+from glmstats.data.labels import not_levels, places
 from glmstats.data.sources import Block
 from glmstats.data.table import Table
-from glmstats.errors import DataError, listing
+from glmstats.errors import DataError
 
 OFFSET, EXPOSURE = "\0offset", "\0exposure"
+
+
+def _as_dates(column: Column, like: Column, name: str) -> Column:
+    """Read dates on the clock of the fitted ones, since an hour or a day depends on the zone."""
+    if like.zone is None or column.zone == like.zone:
+        return column
+    if column.zone is None:
+        raise DataError(
+            f"{name!r} has no time zone, but was fitted in {like.zone}. Give it one, with "
+            ".dt.tz_localize()."
+        )
+    return column.holding(pd.array(column.values).tz_convert(like.zone))
 
 
 def conform(column: Column, like: Column, name: str, levelled: bool) -> Column:
     """Give a new column the kind that it had in the fit, or say why it cannot have it."""
     if column.kind == like.kind != "category":
-        return column
+        return _as_dates(column, like, name)
     if column.gaps().all():
         gaps = np.full(len(column.values), -1)
-        values = (
-            gaps if like.is_labelled else pd.api.extensions.take(like.values, gaps, allow_fill=True)
-        )
-        return replace(like, values=values.astype(float) if like.is_numeric else values)
+        if like.kind == "time":
+            return like.holding(pd.api.extensions.take(like.values, gaps, allow_fill=True))
+        return like.holding(gaps if like.is_labelled else gaps * np.nan)
     if like.kind == "category" and like.ordered:
         column = column.labels()
-        if strays := [level for level in column.levels if level not in set(like.levels)]:
-            raise DataError(
-                f"{name!r} holds {listing(strays)}, but its levels are {listing(like.levels)}."
-            )
-        return replace(like, values=column.with_levels(like.levels).values)
+        found = places(column.levels, like.levels)
+        if strays := [label for label, i in zip(column.levels, found, strict=True) if i < 0]:
+            raise not_levels(name, strays, like.levels)
+        return like.holding(column.with_levels(like.levels).values)
+    if like.kind == "boolean" and column.is_numeric:
+        binary = np.isin(column.values[~column.gaps()], (0, 1)).all()
+        return like.holding(column.values) if binary else column
     if like.is_numeric and not levelled:
-        return replace(like, values=column.values if column.is_numeric else column.numbers(name))
-    if like.is_labelled and not column.is_labelled:
-        return column.labels()
+        values = column.values if column.is_numeric else column.numbers(name)
+        is_exact = like.kind == "real" or not np.any(values % 1 > 0)
+        return Column(values, like.kind if is_exact else "real", width=column.width)
+    if like.is_labelled:
+        column = column if column.is_labelled else column.labels()
+        is_text = like.kind == "text" and all(isinstance(label, str) for label in column.levels)
+        return replace(column, kind="text" if is_text else "category", ordered=False)
     return column
 
 

@@ -14,7 +14,6 @@ from glmstats.data.design import Layout
 from glmstats.data.frame import Frame
 from glmstats.data.response import Response
 from glmstats.data.sources import Block, Source
-from glmstats.data.table import Table
 from glmstats.errors import DataError
 
 T = TypeVar("T")
@@ -153,12 +152,6 @@ class Sample:
         return source.map(lambda block: (block, [c.take(block.rows) for c in columns]))
 
     def _column(self, values: Any, role: str) -> Column:
-        table: Table = self.table
-        # Labels for just the rows that were kept can mean nothing else.
-        if not isinstance(values, str | pd.Series) and np.size(values) == self.rows != len(table):
-            column = Table({role: values})[role]
-        else:
-            column = table.beside(values, role)
-            column = column if self.positions is None else column.take(self.positions)
+        column: Column = self.table.fitted(values, role)
         require_labels(column, values if isinstance(values, str) else role)
         return column

@@ -13,9 +13,12 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.data import limits
+from glmstats.data.formula import transforms
+from glmstats.data.formula.operands import Misuse, whole
+from glmstats.data.formula.transforms import CENTRED, UNCENTRED, spline_settings
 from glmstats.data.learners import Learner
 from glmstats.data.quantiles import quantiles
-from glmstats.data.transforms import BUILTIN, UNCENTRED
 
 State = dict[str, Any]
 Transform = Callable[..., Any]
@@ -72,12 +75,13 @@ def _poly(_: Transform, /, degree: int = 1, raw: bool = False) -> Learner[State]
         nodes, vectors = np.linalg.eigh(np.diag(a - a[0]) + np.diag(b, -1))
         return [a[0] + nodes], [w.sum() * vectors[0] ** 2]
 
+    degree = whole(degree, "the degree", 1, limits.POLYNOMIAL_DEGREE)
     if raw:
         return {}
     x, w = map(np.concatenate, (yield gauss_rule))
     a, b = _recurrence(x, w, degree + 1)
     if len(a) <= degree:
-        raise ValueError("the degree must be less than the number of distinct values")
+        raise Misuse("the degree must be less than the number of distinct values")
     norms = w.sum() * np.cumprod([1, *b**2])
     return {"alpha": dict(enumerate(a[:degree])), "norms2": dict(enumerate(norms))}
 
@@ -91,6 +95,7 @@ def _quantile_spline(
     f: Transform, inner: int | None, trimmed: bool, options: dict[str, Any]
 ) -> Learner[State]:
     """Learn a spline that has ``inner`` knots at quantiles, unless its knots are given."""
+    spline_settings(options["df"], None, options["lower_bound"], options["upper_bound"])
     ends, state = (yield from _ends()), State()
     if options["knots"] is None and inner is not None and inner > 0:
         bounds = options["lower_bound"], options["upper_bound"]
@@ -116,11 +121,23 @@ def _ns(
 
 
 def _bs(f: Transform, /, *args: Any, **options: Any) -> Learner[State]:
-    names = ("df", "knots", "degree", "include_intercept", "lower_bound", "upper_bound")
-    defaults = dict.fromkeys(names) | {"degree": 3, "include_intercept": False}
+    names = (
+        "df",
+        "knots",
+        "degree",
+        "include_intercept",
+        "lower_bound",
+        "upper_bound",
+        "extrapolation",
+    )
+    defaults: dict[str, Any] = dict.fromkeys(names) | {
+        "degree": 3,
+        "include_intercept": False,
+        "extrapolation": "extend",
+    }
     options = defaults | dict(zip(names, args, strict=False)) | options
     inner = options["df"] and options["df"] - options["degree"] - options["include_intercept"]
-    return _quantile_spline(f, inner, options.get("extrapolation", "extend") != "extend", options)
+    return _quantile_spline(f, inner, options["extrapolation"] != "extend", options)
 
 
 @dataclass(frozen=True)
@@ -159,18 +176,18 @@ def _cubic(f: Transform, /, *args: Any, centred: bool, **options: Any) -> Learne
     return state
 
 
-_LEARNERS: list[tuple[Transform, Callable[..., Learner[State]]]] = [
-    (BUILTIN["scale"], _scale),
-    (BUILTIN["center"], partial(_scale, scale=False)),
-    (BUILTIN["standardize"], _standardize),
-    (BUILTIN["poly"], _poly),
-    (BUILTIN["ns"], _ns),
-    (BUILTIN["bs"], _bs),
-    *((BUILTIN[name], partial(_cubic, centred=True)) for name in UNCENTRED),
-    *((f, partial(_cubic, centred=False)) for f in UNCENTRED.values()),
-]
+_LEARNERS: dict[Transform, Callable[..., Learner[State]]] = {
+    transforms.scale: _scale,
+    transforms.center: partial(_scale, scale=False),
+    transforms.standardize: _standardize,
+    transforms.poly: _poly,
+    transforms.ns: _ns,
+    transforms.bs: _bs,
+    **dict.fromkeys(CENTRED.values(), partial(_cubic, centred=True)),
+    **dict.fromkeys(UNCENTRED.values(), partial(_cubic, centred=False)),
+}
 
 
 def learner_for(transform: Transform) -> Callable[..., Learner[State]] | None:
     """Return the learner of a built-in transform, or None for any other."""
-    return next((learner for f, learner in _LEARNERS if f is transform), None)
+    return _LEARNERS.get(transform)

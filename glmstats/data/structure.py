@@ -11,21 +11,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula
-from formulaic.parser.types import Factor as Token
-from formulaic.parser.types import Term
-from formulaic.transforms.contrasts import TreatmentContrasts
 from scipy import sparse
 
 from glmstats.arrays import Array, Matrix, compact, dense
-from glmstats.data import limits
+from glmstats.data import limits, margins
+from glmstats.data.contrasts import Coding, Contrasts
 from glmstats.data.design import Layout
 from glmstats.data.factors import Factor
 from glmstats.errors import DataError, FormulaError, LimitError
 from glmstats.lazy import cached_property
 
 MERGED_CELLS = 400  # small factors share one code up to this many cells: fewer pairs to count
-_TREATMENT = TreatmentContrasts()
 
 
 @dataclass(frozen=True)
@@ -36,14 +32,20 @@ class Shape:
     labels: tuple[str, ...] | None  # of its levels or its columns
     categorical: bool
     spans_intercept: bool
-    coding: Any = None  # contrasts and levels, if not the default
+    contrasts: Contrasts | None = None
+    indicator: bool = False
 
     @staticmethod
     def of(factor: Factor) -> "Shape":
         if factor.levels is None:
             return Shape(factor.name, factor.fields, False, factor.spans_intercept)
-        coding = factor.contrasts and _Identified(factor.contrasts, factor.levels)
-        return Shape(factor.name, tuple(map(str, factor.levels)), True, True, coding)
+        labels = tuple(map(str, factor.levels))
+        return Shape(factor.name, labels, True, True, factor.contrasts, factor.indicator)
+
+    def width(self, reduced: bool) -> int:
+        """Return the most columns that the factor has, in full or reduced."""
+        most = len(self.labels or "x") - reduced
+        return max(most, len(self.contrasts.reduced.labels)) if self.contrasts else most
 
     def columns(self, reduced: bool) -> tuple[list[str], Matrix | None]:
         """Return the names of the factor's columns, and its coding matrix if it has levels."""
@@ -51,26 +53,11 @@ class Shape:
             return [self.name], None
         if not self.categorical:
             return [f"{self.name}[{label}]" for label in self.labels[reduced:]], None
-        contrasts, levels = _TREATMENT, list(self.labels)
-        if self.coding is not None:
-            contrasts, levels = self.coding.contrasts, list(self.coding.levels)
-        try:
-            C = sparse.csr_array(contrasts.get_coding_matrix(levels, reduced, sparse=True))
-            fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
-        except ValueError as error:
-            raise FormulaError(f"The contrasts of {self.name!r} do not fit: {error}") from None
-        if C.shape[0] != len(levels):
-            raise FormulaError(f"The contrasts of {self.name!r} need {len(levels)} rows.")
-        pattern = contrasts.get_factor_format(levels, reduced_rank=reduced)
-        return [pattern.format(name=self.name, field=f) for f in fields], C.astype(float)
-
-
-@dataclass(frozen=True, eq=False)
-class _Identified:
-    """Contrasts as a cache key that equals no other, since they may be any object."""
-
-    contrasts: Any
-    levels: tuple[Any, ...]
+        if self.contrasts is None:
+            coding = Coding.treatment(self.labels, reduced)
+        else:
+            coding = self.contrasts.reduced if reduced else self.contrasts.full
+        return [self.name] if self.indicator and reduced else coding.names(self.name), coding.matrix
 
 
 @dataclass(frozen=True)
@@ -78,12 +65,19 @@ class Strip:
     """Columns of X that are one coding of some factors' joint cells, times some numeric columns.
 
     ``numeric`` lists (factor, column). The first of the ``categorical`` factors varies fastest.
+    A ``binary`` strip is one column, in which each of them stands as 0 or 1.
     """
 
     categorical: tuple[int, ...]
     numeric: tuple[tuple[int, int], ...]
     coding: Matrix | None
     position: Array
+    binary: bool = False
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it is always stored as numbers, and never as cells."""
+        return self.binary or not self.categorical
 
     @cached_property
     def table(self) -> Array:
@@ -118,9 +112,9 @@ class Structure:
     @cached_property
     def groups(self) -> list[Strip]:
         """The strips that have cells, with the small ones merged."""
-        groups = [s for s in self.strips if s.categorical and s.numeric]
+        groups = [s for s in self.strips if not s.is_dense and s.numeric]
         merged: list[Strip] = []
-        plain = (s for s in self.strips if s.categorical and not s.numeric)
+        plain = (s for s in self.strips if not s.is_dense and not s.numeric)
         for strip in sorted(plain, key=lambda s: -self._cells(s.categorical)):
             for i, other in enumerate(merged):
                 factors = tuple(dict.fromkeys(other.categorical + strip.categorical))
@@ -153,46 +147,12 @@ class Structure:
     @cached_property
     def coded(self) -> Layout:
         """The layout in which factors stay as codes."""
-        numeric = [s.position for s in self.strips if not s.categorical]
+        numeric = [s.position for s in self.strips if s.is_dense]
         position = np.concatenate(
             [np.empty(0, np.intp), *numeric, *(g.position for g in self.groups)]
         )
         codings = tuple(compact(g.coding) for g in self.groups)
         return Layout(position, len(numeric), codings, tuple(g.categorical for g in self.groups))
-
-
-@lru_cache(maxsize=64)
-def _scopes(
-    terms: tuple[tuple[int, ...], ...], spans: tuple[bool, ...]
-) -> list[list[list[tuple[int, bool]]]]:
-    """Split each term into parts of full rank, and say which factors are reduced in each.
-
-    formulaic decides, on a stub with two levels to a factor. A numeric term matters to it only
-    where a factor multiplies the same numeric columns.
-    """
-
-    def numeric(term: tuple[int, ...]) -> frozenset[int]:
-        return frozenset(f for f in term if not spans[f])
-
-    crossed = {numeric(term) for term in terms if any(spans[f] for f in term)}
-    asked = [term for term in terms if numeric(term) in crossed]
-    scopes = {term: [[(f, False) for f in term]] for term in terms}
-    if asked:
-        stub = {
-            f"f{f}": pd.Categorical([0, 1]) if spans[f] else [0.0, 1.0] for t in asked for f in t
-        }
-        one = [Token("1", eval_method="literal")]
-        formula = Formula(
-            [Term([Token(f"f{f}", eval_method="lookup") for f in t] or one) for t in asked],
-            _ordering="none",
-        )
-        spec = formula.get_model_matrix(pd.DataFrame(stub), output="numpy").model_spec
-        for term, row in zip(asked, spec.structure, strict=True):
-            scopes[term] = [
-                [(int(f.factor.expr[1:]), f.reduced) for f in part.factors]
-                for part in row.scoped_terms
-            ]
-    return [scopes[term] for term in terms]
 
 
 def _check_size(terms: tuple[tuple[int, ...], ...], shapes: tuple[Shape, ...]) -> None:
@@ -203,10 +163,10 @@ def _check_size(terms: tuple[tuple[int, ...], ...], shapes: tuple[Shape, ...]) -
                 f"{shape.name!r} has a single level, {(shape.labels or '?')[0]!r}, in the rows "
                 "used, so its effect cannot be estimated. Remove it from the formula."
             )
-    widths = [len(s.labels or "x") - s.spans_intercept for s in shapes]
+    widths = [s.width(s.spans_intercept) for s in shapes]
     sizes = {term: math.prod(widths[f] for f in term) for term in terms}
     for term in terms:
-        if sum(shapes[f].categorical for f in term) > limits.FACTORS_IN_A_TERM:
+        if sum(shapes[f].spans_intercept for f in term) > limits.FACTORS_IN_A_TERM:
             name = ":".join(shapes[f].name for f in term)
             raise LimitError(
                 f"{name!r} crosses over {limits.FACTORS_IN_A_TERM} factors, the limit."
@@ -229,14 +189,15 @@ def too_wide(sizes: dict[str, int]) -> LimitError:
 def structure(terms: tuple[tuple[int, ...], ...], shapes: tuple[Shape, ...]) -> Structure:
     """Lay out the columns of the terms, whose factors are places in ``shapes``."""
     _check_size(terms, shapes)
-    scopes = _scopes(terms, tuple(shape.spans_intercept for shape in shapes))
     labels = [":".join(shapes[f].name for f in term) or "Intercept" for term in terms]
-    sizes = {
-        label: sum(math.prod(len(shapes[f].labels or "x") - r for f, r in part) for part in parts)
-        for label, parts in zip(labels, scopes, strict=True)
-    }
-    if sum(sizes.values()) > limits.COEFFICIENTS:
-        raise too_wide(sizes)
+    scopes, sizes, total = [], {}, 0
+    for label, parts in zip(
+        labels, margins.parts(terms, [s.spans_intercept for s in shapes]), strict=True
+    ):
+        scopes.append(parts)
+        sizes[label] = sum(math.prod(shapes[f].width(r) for f, r in part) for part in parts)
+        if (total := total + sizes[label]) > limits.COEFFICIENTS:
+            raise too_wide(sizes)
     names: list[str] = []
     strips: list[Strip] = []
     positions = {}
@@ -244,7 +205,8 @@ def structure(terms: tuple[tuple[int, ...], ...], shapes: tuple[Shape, ...]) -> 
         start = len(names)
         for part in parts:
             columns = [shapes[f].columns(reduced) for f, reduced in part]
-            strips += _strips(part, columns, len(names))
+            binary = all(shapes[f].indicator and r for f, r in part if shapes[f].categorical)
+            strips += _strips(part, columns, len(names), binary)
             crossed = product(*(c[0] for c in reversed(columns)))
             names += [":".join(reversed(pieces)) or "Intercept" for pieces in crossed]
         positions[label] = np.arange(start, len(names))
@@ -257,7 +219,7 @@ def structure(terms: tuple[tuple[int, ...], ...], shapes: tuple[Shape, ...]) -> 
 
 
 def _strips(
-    part: list[tuple[int, bool]], columns: list[tuple[list[str], Matrix | None]], start: int
+    part: margins.Part, columns: list[tuple[list[str], Matrix | None]], start: int, binary: bool
 ) -> list[Strip]:
     """Cut a part of a term into one strip for each product of its numeric columns."""
     widths = [len(names) for names, _ in columns]
@@ -272,6 +234,7 @@ def _strips(
             tuple((f, j + r) for (f, r), j in zip(part, pick, strict=True) if isinstance(j, int)),
             coding,
             np.ravel(position[pick], order="F"),
+            binary,
         )
         for pick in product(*choices)
     ]

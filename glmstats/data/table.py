@@ -1,40 +1,29 @@
 """Read columns from the user's table, and align values that are given beside it."""
 
-from collections.abc import Mapping
-from typing import Any
+import copy
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data.columns import Column, from_codes, from_dictionary, read_column
+from glmstats.data.columns import Column
+from glmstats.data.reading import read
 from glmstats.errors import DataError, listing, nearest
 
-
-def _read_foreign(series: Any, name: str) -> Column:
-    """Read a polars or Arrow column."""
-    dtype = series.dtype
-    if dtype == nw.Categorical and series.implementation.is_pyarrow():
-        return from_dictionary(series.to_native(), name)
-    if dtype not in (nw.String, nw.Categorical, nw.Enum):
-        column = read_column(series.to_numpy(), name)
-        return Column(column.values, "integer") if dtype.is_integer() else column
-    text = series.cast(nw.String).fill_null("")
-    labels = text.unique().to_list()
-    codes = text.replace_strict(labels, range(len(labels)), return_dtype=nw.Int32).to_numpy()
-    column = from_codes(codes, labels)
-    if dtype == nw.Enum:
-        column = column.with_levels(tuple(dtype.categories))
-    kind = "text" if dtype == nw.String else "category"
-    return Column(column.values, kind, column.levels, dtype == nw.Enum)  # type: ignore[arg-type]
+_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+_BY_POSITION = "Pass a column name, or .to_numpy() to match rows by position."
+_HEAD = 30  # a header is looked for in this many rows
 
 
-def read(values: Any, name: str) -> Column:
-    """Read one column of any library."""
-    if not isinstance(values, pd.Series | np.ndarray):
-        values = nw.from_native(values, series_only=True, pass_through=True)
-    return (_read_foreign if isinstance(values, nw.Series) else read_column)(values, name)
+def uncovered(role: str, labels: Iterable[Any]) -> DataError:
+    """Return the error for a Series that has no value for some of the rows."""
+    return DataError(
+        f"The index of {role} lacks the data's rows {listing(labels, 3)}. {_BY_POSITION}"
+    )
 
 
 class Table:
@@ -91,35 +80,95 @@ class Table:
 
     def __getitem__(self, name: str) -> Column:
         if name not in self.keys:
-            raise DataError(f"The data has no column {name!r}. {nearest(name, self.names)}")
+            raise self.no_column(name)
         if len(self.keys) < len(self.names) and self.names.count(name) > 1:
             raise DataError(f"The data has more than one column named {name!r}. Rename one.")
         return read(self.data[self.keys[name]], name)
 
-    def _aligned(self, values: Any, role: str) -> Any:
+    def no_column(self, name: str) -> DataError:
+        """Return the error for a name that is not a column, with any sign of a misread file."""
+        return DataError(
+            f"The data has no column {name!r}. {self._misread(name) or nearest(name, self.names)}"
+        )
+
+    def _misread(self, name: str) -> str | None:
+        """Look for a name inside a header that was not split, or in the rows below a title."""
+
+        def holds(cell: Any) -> bool:
+            return isinstance(cell, str) and name in re.split(r"""["']?\s*[;,|\t]\s*["']?""", cell)
+
+        for header in self.names[:3]:
+            if holds(header) or (len(self.names) == 1 and name in header.split()[:-1]):
+                separator = next((s for s in "\t;|," if s in header), r"\s+")
+                return (
+                    f"It has the column {header[:60]!r}, so the file was read with the wrong "
+                    f"separator. Read it again with sep={separator!r}."
+                )
+        if any(map(holds, self._head())):
+            return (
+                "That name is in one of its first rows, so the file has a title above its header, "
+                "or the header was read as data. Read it again with skiprows= or header=."
+            )
+        return None
+
+    def _head(self) -> list[Any]:
+        """Return the cells of the first rows, with any that pandas took for their labels."""
+        if isinstance(self.data, pd.DataFrame):
+            top = self.data.iloc[:_HEAD, :200]
+            return [*top.to_numpy(object).flat, *top.index.to_frame().to_numpy(object).flat]
+        frame = nw.from_native(self.data, pass_through=True)
+        rows = frame.head(_HEAD).rows() if isinstance(frame, nw.DataFrame) else []
+        return [cell for row in rows for cell in row]
+
+    def without(self, names: Iterable[str]) -> Self:
+        """Return a table of at least the other columns, which no edit of the user's can reach."""
+        rest, skipped = copy.copy(self), set(names)
+        wanted = [name not in skipped for name in self.names]
+        if not any(wanted):
+            rest.data = {}
+        elif isinstance(self.data, dict):
+            rest.data = {k: copy.copy(v) for k, v in self.data.items() if str(k) not in skipped}
+        elif not isinstance(self.data, pd.DataFrame):
+            rest.data = copy.copy(self.data)
+        elif not _COPIES_ON_WRITE:
+            rest.data = self.data.loc[:, wanted].copy()
+        return rest
+
+    def _places(self, values: Any, role: str) -> Array | None:
+        """Return where a Series holds each row, or −1; None if it is to be read by position."""
         if not (self.labelled and isinstance(values, pd.Series | pd.DataFrame)):
-            return values
+            return None
         if values.index.equals(self.index):
-            return values
-        remedy = "Pass a column name, or .to_numpy() to match rows by position."
+            return None
         if not values.index.is_unique:
             raise DataError(
                 f"{role} cannot be aligned with the data, because its index is different and "
-                f"has duplicates. {remedy}"
+                f"has duplicates. {_BY_POSITION}"
             )
-        at = values.index.get_indexer(self.index)
-        if (at < 0).any():
-            absent = listing(self.index[at < 0], 3)
-            raise DataError(f"The index of {role} lacks the data's rows {absent}. {remedy}")
+        return values.index.get_indexer(self.index)
+
+    def lacks(self, values: Any, role: str) -> Array | None:
+        """Mark the rows that a Series does not label, if there are any."""
+        at = self._places(values, role)
+        return at < 0 if at is not None and (at < 0).any() else None
+
+    def _aligned(self, values: Any, role: str, needed: Array | slice = slice(None)) -> Any:
+        if (at := self._places(values, role)) is None:
+            return values
+        if (absent := at[needed] < 0).any() or not len(values):
+            raise uncovered(role, self.index[needed][absent] if len(values) else self.index)
         return values.iloc[at]
 
-    def beside(self, values: Any, role: str) -> Column:
-        """Read a column name, a Series (by index), an array (by position) or one number."""
+    def beside(self, values: Any, role: str, needed: Array | slice = slice(None)) -> Column:
+        """Read a column name, a Series (by index), an array (by position) or one number.
+
+        A Series must label the ``needed`` rows. Any others that it lacks get an arbitrary value.
+        """
         if isinstance(values, str):
             return self[values]
         if np.isscalar(values):
             values = np.full(len(self), values)
-        column = read(self._aligned(values, role), role)
+        column = read(self._aligned(values, role, needed), role)
         if len(column.values) != len(self):
             raise DataError(
                 f"{role} has {len(column.values):,} values, but the data has {len(self):,} rows."

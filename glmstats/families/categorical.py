@@ -9,6 +9,7 @@ from glmstats import links
 from glmstats.arrays import Array, Information
 from glmstats.data import limits
 from glmstats.data.columns import Column
+from glmstats.data.labels import places
 from glmstats.data.response import Response
 from glmstats.errors import DataError, FormulaError, InputError, LimitError, listing, nearest
 from glmstats.families.base import BaseFamily, Loadings, Residual, RowTerms, Wall, weighted
@@ -217,12 +218,14 @@ class Multinomial(Categorical):
 
     def learn(self, response: Response) -> Self:
         classes = _labelled(response).levels
-        if self.reference is not None and self.reference not in classes:
+        (first,) = [0] if self.reference is None else places([self.reference], classes)
+        if first < 0:
             raise DataError(
                 f"The reference {self.reference!r} is not a class of {response.name!r}. "
                 + nearest(self.reference, classes)
             )
-        first = 0 if self.reference is None else classes.index(self.reference)
+        if first and response.stated == "reference":
+            raise FormulaError(f"{response.name!r} and reference= name two references. Give one.")
         return self._with_classes(classes, response.name, first)
 
     def require_rows(self, n: float, response: str) -> None:
@@ -288,9 +291,19 @@ class Ordinal(Categorical):
     def learn(self, response: Response) -> Self:
         column = _labelled(response)
         classes = column.levels
+        if response.stated == "reference":
+            raise FormulaError(
+                f"{response.name!r} names a reference, which ordered classes do not have. Give "
+                "their order with levels=[lowest, ..., highest]."
+            )
         if self.levels is not None:
             self.evolve(_classes=self.levels).encode(response)  # refuses a class not listed
-            classes = tuple(level for level in self.levels if level in classes)
+            order = places(classes, self.levels)
+            if response.stated and order != sorted(order):
+                raise FormulaError(
+                    f"{response.name!r} and Ordinal(levels=) differ. Give one order."
+                )
+            classes = tuple(self.levels[i] for i in sorted(order))
         elif all(isinstance(level, int | float) for level in classes) and not column.ordered:
             classes = tuple(sorted(classes))
         elif not column.ordered:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Array
-from glmstats.data.columns import Column, refuse_measurement
+from glmstats.data.columns import Column
 from glmstats.data.frame import require_finite
-from glmstats.data.table import read
+from glmstats.data.labels import refuse_measurement
+from glmstats.data.reading import read
 from glmstats.errors import DataError, listing
 from glmstats.families.base import BaseFamily
 from glmstats.families.binomial import Binomial
@@ -74,7 +75,7 @@ def _for_labels(column: Column, name: str) -> Suggestion:
     if column.ordered:
         return Suggestion(Ordinal(), f"It has {len(levels)} ordered classes.")
     if column.kind == "text":
-        refuse_measurement(column, name)
+        refuse_measurement(column.levels, name)
     return Suggestion(
         Multinomial(),
         f"It has {len(levels)} classes ({listing(levels, 5)}) with no stated order. If they have "

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data import formula as formulas
 from glmstats.data.design import widen
+from glmstats.data.formula import terms as formulas
 from glmstats.data.frame import require_finite
 from glmstats.data.sample import Sample
 from glmstats.data.table import Table
@@ -27,11 +27,6 @@ from glmstats.inference.specification import Specification
 Builder = Callable[..., tuple[Specification, Sample]]
 
 
-def _spelling(code: formulas.Code) -> str:
-    """Return a factor as a formula spells it, with any backticks."""
-    return code.aliases[0][2] if code.is_name and code.aliases else code.name
-
-
 def _candidates(fit: Fit, scope: Any) -> dict[str, str]:
     """Return the name and the code of each term that is new, and has no new term within it."""
     encoder: Any = fit.spec.encoder
@@ -43,7 +38,7 @@ def _candidates(fit: Fit, scope: Any) -> dict[str, str]:
     if not new:
         raise InputError(f"The model already has every term of {text!r}.")
     return {
-        ":".join(c.name for c in term): ":".join(map(_spelling, term))
+        ":".join(c.name for c in term): ":".join(c.source for c in term)
         for key, term in new.items()
         if not isinstance(scope, str) or not any(other < key for other in new)
     }
@@ -78,7 +73,7 @@ def add1(fit: Fit, scope: Any, test: str | None, build: Builder) -> ResultFrame:
     start = pd.Series(fit.estimate.value, spec.names)
     tests, deviance, aic = {}, [], []
     for name, code in _candidates(fit, scope).items():
-        wider, sample = build(f"{spec.formula} + {code}", table.data, spec.family, **keywords)
+        wider, sample = build(f"{spec.formula} + {code}", table, spec.family, **keywords)
         if sample.missing:
             raise DataError(
                 f"{listing(sample.gaps)} is missing in {count(sample.missing, 'row')} of those "
@@ -87,7 +82,7 @@ def add1(fit: Fit, scope: Any, test: str | None, build: Builder) -> ResultFrame:
             )
         options = replace(fit.options, start_params=start.reindex(wider.names), disp=False)
         big = estimate(wider, sample, options)
-        subject = f"The model and the one with {name!r}, from the data as it is now,"
+        subject = f"The model and the one with {name!r}"
         tests[name] = compare(Tester.of(big, test), fit, big, subject)
         deviance.append(big.deviance)
         aic.append(big.aic)
@@ -105,12 +100,7 @@ def _columns(sample: Sample, extra: Any) -> Array:
         parts = list(np.asarray(extra).T) if np.ndim(extra) == 2 else [extra]
     columns = []
     for part in parts:
-        fitted = not isinstance(part, str) and len(part) == sample.rows != len(sample.table)
-        if fitted and isinstance(part, pd.Series) and sample.positions is not None:
-            part = part.reindex(sample.table.index[sample.positions])
-        table = Table({"exog_extra": part}) if fitted else sample.table
-        values = table.beside(part, "exog_extra").numbers("exog_extra")
-        columns.append(values if fitted or sample.positions is None else values[sample.positions])
+        columns.append(sample.table.fitted(part, "exog_extra").numbers("exog_extra"))
         require_finite(columns[-1], "exog_extra")
     return np.array(columns)
 

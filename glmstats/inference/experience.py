@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data import formula as formulas
 from glmstats.data import response as responses
 from glmstats.data.columns import Column
-from glmstats.data.expressions import Scope
+from glmstats.data.formula import terms as formulas
+from glmstats.data.formula.scope import Scope
 from glmstats.data.frame import Frame
 from glmstats.data.learners import together
 from glmstats.data.new_rows import read_new, require_non_negative
@@ -43,7 +43,8 @@ def _held_out(fit: Fit, table: Table) -> tuple[Source[Block], Array]:
                 f"The model's {role} was given as values, so it cannot be read from new data. "
                 f"Fit with {role}= as the name of a column."
             )
-    scope, left = Scope(table, {}), formulas.sides(spec.formula)[0]
+    # A loaded model's formula is text from a file, which must not be run as Python.
+    scope, left = Scope(table, {}, trusted=fit.fitted is not None), formulas.sides(spec.formula)[0]
     parts = tuple(map(scope.bind, responses.parts_of(left, spec.family.takes_pairs)))
     weights = {role: str(name) for role, name in spec.beside.items() if role.endswith("weights")}
     names = [*(name for part in parts for name in part.columns), *weights.values()]
@@ -54,7 +55,7 @@ def _held_out(fit: Fit, table: Table) -> tuple[Source[Block], Array]:
     if not len(keep):
         raise DataError("The data has no complete rows.")
     frame = frame.take(keep)
-    y, trials = spec.family.encode(responses.evaluate(left.name, parts, frame))
+    y, trials = spec.family.encode(responses.recalled(spec.response, parts, frame))
     w: dict[str, Any] = {role: frame[name].numbers(name) for role, name in weights.items()}
     for role, values in w.items():
         require_non_negative(values, role)
@@ -64,8 +65,8 @@ def _held_out(fit: Fit, table: Table) -> tuple[Source[Block], Array]:
     idle = exposure_of(fit)(block) == 0
     if lost := np.count_nonzero(idle * y * (1 if block.weights is None else block.weights)):
         raise DataError(
-            f"The exposure is zero in {count(int(lost), 'row')} where {left.name!r} is not, but "
-            "events need some exposure. Correct or drop those rows."
+            f"The exposure is zero in {count(int(lost), 'row')} where {spec.response!r} is not, "
+            "but events need some exposure. Correct or drop those rows."
         )
     if idle.all():
         raise DataError("Every complete row of the data has weight or exposure zero.")
@@ -148,10 +149,10 @@ def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
         def amounts(block: Block) -> tuple[Array, Column | None]:
             """Return each outcome's `_SUMS` for each row, and the rows' groups."""
             mu, size, ones = mean(block), exposure(block), np.ones(len(block))
-            if unknown := np.isnan(mu).any(axis=0).sum():
+            if unknown := (~np.isfinite(mu)).any(axis=0).sum():
                 raise DataError(
                     f"The fit does not determine the mean in {count(unknown, 'row')}, for which "
-                    "predict() gives NaN. Leave them out."
+                    "predict() gives NaN or infinity. Leave them out."
                 )
             w = ones if block.weights is None else block.weights
             f = ones if block.freq_weights is None else block.freq_weights

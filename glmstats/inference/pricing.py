@@ -12,6 +12,7 @@ from scipy import sparse
 
 from glmstats.arrays import Array, Matrix
 from glmstats.data.encoders import FormulaEncoder
+from glmstats.data.labels import place_of
 from glmstats.data.sources import Block, Source
 from glmstats.data.structure import Strip
 from glmstats.errors import InputError, nearest
@@ -152,10 +153,7 @@ class Tariff:
         for name, level in (asked or {}).items():
             if name not in names:
                 raise InputError(f"base names {name!r}, not a factor. {nearest(name, names)}")
-            levels = known[names[name]].levels or ()
-            if level not in levels:
-                raise InputError(f"{name!r} has no level {level!r}. {nearest(level, levels)}")
-            base[names[name]] = levels.index(level)
+            base[names[name]] = place_of(level, known[names[name]].levels or (), name)
         return base
 
 

@@ -1,5 +1,6 @@
 """What a model is, apart from its rows, and the options that it is fitted with."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -99,7 +100,11 @@ class Options:
                 raise unknown_keyword(name, list(values))
             spelt = name in _SPELLINGS and (name != "scale" or isinstance(value, str))
             values[name] = _spelt(name, value, _SPELLINGS[name]) if spelt else value
-        new = Options(**values)
+        if changes.get("cov_kwds") is not None:
+            if not isinstance(changes["cov_kwds"], Mapping):
+                raise InputError("cov_kwds must be a dict, as in {'groups': 'firm'}.")
+            values["cov_kwds"] = {name: _own(value) for name, value in changes["cov_kwds"].items()}
+        new = Options(**values | {"firth": bool(values["firth"])})
         choose("information", new.information, (None, "expected", "observed"))
         for name in ("tol", "scale"):
             value = getattr(new, name)
@@ -115,6 +120,12 @@ class Options:
             getattr(self, name) == getattr(other, name)
             for name in ("maxiter", "tol", "method", "firth")
         )
+
+
+def _own(groups: Any) -> Any:
+    """Copy labels, or several sets of them, so that the user's later edits do not reach them."""
+    few = isinstance(groups, list | tuple) and len(groups) <= 6
+    return type(groups)(map(copy.copy, groups)) if few else copy.copy(groups)
 
 
 def _spelt(option: str, value: object, choices: tuple[str, ...]) -> str:

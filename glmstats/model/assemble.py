@@ -7,9 +7,11 @@ import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.data import limits
-from glmstats.data.columns import Column, lookalikes
+from glmstats.data.columns import Column
 from glmstats.data.design import Design
 from glmstats.data.encoders import Encoder
+from glmstats.data.kept import KeptTable
+from glmstats.data.labels import lookalikes
 from glmstats.data.new_rows import total_offset
 from glmstats.data.sample import Sample
 from glmstats.data.sources import Block, split
@@ -104,6 +106,7 @@ def assemble(
             raise no_rows(len(table), rows.gaps, rows.idle is not None)
         if "freq_weights" in beside:
             rows = rows.with_response(recipe.response(rows.frame, rows.repeats))
+        rows.response.require_reference()
         family = family.learn(rows.response)
         encoder, X, offset, notes = recipe.learn(rows.frame, rows.repeats)
         plain = recipe.formula is None and not table.labelled and not recipe.named
@@ -119,7 +122,7 @@ def assemble(
             missing=rows.missing,
             gaps=rows.gaps,
             weightless=0 if rows.idle is None else int(rows.idle.mask.sum()),
-            table=table,
+            table=KeptTable(table.without(columns), rows.frame, rows.positions, beside.values()),
             index=None if plain else index,
             positions=rows.positions,
             idle=rows.idle,

@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
-from glmstats.data.expressions import Scope
+from glmstats.data.formula.scope import Scope
 from glmstats.data.sources import is_lazy
 from glmstats.data.table import Table
 from glmstats.errors import DataError, outside_frame
@@ -99,7 +99,7 @@ class GLM(Model, Penalisable):
             recipe = FormulaRecipe.bind(formula, Scope(lazy.empty, context), family, named)
             parts: Any = partitioned.assemble(recipe, lazy, family, beside, subset, missing)
         else:
-            scope = Scope(Table(data), context)
+            scope = Scope(data if isinstance(data, Table) else Table(data), context)
             recipe = FormulaRecipe.bind(formula, scope, family, named)
             columns = {name: scope.column(name) for name in recipe.variables}
             parts = assemble(recipe, scope.table, columns, family, beside, subset, missing)
@@ -154,7 +154,8 @@ class GLM(Model, Penalisable):
         """Fit the model subject to Rθ = q, as `GLMResults.fit_constrained` describes."""
         if start_params is not None:
             options["start_params"] = start_params
-        free = estimate(self._spec, self._rows, Options().updated(options))
+        chosen = Options().updated(options)
+        free = estimate(self._spec, self._rows_for(chosen), chosen)
         return GLMResults(self, free).fit_constrained(constraints)
 
 

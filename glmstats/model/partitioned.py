@@ -13,6 +13,7 @@ import pandas as pd
 
 from glmstats.arrays import Array
 from glmstats.data import lazy_factors, limits
+from glmstats.data import response as responses
 from glmstats.data.census import MOST_LEVELS, Census, unify
 from glmstats.data.columns import Column
 from glmstats.data.encoders import FormulaEncoder
@@ -193,11 +194,10 @@ def _survey(read: Reader, partitions: list[Any]) -> tuple[Survey, Store]:
 
 def _response(name: str, left: Sequence[Learned]) -> Response:
     """Return a short response that holds the values from which a family learns."""
-    parts = []
-    for value in (learned.value for learned in left):
-        parts += [Column(v, "real") for v in value.values()] if isinstance(value, dict) else [value]
+    response = responses.of_values(name, [(learned.raw, learned.value) for learned in left])
+    parts = response.parts
     size = max(len(part.values) for part in parts)
-    return Response(name, tuple(part.take(np.arange(size) % len(part.values)) for part in parts))
+    return replace(response, parts=tuple(p.take(np.arange(size) % len(p.values)) for p in parts))
 
 
 def _learn(read: Reader, family: BaseFamily, survey: Survey, store: Store) -> Coder:
@@ -217,7 +217,9 @@ def _learn(read: Reader, family: BaseFamily, survey: Survey, store: Store) -> Co
     learners = [learn(e, most=_RESPONSES) for e in recipe.left]
     learners += map(learn, FormulaEncoder.expressions(recipe.terms, recipe.offsets))
     learned = together(learners, source)
-    family = family.learn(_response(recipe.name, learned[:k]))
+    response = _response(recipe.name, learned[:k])
+    response.require_reference()
+    family = family.learn(response)
     encoder = FormulaEncoder.of(recipe.terms, [each.factor() for each in learned[k:]], specimen)
     recipe = replace(recipe, left=tuple(each.expression for each in learned[:k]))
     return Coder(replace(read, recipe=recipe), schema, encoder, family, sum(survey.rows))
@@ -269,7 +271,7 @@ def assemble(
         missing=survey.missing,
         gaps=gaps,
         weightless=survey.weightless,
-        table=table,
+        table=table.using(wanted),
         specimen=specimen,
         wanted=wanted,
         labelled_blocks=Parcel(coder.labelled),

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data import formula as formulas
 from glmstats.data import response as responses
 from glmstats.data.columns import Column
 from glmstats.data.design import Design
@@ -21,8 +20,10 @@ from glmstats.data.encoders import (
     matrix_table,
     stack_for,
 )
-from glmstats.data.expressions import Expression, Scope
 from glmstats.data.factors import written_out
+from glmstats.data.formula import terms as formulas
+from glmstats.data.formula.expressions import Expression
+from glmstats.data.formula.scope import Scope
 from glmstats.data.frame import ONES, Frame
 from glmstats.data.response import Response
 from glmstats.data.table import Table
@@ -54,26 +55,25 @@ class FormulaRecipe:
                 "arrays, use GLM(endog, exog)."
             )
         left, right = formulas.sides(formula)
+        name = responses.name_of(left)
         response = tuple(map(scope.bind, responses.parts_of(left, family.takes_pairs)))
         parsed = formulas.parse(right)
-        if formulas.has_dot(right):
+        if parsed.has_dot:
             offsets = map(scope.bind, parsed.offsets)
             taken = {*named, *(name for e in (*response, *offsets) for name in e.columns)}
             parsed = formulas.parse(right, tuple(n for n in scope.table.names if n not in taken))
         if family.needs_constant and not parsed.intercept:
-            parsed = formulas.Formula(((), *parsed.terms), parsed.offsets, parsed.removed)
+            parsed = replace(parsed, terms=((), *parsed.terms))
         for code in parsed.removed:
             scope.bind(code)
-        terms = tuple(tuple(scope.bind(c, parsed.intercept) for c in term) for term in parsed.terms)
+        codes = dict.fromkeys(code for term in parsed.terms for code in term)
+        bound = {code: scope.bind(code, parsed.intercept) for code in codes}
+        terms = tuple(tuple(bound[code] for code in term) for term in parsed.terms)
         if len(response) == 1 and any(
             [e.code for e in term] == [response[0].code] for term in terms
         ):
-            raise FormulaError(
-                f"The response {left.name!r} is also a term. Remove it from one side."
-            )
-        return FormulaRecipe(
-            formula, left.name, response, terms, tuple(map(scope.bind, parsed.offsets))
-        )
+            raise FormulaError(f"The response {name!r} is also a term. Remove it from one side.")
+        return FormulaRecipe(formula, name, response, terms, tuple(map(scope.bind, parsed.offsets)))
 
     @property
     def expressions(self) -> list[Expression]:

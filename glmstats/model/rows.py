@@ -12,7 +12,7 @@ from glmstats.data.frame import Frame, require_finite, snapshot
 from glmstats.data.new_rows import require_non_negative, total_offset
 from glmstats.data.response import Response
 from glmstats.data.sample import Idle
-from glmstats.data.table import Table
+from glmstats.data.table import Table, uncovered
 from glmstats.errors import DataError, choose, count
 from glmstats.model.recipes import Recipe
 
@@ -114,9 +114,13 @@ def select_rows(
     """Copy the rows that count. Every column loses the same rows, by position."""
     choose("missing", missing, ("drop", "raise", "none"))
     names = {key: recipe.name if "endog" in key else "exog" for key in columns if key[:1] == "\0"}
+    absent = {}  # the rows that a Series does not label, which are an error only if they count
     for role, given in beside.items():
         names[f"\0{role}"] = name = given if isinstance(given, str) else role
-        columns[f"\0{role}"] = Column(table.beside(given, role).numbers(name), "real")
+        values = table.beside(given, role, slice(0)).numbers(name)
+        if (lacking := table.lacks(given, role)) is not None:
+            absent[role], values = lacking, np.where(lacking, 1.0, values)
+        columns[f"\0{role}"] = Column(values, "real")
     frame, gaps = snapshot(columns, len(table), recipe.stack)
     keep = None if subset is None else table.subset(subset)
     if keep is not None:
@@ -133,6 +137,9 @@ def select_rows(
         recipe.refuse_gaps(gaps)
         incomplete = np.logical_or.reduce(list(gaps.values()))
         keep, dropped = ~incomplete if keep is None else keep & ~incomplete, int(incomplete.sum())
+    for role, lacking in absent.items():
+        if (lacking := lacking if keep is None else lacking & keep).any():
+            raise uncovered(role, table.index[lacking])
     frame = frame if keep is None else frame.squeeze(keep)
     response, idle = recipe.response(frame), None
     if (mask := _weightless(frame, response, names)) is not None:

@@ -14,7 +14,15 @@ import pandas as pd
 from tabulate import tabulate
 
 from glmstats.report import numbers
-from glmstats.report.escapes import hypertext, latex, markdown, plain, width, with_fallbacks
+from glmstats.report.escapes import (
+    hypertext,
+    latex,
+    markdown,
+    plain,
+    spreadsheet,
+    width,
+    with_fallbacks,
+)
 
 __all__ = ["WIDTH", "Document", "Table", "hypertext", "latex", "markdown", "plain"]
 
@@ -37,7 +45,7 @@ def _paragraph(text: str, indent: str = "") -> str:
 
 def _csv(rows: Iterable[Sequence[str]]) -> str:
     out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows(rows)
+    csv.writer(out, lineterminator="\n").writerows(map(spreadsheet, row) for row in rows)
     return out.getvalue()
 
 

@@ -7,6 +7,7 @@ import unicodedata
 from wcwidth import wcswidth
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SIGNED = re.compile(r"[-+](inf|[\d.][\d.,]*+(e[-+]?\d++)?[%*]*+)?", re.ASCII | re.IGNORECASE)
 # Entities serve where not every dialect of Markdown takes a backslash.
 _MARKDOWN = str.maketrans(
     {
@@ -62,6 +63,12 @@ def markdown(text: str) -> str:
     text = plain(text).strip().translate(_MARKDOWN)
     # At the start of a paragraph, these would begin a list or draw a rule.
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+](?:[- ]|$)))(.)", r"\1\\\2", text)
+
+
+def spreadsheet(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run. A number stays a number."""
+    is_formula = unicodedata.normalize("NFKC", text.lstrip()[:1]).startswith(tuple("=+-@"))
+    return f"'{text}" if is_formula and not _SIGNED.fullmatch(text.strip()) else text
 
 
 def hypertext(text: str) -> str:

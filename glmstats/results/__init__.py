@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from glmstats.data.sample import Sample
 from glmstats.errors import warn
 from glmstats.inference.diagnoses import diagnose
 from glmstats.inference.estimation import estimate
@@ -34,9 +35,10 @@ class GLMResults(
     """
 
     @classmethod
-    def estimate(cls, model: Model, options: Options) -> "GLMResults":
+    def estimate(cls, model: Model, options: Options, rows: Sample | None = None) -> "GLMResults":
         """Fit a model, and give the warnings that the fit deserves."""
-        fit = estimate(replace(model._spec, constraints=None), model._rows, options)
+        rows = rows or model._rows_for(options)
+        fit = estimate(replace(model._spec, constraints=None), rows, options)
         if model._spec.constraints is not None:
             fit = constrain(fit, model._spec.constraints)
         for note in diagnose(fit):
@@ -45,7 +47,7 @@ class GLMResults(
 
     @classmethod
     def _checked(cls, model: Model, fit: Fit) -> "GLMResults":
-        _ = fit.meat  # a sandwich reads the user's labels, which may change or be wrong
+        _ = fit.meat  # a sandwich reads the user's labels, which may be wrong
         return cls(model, fit)
 
     def fit(self, start_params: Any = None, **options: Any) -> "GLMResults":
@@ -60,9 +62,10 @@ class GLMResults(
             return self
         old = self._fit
         new = old.options.updated(options)
+        rows = old.sample if new.cov_kwds is old.options.cov_kwds else self.model._rows_for(new)
         if not new.same_maximum(old.options):
-            return self.estimate(self.model, new)
-        return self._checked(self.model, Fit(old.spec, new, (old.sample, old.solution)))
+            return self.estimate(self.model, new, rows)
+        return self._checked(self.model, Fit(old.spec, new, (rows, old.solution)))
 
     @staticmethod
     def load(path: str | os.PathLike[str], context: Mapping[str, Any] | None = None) -> Any:

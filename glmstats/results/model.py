@@ -1,5 +1,6 @@
 """A model, as its results refer to it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from glmstats.inference.coefficients import Location
 from glmstats.inference.estimation import estimate
 from glmstats.inference.fit import Fit, no_rows_error
 from glmstats.inference.prediction import Predictions, require_log_link
+from glmstats.inference.sandwich import groupings
 from glmstats.inference.specification import Options, Specification
 from glmstats.lazy import cached_property
 from glmstats.parallel import numerics
@@ -32,6 +34,11 @@ class Model:
         if self._sample is None:
             raise no_rows_error()
         return self._sample
+
+    def _rows_for(self, options: Options) -> Sample:
+        """Return the rows, with any clusters among the columns that a pickle keeps."""
+        rows, groups = self._rows, (options.cov_kwds or {}).get("groups")
+        return rows if groups is None else replace(rows, table=rows.table.using(groupings(groups)))
 
     @property
     def family(self) -> BaseFamily:

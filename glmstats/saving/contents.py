@@ -3,10 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
 from glmstats.arrays import Array
+from glmstats.data import limits
+from glmstats.data.encoders import Encoder
 from glmstats.errors import DataWarning, GLMWarning
+from glmstats.families.base import BaseFamily
 from glmstats.fitting.separation import Cone
 from glmstats.inference.coefficients import Coefficients, Location
 from glmstats.inference.fit import Fit
@@ -14,20 +19,12 @@ from glmstats.inference.hypotheses import Hypothesis
 from glmstats.inference.regularized import ElasticNet, PenalisedFit
 from glmstats.inference.specification import Options, Specification
 from glmstats.linalg import cones
-from glmstats.saving import distributions, predictors
-from glmstats.saving.values import pack, pack_fields, unpack, unpack_fields
+from glmstats.saving import distributions, predictors, privacy, schema
+from glmstats.saving.values import pack, pack_fields, unpack
 
 _MODEL = ("response", "formula", "beside", "plain")
 _OPTIONS = ("method", "firth", "scale", "use_t", "information", "cov_type")
-_LOCATION = ("point", "aliased", "null")
-_COVARIANCE = ("root", "withheld", "df")
-_CONSTRAINTS = ("R", "q", "labels")
-_PENALTY = ("alpha", "L1_wt", "refit")
 _WARNINGS = {kind.__name__: kind for kind in GLMWarning.__subclasses__()}
-_STATISTICS = (
-    *("n", "deviance", "null_deviance", "pearson_chi2", "llf", "llnull", "scale", "shape"),
-    *("covariance_label", "account"),
-)
 
 
 def _essential(facets: Array) -> Array:
@@ -41,65 +38,76 @@ def _essential(facets: Array) -> Array:
 
 def _write_penalty(fit: PenalisedFit) -> dict[str, Any]:
     notes = [[type(note).__name__, str(note)] for note in fit.notes]
-    return {**pack_fields(fit.penalty, *_PENALTY), "edf": pack(fit.rank), "warnings": notes}
+    own = pack_fields(fit.penalty, "alpha", "L1_wt", "refit")
+    return {**own, "edf": pack(fit.rank), "warnings": notes}
 
 
-def _read_penalised(data: Mapping[str, Any], spec: Specification, options: Options) -> Fit:
-    notes = tuple(_WARNINGS[kind](text) for kind, text in data["warnings"])
-    fit = PenalisedFit(spec, options, None, ElasticNet(**unpack_fields(data, *_PENALTY)), notes)
-    vars(fit).update(rank=unpack(data["edf"]))
+def _read_penalised(data: schema.Penalty, spec: Specification, options: Options) -> Fit:
+    notes = tuple(_WARNINGS[kind](text) for kind, text in data.warnings)
+    fit = PenalisedFit(spec, options, None, ElasticNet(data.alpha, data.L1_wt, data.refit), notes)
+    vars(fit).update(rank=data.edf)
     return fit
 
 
-def write(fit: Fit) -> dict[str, Any]:
-    """Return JSON for a fit."""
+def write(fit: Fit, context: dict[str, Any]) -> dict[str, Any]:
+    """Return JSON for a fit, and note in ``context`` what `load` must be handed."""
+    privacy.refuse_revealing(fit)
     spec, cone = fit.spec, fit.location.cone
     cone = cone and Cone(cone.null, _essential(cone.facets), cone.inside)
     return {
         **pack_fields(spec, *_MODEL, "names"),
-        "family": distributions.write(spec.family, fit.family),
+        "family": distributions.write(spec.family, fit.family, context),
         "options": pack_fields(fit.options, *_OPTIONS),
-        "predictors": predictors.write(spec.encoder),
-        "constraints": spec.constraints and pack_fields(spec.constraints, *_CONSTRAINTS),
+        "predictors": predictors.write(spec.encoder, context),
+        "constraints": spec.constraints and pack_fields(spec.constraints, "R", "q", "labels"),
         "notes": pack([str(note) for note in spec.notes]),
-        "statistics": pack_fields(fit, *_STATISTICS),
-        "estimates": pack_fields(fit.location, *_LOCATION),
+        "statistics": pack_fields(fit, *privacy.STATISTICS),
+        "estimates": pack_fields(fit.location, "point", "aliased", "null"),
         "separation": cone and pack_fields(cone, "null", "facets", "inside"),
         **(
             {"penalty": _write_penalty(fit)}
             if isinstance(fit, PenalisedFit)
-            else {"covariance": pack_fields(fit.coefficients, *_COVARIANCE)}
+            else {"covariance": pack_fields(privacy.discreet(fit), "root", "withheld", "df")}
         ),
     }
 
 
-def read(data: Mapping[str, Any], context: Mapping[str, Any]) -> Fit:
-    """Rebuild a fit, without rows."""
-    model, family = distributions.read(data["family"], context)
-    encoder, constraints = predictors.read(data["predictors"], context), data["constraints"]
+def _specification(data: schema.Model, model: BaseFamily, encoder: Encoder) -> Specification:
+    schema.require(
+        model.K * len(encoder.names) <= 2 * limits.COEFFICIENTS + model.K, "it is too wide"
+    )
+    schema.require(encoder.intercept or not model.needs_constant, "it has no cut points")
     spec = Specification(
         encoder,
         model,
         model.loadings(encoder.names, encoder.terms),
-        notes=tuple(DataWarning(note) for note in data["notes"]),
-        constraints=constraints and Hypothesis(**unpack_fields(constraints, *_CONSTRAINTS)),
-        **unpack_fields(data, *_MODEL),
+        notes=tuple(DataWarning(note) for note in data.notes),
+        constraints=data.constraints and Hypothesis(**asdict(data.constraints)),
+        **{name: getattr(data, name) for name in _MODEL},
     )
-    cone = data["separation"] and Cone(
-        **unpack_fields(data["separation"], "null", "facets", "inside")
-    )
-    location = Location(cone=cone, **unpack_fields(data["estimates"], *_LOCATION))
-    options = Options().updated(unpack_fields(data["options"], *_OPTIONS))
-    sizes = {len(location.point)}
-    if "penalty" in data:
-        fit = _read_penalised(data["penalty"], spec, options)
+    size = spec.loadings.entries.max(initial=-1) + 1
+    matches = spec.names == data.names and size == len(data.estimates.point)
+    schema.require(matches, "its coefficients do not match its terms")
+    return spec
+
+
+def read(document: Any, context: Mapping[str, Any]) -> Fit:
+    """Check the whole of a model's JSON, and then rebuild the fit, without rows."""
+    data = msgspec.convert(unpack(document), schema.Model)
+    model, family = distributions.read(data.family, context)
+    spec = _specification(data, model, predictors.read(data.predictors, context))
+    cone = None if data.separation is None else Cone(**asdict(data.separation))
+    location = Location(cone=cone, **asdict(data.estimates))
+    options = Options().updated(asdict(data.options))
+    if data.penalty is not None:
+        fit = _read_penalised(data.penalty, spec, options)
     else:
-        fit = Fit(spec, options, None)
-        coefficients = Coefficients(location, **unpack_fields(data["covariance"], *_COVARIANCE))
+        assert data.covariance is not None
+        fit, coefficients = (
+            Fit(spec, options, None),
+            Coefficients(location, **asdict(data.covariance)),
+        )
         vars(fit).update(coefficients=coefficients, withheld=coefficients.withheld)
-        sizes.add(coefficients.root.shape[0])
-    if spec.names != unpack(data["names"]) or sizes != {spec.loadings.entries.max(initial=-1) + 1}:
-        raise ValueError("its coefficients do not match its terms")
-    statistics = unpack_fields(data["statistics"], *_STATISTICS)
+    statistics = asdict(data.statistics) | {"account": asdict(data.statistics.account)}
     vars(fit).update(statistics, family=family, location=location)
     return fit

@@ -9,13 +9,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from glmstats.errors import FormulaError, InputError
+from glmstats.errors import FormulaError, InputError, LimitError
 from glmstats.inference.fit import Fit
 from glmstats.parallel import numerics
 from glmstats.saving import contents
-from glmstats.saving.values import NotHandedError
+from glmstats.saving.values import DEPTH, NotHandedError
 
 FORMAT, VERSION = "glmstats model", 1
+BYTES = 10**9
+PARTS = 10**7  # lists, objects and pieces of text, which take far more memory than their bytes
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 class ModelFileError(InputError):
@@ -28,18 +31,41 @@ def checksum(model: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def _oversize(text: bytes) -> str | None:
+    """Say which limit on its size a file is beyond."""
+    if len(text) > BYTES:
+        return f"{BYTES:,} bytes"
+    parts = text.count(b"[") + text.count(b"{") + text.count(b'"') // 2
+    return f"{PARTS:,} lists, objects and pieces of text" if parts > PARTS else None
+
+
+def _encoded(fit: Fit) -> bytes:
+    """Return a fit's file, once it is known that `load` would read it."""
+    context: dict[str, Any] = {}
+    with numerics():
+        model = contents.write(fit, context)
+        document = {"format": FORMAT, "version": VERSION, "sha256": checksum(model), "model": model}
+        text = (json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n").encode()
+        if limit := _oversize(text):
+            raise LimitError(f"The model's file would have over {limit}, the limit. Pickle it.")
+        try:
+            contents.read(model, context)
+        except _DAMAGE as error:
+            reason = str(error).rstrip(".")
+            raise InputError(f"The model is not saved, as it would not load: {reason}.") from error
+    return text
+
+
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     """Write a fit beside ``path``, and move it into place once it is whole."""
-    with numerics():
-        model = contents.write(fit)
-    document = {"format": FORMAT, "version": VERSION, "sha256": checksum(model), "model": model}
+    text = _encoded(fit)
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with draft.open("x", encoding="ascii") as file:
+        with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            file.write(json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n")
+            file.write(text)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
@@ -52,16 +78,23 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str], context: Mapping[str, Any]) -> Fit:
     """Read a fit, or say what is wrong with the file."""
     name = repr(os.fspath(path))
+    with Path(path).open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        text = b"" if size > BYTES else file.read(size or BYTES + 1)  # a pipe has no size
+    if limit := f"{BYTES:,} bytes" if size > BYTES else _oversize(text):
+        raise LimitError(f"{name} has over {limit}, the limit for a model file.")
     try:
-        document = json.loads(Path(path).read_bytes())
-    except (ValueError, RecursionError) as error:
+        document = json.loads(text)
+    except RecursionError:
+        raise ModelFileError(f"{name} nests over {DEPTH} levels, the limit.") from None
+    except ValueError as error:
         raise ModelFileError(f"{name} is truncated, or is not JSON: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ModelFileError(f"{name} is not a model that glmstats saved.")
     if (version := document.get("version")) != VERSION or version is True:
         newer = isinstance(version, int) and version > VERSION
         raise ModelFileError(
-            f"{name} has format version {version!r}, and this glmstats reads version {VERSION}. "
+            f"{name} has format version {version!r:.20}, and glmstats reads version {VERSION}. "
             + ("It is from a newer release: upgrade glmstats." if newer else "It has been edited.")
         )
     try:
@@ -71,7 +104,6 @@ def load(path: str | os.PathLike[str], context: Mapping[str, Any]) -> Fit:
             return contents.read(document["model"], context)
     except (NotHandedError, FormulaError):
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise ModelFileError(
-            f"{name} has been edited or damaged since it was saved: {error}."
-        ) from error
+    except _DAMAGE as error:
+        reason = str(error)[:500].rstrip(".")
+        raise ModelFileError(f"{name} has been edited or damaged: {reason}.") from error

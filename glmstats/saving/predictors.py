@@ -1,104 +1,82 @@
 """Save and restore an encoder: its factors, their levels and contrasts, and its variables."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
-from formulaic.transforms.contrasts import Contrasts
-from scipy import sparse as sp
 
 from glmstats.data.columns import Column
+from glmstats.data.contrasts import Coding, Contrasts
 from glmstats.data.encoders import Encoder, FormulaEncoder, MatrixEncoder
 from glmstats.data.factors import Factor
-from glmstats.saving import code
-from glmstats.saving.values import pack, pack_fields, unpack, unpack_fields
-
-_MATRIX = ("given", "named", "stack", "intercept")
-_FACTOR = ("levels", "fields", "spans_intercept")
+from glmstats.saving import budget, code, schema
+from glmstats.saving.values import pack, pack_fields
 
 
-@dataclass(frozen=True)
-class Coding:
-    """Contrasts as the numbers and names that they gave, at full and at reduced rank."""
-
-    variants: Sequence[tuple[Any, list[str], str]]
-
-    def get_coding_matrix(
-        self, levels: Any, reduced_rank: bool = True, sparse: bool = False
-    ) -> Any:
-        matrix, names, _ = self.variants[reduced_rank]
-        return matrix if sparse else pd.DataFrame(matrix.toarray(), levels, names)
-
-    def get_coding_column_names(self, levels: Any, reduced_rank: bool = True) -> list[str]:
-        return self.variants[reduced_rank][1]
-
-    def get_factor_format(self, levels: Any, reduced_rank: bool = True) -> str:
-        prefix = self.variants[reduced_rank][2].replace("{", "{{").replace("}", "}}")
-        return f"{{name}}[{prefix}{{field}}]"
-
-
-def _coding(contrasts: Contrasts, levels: list[Any], reduced: bool) -> tuple[Any, list[str], str]:
-    matrix = sp.csr_array(contrasts.get_coding_matrix(levels, reduced, sparse=True), dtype=float)
-    names = [f"{name}" for name in contrasts.get_coding_column_names(levels, reduced)]
-    return (
-        matrix,
-        names,
-        contrasts.get_factor_format(levels, reduced).format(name="", field="")[1:-1],
-    )
-
-
-def _write_factor(factor: Factor) -> dict[str, Any]:
-    coding = factor.contrasts and [
-        _coding(factor.contrasts, list(factor.levels or ()), reduced) for reduced in (False, True)
-    ]
+def _write_factor(factor: Factor, context: dict[str, Any]) -> dict[str, Any]:
+    own = factor.contrasts
+    codings = own and [(c.matrix, list(c.labels), c.prefix) for c in (own.full, own.reduced)]
     return {
-        "code": code.write(factor.expression),
-        **pack_fields(factor, *_FACTOR),
-        "contrasts": pack(coding),
+        "code": code.write(factor.expression, context),
+        **pack_fields(
+            factor, "levels", "fields", "spans_intercept", *["indicator"] * factor.indicator
+        ),
+        "contrasts": pack(codings),
     }
 
 
-def _read_factor(data: Mapping[str, Any], context: Mapping[str, Any]) -> Factor:
-    contrasts = data["contrasts"] and Coding(unpack(data["contrasts"]))
+def _read_factor(data: schema.Factor, context: Mapping[str, Any]) -> Factor:
+    contrasts = data.contrasts and Contrasts(*(Coding(*coding) for coding in data.contrasts))
+    expression = code.read(data.code, context)
     return Factor(
-        code.read(data["code"], context), contrasts=contrasts, **unpack_fields(data, *_FACTOR)
+        expression, data.levels, contrasts, data.fields, data.spans_intercept, data.indicator
     )
 
 
-def _read_variable(kind: Any, order: tuple[Any, ...] | None) -> Column:
-    empty = pd.array([], "datetime64[ns]") if kind == "time" else np.empty(0)
-    labelled = kind in ("text", "category")
-    return Column(
-        np.empty(0, dtype=int) if labelled else empty, kind, order or (), order is not None
+def _write_variable(column: Column) -> list[Any]:
+    """Of a variable's values, only an order of levels is kept, and a time zone."""
+    instant = (
+        []
+        if column.zone is None
+        else [pd.Timestamp("2000-01-01", tz="UTC").tz_convert(column.zone)]
     )
+    return pack([column.kind, column.levels if column.ordered else None, *instant])  # type: ignore[no-any-return]
 
 
-def write(encoder: Encoder) -> dict[str, Any]:
-    """Return JSON for an encoder. Of a variable's values, only an order of levels is kept."""
-    variables = {
-        name: [column.kind, pack(column.levels if column.ordered else None)]
-        for name, column in encoder.schema.items()
-    }
+def _read_variable(data: schema.Variable) -> Column:
+    if data.kind == "time":
+        return Column(pd.DatetimeIndex([], tz=data.instant and data.instant.tz).array, "time")
+    empty = np.empty(0, dtype=int if data.kind in ("text", "category") else float)
+    return Column(empty, data.kind, data.order or (), data.order is not None)
+
+
+def write(encoder: Encoder, context: dict[str, Any]) -> dict[str, Any]:
+    """Return JSON for an encoder, and note in ``context`` what `load` must be handed."""
+    variables = {name: _write_variable(column) for name, column in encoder.schema.items()}
     if isinstance(encoder, MatrixEncoder):
-        return {"variables": variables, "matrix": pack_fields(encoder, *_MATRIX)}
+        matrix = pack_fields(encoder, "given", "named", "stack", "intercept")
+        return {"variables": variables, "matrix": matrix}
     assert isinstance(encoder, FormulaEncoder)
     return {
         "variables": variables,
-        "factors": [_write_factor(factor) for factor in encoder.factors],
-        "offsets": [_write_factor(factor) for factor in encoder.offsets],
+        "factors": [_write_factor(factor, context) for factor in encoder.factors],
+        "offsets": [_write_factor(factor, context) for factor in encoder.offsets],
         "terms": [list(term) for term in encoder.crossings],
     }
 
 
-def read(data: Mapping[str, Any], context: Mapping[str, Any]) -> Encoder:
+def read(data: schema.Predictors, context: Mapping[str, Any]) -> Encoder:
     """Rebuild an encoder."""
-    schema = {name: _read_variable(*unpack(v)) for name, v in data["variables"].items()}
-    if "matrix" in data:
-        return MatrixEncoder(schema=schema, **unpack_fields(data["matrix"], *_MATRIX))
+    variables = {name: _read_variable(variable) for name, variable in data.variables.items()}
+    if data.matrix is not None:
+        return MatrixEncoder(schema=variables, **msgspec.structs.asdict(data.matrix))
+    budget.check_text([factor.code for factor in (*data.factors, *data.offsets)])
     factors, offsets = (
-        tuple(_read_factor(factor, context) for factor in data[key])
-        for key in ("factors", "offsets")
+        tuple(_read_factor(factor, context) for factor in own)
+        for own in (data.factors, data.offsets)
     )
-    return FormulaEncoder(factors, tuple(map(tuple, data["terms"])), offsets, schema)
+    budget.check_factors(factors + offsets)
+    budget.check_terms(data.terms, factors)
+    return FormulaEncoder(factors, data.terms, offsets, variables)

@@ -1,19 +1,39 @@
 """Numbers, labels and matrices as strictly valid JSON, and back without loss.
 
-JSON's own values stand for themselves. Anything else is an object with the one key of its kind.
+JSON's own values stand for themselves. Anything else is an object with the one key of its kind,
+whose content is checked against a declared type before anything is built from it.
 """
 
 import datetime
 import decimal
 import math
+import zoneinfo
 from collections.abc import Callable, Mapping
-from typing import Any
+from contextlib import suppress
+from itertools import pairwise
+from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
 import pandas as pd
+from msgspec import Meta
 from scipy import sparse
 
+from glmstats.arrays import Array
+from glmstats.data import limits
 from glmstats.errors import InputError
+
+DEPTH = 50  # lists and objects within one another
+_RECORDS = ("variables", "names", "settings")  # whose keys are the user's, and are never kinds
+
+_Short = Annotated[str, Meta(max_length=100)]
+_Side = Annotated[int, Meta(ge=0, le=2 * limits.COEFFICIENTS)]
+_Index = Annotated[int, Meta(ge=0, lt=2**31)]
+_Shape = Annotated[list[_Index], Meta(max_length=2)]
+_Unit = Annotated[str, Meta(pattern=r"^(datetime|timedelta)64\[[A-Za-z]{1,2}\]$")]
+_Decimal = Annotated[
+    str, Meta(pattern=r"^-?([0-9]{1,999}(\.[0-9]{1,999})?(E[-+]?[0-9]{1,4})?|Infinity|NaN)$")
+]
 
 
 def pack(value: Any) -> Any:
@@ -48,9 +68,9 @@ def pack(value: Any) -> Any:
         case pd.Period():
             return {"period": [str(value), value.freqstr]}
         case datetime.datetime():
-            return {"timestamp": [value.isoformat(), value.tzinfo and str(value.tzinfo)]}
-        case datetime.date():
-            return {"date": value.isoformat()}
+            return {"timestamp": [value.isoformat(), _zone_name(value.tzinfo)]}
+        case datetime.date() | datetime.time():
+            return {"date" if isinstance(value, datetime.date) else "time": value.isoformat()}
         case datetime.timedelta():
             return {"timedelta": pd.Timedelta(value).isoformat()}
         case decimal.Decimal():
@@ -61,55 +81,118 @@ def pack(value: Any) -> Any:
     raise InputError(f"A value of type {type(value).__name__} cannot be saved: {value!r:.60}.")
 
 
-def _array(kind: str, shape: list[int], order: Any, flat: list[Any]) -> Any:
-    values = [unpack(v) for v in flat] if dict in set(map(type, flat)) else flat
-    return np.array(values, {"b": bool, "i": int, "f": float}[kind]).reshape(shape, order=order)
+def _zone_name(zone: Any) -> str | None:
+    """Return a zone's name in the IANA database, if it has one."""
+    path = getattr(zone, "_filename", "").partition("zoneinfo/")[2]  # dateutil keeps no name
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or path or None
 
 
-def _sparse(shape: list[int], pointers: list[int], indices: list[int], data: Any) -> Any:
-    A = sparse.csr_array((unpack(data), np.array(indices, dtype=int), pointers), tuple(shape))
-    A.check_format()  # compiled code trusts the indices
-    return A
+def _array(kind: str, shape: list[int], order: Any, flat: list[Any]) -> Array:
+    if dict in set(map(type, flat)):
+        flat = [_tagged(v, DEPTH - 2) if isinstance(v, dict) else v for v in flat]
+    if math.prod(shape) != len(flat) or max(shape, default=0) > max(
+        len(flat), 2 * limits.COEFFICIENTS
+    ):
+        raise ValueError(f"an array of shape {shape} has {len(flat)} values")
+    own = {"b": bool, "i": int, "f": float}[kind]
+    return np.array(msgspec.convert(flat, list[own]), own).reshape(shape, order=order)  # type: ignore[valid-type]
+
+
+def _sparse(shape: tuple[int, int], pointers: list[int], indices: list[int], data: Any) -> Any:
+    """Build a sparse matrix. Compiled code trusts its indices, which SciPy checks in part."""
+    if not (
+        isinstance(data, np.ndarray)
+        and data.shape == (len(indices),)
+        and len(pointers) == shape[0] + 1
+        and (pointers[0], pointers[-1]) == (0, len(indices))
+        and (np.diff(pointers) >= 0).all()
+        and max(indices, default=-1) < shape[1]
+    ):
+        raise ValueError("a sparse matrix has indices that do not fit its shape")
+    return sparse.csr_array((data.astype(float), np.array(indices, dtype=int), pointers), shape)
+
+
+def _times(unit: str, counts: Any) -> Any:
+    if not (isinstance(counts, np.ndarray) and counts.dtype.kind == "i"):
+        raise ValueError("dates are not whole numbers")
+    return counts.astype(unit)[()]
 
 
 def _timestamp(text: str, zone: str | None) -> Any:
-    named = zone is not None and not zone.startswith(("UTC", "dateutil", "tz"))
-    return pd.Timestamp(text).tz_convert(zone) if named else pd.Timestamp(text)
+    """Return an instant, in its named zone if there is one of that name, or else at its offset."""
+    instant = pd.Timestamp(text)
+    with suppress(KeyError, OSError, ValueError):
+        return instant if zone is None else instant.tz_convert(zoneinfo.ZoneInfo(zone))
+    return instant
 
 
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "float": float,
-    "tuple": lambda items: tuple(unpack(items)),
-    "dict": lambda items: {unpack(key): unpack(item) for key, item in items},
-    "array": lambda parts: _array(*parts),
-    "times": lambda parts: unpack(parts[1]).astype(parts[0])[()],
-    "set": lambda items: set(unpack(items)),
-    "sparse": lambda parts: _sparse(*parts),
-    "interval": lambda parts: pd.Interval(*unpack(parts)),
-    "period": lambda parts: pd.Period(*parts),
-    "timestamp": lambda parts: _timestamp(*parts),
-    "date": datetime.date.fromisoformat,
-    "timedelta": pd.Timedelta,
-    "decimal": decimal.Decimal,
+def _spread(items: list[Any]) -> list[Any]:
+    """Refuse values chosen to share a hash, which would make a set of them take quadratic time."""
+    if len(items) > 1000 and not isinstance(items[0], list | dict):
+        keys = [item for item in items if isinstance(item, int | tuple | decimal.Decimal)]
+        keys.sort(key=hash)
+        if sum(hash(a) == hash(b) and a != b for a, b in pairwise(keys)) > 1000:
+            raise ValueError("a list holds too many values of one hash")
+    return items
+
+
+def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    _spread([key for key, _ in pairs])
+    return dict(pairs)
+
+
+_KINDS: dict[str, tuple[Any, Callable[[Any], Any]]] = {
+    "float": (Literal["inf", "-inf", "nan"], float),
+    "tuple": (list[Any], tuple),
+    "dict": (list[tuple[Any, Any]], _mapping),
+    "set": (list[Any], set),
+    "array": (
+        tuple[Literal["b", "i", "f"], _Shape, Literal["C", "F"], list[Any]],
+        lambda p: _array(*p),
+    ),
+    "times": (tuple[_Unit, Any], lambda p: _times(*p)),
+    "sparse": (tuple[tuple[_Side, _Side], list[_Index], list[_Index], Any], lambda p: _sparse(*p)),
+    "interval": (
+        tuple[Any, Any, Literal["left", "right", "both", "neither"]],
+        lambda p: pd.Interval(*p),
+    ),
+    "period": (tuple[_Short, _Short], lambda p: pd.Period(*p)),
+    "timestamp": (
+        tuple[_Short, Annotated[str, Meta(max_length=300)] | None],
+        lambda p: _timestamp(*p),
+    ),
+    "date": (_Short, datetime.date.fromisoformat),
+    "time": (_Short, datetime.time.fromisoformat),
+    "timedelta": (_Short, pd.Timedelta),
+    "decimal": (_Decimal, decimal.Decimal),
 }
 
 
-def unpack(data: Any) -> Any:
-    """Return the value that `pack` wrote."""
-    if isinstance(data, dict):
-        ((kind, content),) = data.items()
-        return _READERS[kind](content)
-    return [unpack(item) for item in data] if isinstance(data, list) else data
+def _tagged(data: dict[str, Any], depth: int) -> Any:
+    ((kind, content),) = data.items()
+    declared, build = _KINDS[kind]
+    # An array's values are many, and `_array` checks them at once.
+    return build(
+        msgspec.convert(content if kind == "array" else unpack(content, depth + 1), declared)
+    )
+
+
+def unpack(data: Any, depth: int = 0, is_record: bool = False) -> Any:
+    """Return the value that `pack` wrote, or a record of such values."""
+    if depth > DEPTH:
+        raise ValueError(f"it nests over {DEPTH} levels, the limit")
+    if isinstance(data, list):
+        return _spread([unpack(v, depth + 1) if isinstance(v, list | dict) else v for v in data])
+    if not isinstance(data, dict):
+        return data
+    if len(data) == 1 and not is_record and next(iter(data)) in _KINDS:
+        return _tagged(data, depth)
+    return {key: unpack(v, depth + 1, key in _RECORDS and not is_record) for key, v in data.items()}
 
 
 def pack_fields(source: Any, *names: str) -> dict[str, Any]:
     """Return a JSON object of some attributes."""
     return {name: pack(getattr(source, name)) for name in names}
-
-
-def unpack_fields(data: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    """Return the attributes that `pack_fields` wrote."""
-    return {name: unpack(data[name]) for name in names}
 
 
 class NotHandedError(InputError):

@@ -33,13 +33,13 @@ formulas = st.builds(
 @settings(max_examples=80)
 @given(formulas, st.sampled_from([0, 2**30]), st.sampled_from([0, 2**18]), st.integers(1, 12))
 def test_columns_and_products_match_formulaic(right, expanded, cells, weights):
-    expected = formulaic.model_matrix(right, DATA)
+    expected = formulaic.model_matrix(right, DATA.astype({"event": "category"}))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(encoders, "EXPANDED_VALUES", expanded)
         patch.setattr(design, "_TABLE_CELLS", cells)
         patch.setattr(design, "_SPARSE_ORDER", cells)
         model = gs.GLM.from_formula(f"amount ~ {right}", DATA)
-        assert model.exog_names == list(expected.columns)
+        assert model.exog_names == [name.replace("[T.True]", "") for name in expected.columns]
         X, rng = expected.to_numpy(float), np.random.default_rng(0)
         assert_allclose(model.exog, X, atol=1e-12)
         (ours,) = model._rows.source.sum(lambda block: [block.X])
@@ -98,7 +98,7 @@ def test_arithmetic_means_what_it_says(term, values):
 )
 def test_what_would_mislead_is_refused(formula, message):
     with pytest.raises(gs.InputError, match=message):
-        gs.glm(formula, DATA)
+        gs.glm(formula, DATA, context={"pd": pd})
 
 
 def test_a_gap_drops_only_its_row():
@@ -128,12 +128,24 @@ def test_dot_leaves_out_columns_with_other_roles():
 
 
 @pytest.mark.parametrize(
-    "term", ["I(x - x.mean())", "pd.cut(x, 3)", "I(x > x.median())", "x.rank()"]
+    "term",
+    [
+        "x.rank()",
+        "np.cumsum(x)",
+        "I(x - x.iloc[0])",
+        "x.groupby(g).transform('mean')",
+        "f.isin(count // 9)",
+        "np.minimum(f, f.mode()[0] + 1)",
+        "capped(f)",
+        "coded(kind)",
+    ],
 )
 def test_a_term_that_depends_on_the_batch_cannot_predict(term):
-    res = gs.glm(f"amount ~ {term}", DATA, context={"pd": pd})
+    own = {"capped": lambda k: np.minimum(k, k.quantile(0.6)), "coded": lambda g: g.cat.codes}
+    data = DATA.assign(kind=DATA.g.astype("category"))
+    res = gs.glm(f"amount ~ {term}", data, context=own)
     with pytest.raises(gs.FormulaError, match="depends on the other rows"):
-        res.predict(DATA.head(5))
+        res.predict(data.head(5))
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from glmstats.data import quantiles, states
+from glmstats.data.formula.functions import PROVIDED
 from glmstats.data.learners import together
 from glmstats.data.parcels import Parcel
 from glmstats.data.partitions import Part, Partitioned, Store
 from glmstats.data.sources import InMemory
-from glmstats.data.transforms import BUILTIN
 
 
 def run(learner, x, w, cuts):
@@ -51,7 +51,7 @@ def test_quantiles_of_a_million_values_take_three_passes():
 @given(st.integers(0, 10**6), st.integers(1, 6))
 def test_orthogonal_polynomials_take_one_pass(seed, degree):
     rng = np.random.default_rng(seed)
-    x, poly, whole = np.sort(rng.lognormal(size=200).round(1)) + 2000, BUILTIN["poly"], {}
+    x, poly, whole = np.sort(rng.lognormal(size=200).round(1)) + 2000, PROVIDED["poly"], {}
     learner = states.learner_for(poly)(poly, degree)
     state, passes = run(learner, x, np.ones(200), np.sort(rng.integers(0, 200, 9)))
     assert_allclose(poly(x, degree, _state=state), poly(x, degree, _state=whole), atol=1e-9)
@@ -60,7 +60,7 @@ def test_orthogonal_polynomials_take_one_pass(seed, degree):
 
 def test_knots_among_very_many_distinct_values_do_not_depend_on_the_partitions(monkeypatch):
     monkeypatch.setattr(states, "DISTINCT", 2000)
-    x, cr = np.random.default_rng(0).random(20_000), BUILTIN["cr"]
+    x, cr = np.random.default_rng(0).random(20_000), PROVIDED["cr"]
     a, b = (
         run(states.learner_for(cr)(cr, df=4), values, np.ones(len(x)), cuts)[0]
         for values, cuts in ((x, 2), (np.sort(x), 10))

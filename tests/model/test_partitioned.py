@@ -383,7 +383,11 @@ def test_results_pickle_with_the_way_to_their_rows(table):
     twin = pickle.loads(pickle.dumps(res))
     close(twin.fittedvalues, expected)
     assert twin.summary().as_text() == res.summary().as_text()
-    close(*(r.fit(cov_type="cluster", cov_kwds={"groups": "rating"}).bse for r in (twin, res)))
+    close(*(r.fit(cov_type="cluster", cov_kwds={"groups": "f"}).bse for r in (twin, res)))
+    with pytest.raises(gs.DataError, match="a pickle holds only"):
+        twin.fit(cov_type="cluster", cov_kwds={"groups": "rating"})
+    clustered = res.fit(cov_type="cluster", cov_kwds={"groups": "rating"})
+    close(pickle.loads(pickle.dumps(clustered)).fit(use_t=False).bse, clustered.bse)
 
 
 def test_any_model_predicts_a_dask_frame(table):

@@ -89,7 +89,19 @@ def test_any_punctuation_stays_text(dialect, label):
 def test_text_and_csv_keep_labels():
     table = Table([[label, label] for label in LABELS], ["a", "b"], "ll")
     assert [re.split("  +", line) for line in str(table).split("\n")[2:-1]] == table.rows
-    assert list(csv.reader(io.StringIO(table.as_csv()))) == table.data
+    guarded = [
+        ["'" * (cell[0] in "=+-@" and len(cell) > 1) + cell for cell in row] for row in table.data
+    ]
+    assert list(csv.reader(io.StringIO(table.as_csv()))) == guarded
+
+
+@pytest.mark.parametrize(
+    "cell", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "＝1", "-1*cmd"]
+)
+def test_a_spreadsheet_runs_no_cell(cell):
+    table = Table([[cell], ["-1,234.5"], ["-2.10e-05***"], ["-inf"]], [cell], "l")
+    found = [row[0] for row in csv.reader(io.StringIO(table.as_csv()))]
+    assert found == [f"'{cell}", f"'{cell}", "-1,234.5", "-2.10e-05***", "-inf"]
 
 
 def test_control_characters_are_shown():

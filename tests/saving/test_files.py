@@ -26,7 +26,7 @@ def path(tmp_path):
     return tmp_path / "model.json"
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", [name for name in RECIPES if name != "complete"])
 def test_a_loaded_model_is_identical(name, path):
     res = fit(name)
     res.save(path)

@@ -15,8 +15,8 @@ from glmstats.data.factors import Factor
 from glmstats.data.learners import together
 from glmstats.data.new_rows import EXPOSURE
 from glmstats.data.quantiles import median
+from glmstats.data.reading import read
 from glmstats.data.sources import Block, Source
-from glmstats.data.table import read
 from glmstats.errors import InputError
 from glmstats.inference.effects.linear import Parameters
 from glmstats.inference.effects.scenarios import Rows, Scenarios
@@ -82,7 +82,7 @@ def _labels(key: Key) -> tuple[Any, ...]:
 
 def reference_level(factor: Factor | None, levels: Sequence[Any]) -> int:
     """Return the place of the level that treatment contrasts compare with, or else 0."""
-    base = getattr(getattr(factor, "contrasts", None), "base", None)
+    base = factor and factor.contrasts and factor.contrasts.reference
     return list(levels).index(base) if base in levels else 0
 
 

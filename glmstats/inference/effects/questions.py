@@ -8,8 +8,6 @@ import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
-from glmstats.data.factors import normalise
-from glmstats.data.frame import Frame
 from glmstats.inference.effects.populations import Population, reference_level
 from glmstats.inference.effects.scenarios import Grid, Scenarios
 from glmstats.inference.effects.variables import labels_of
@@ -56,9 +54,8 @@ class Change:
         if self.values is not None:
             yield from base.over(Grid({self.name: self.values}))
         elif self.step is not None:
-            numeric = base.variables.inputs[self.step].levels is None
             for code in np.arange(self.size).reshape(-1, 1, 1):
-                yield replace(base, forced={self.step: [code * 1.0] if numeric else code})
+                yield replace(base, forced={self.step: code})
         else:
             yield from (replace(base, shifts={self.name: shift}) for shift in (-1.0, 1.0))
 
@@ -72,35 +69,22 @@ def _levels(name: str, levels: Sequence[Any], reference: int) -> list[str]:
 
 def _between_levels(population: Population, name: str) -> Change:
     variables = population.variables
-    if variables.schema[name].kind == "boolean" and variables.factor_of(name) is None:
+    factor = variables.factor_of(name)
+    if variables.schema[name].kind == "boolean" and (factor is None or factor.indicator):
         return Change(name, [name], values=Column(np.array([False, True]), "boolean"))
     values = population.levels(name)
-    reference = reference_level(variables.factor_of(name), levels := labels_of(values))
+    reference = reference_level(factor, levels := labels_of(values))
     return Change(name, _levels(name, levels, reference), reference, values)
-
-
-def _is_step(population: Population, f: int) -> bool:
-    """Say whether an input has levels, or is true or false, and so has no slope."""
-    source = population.variables.inputs[f]
-    if source.levels is not None or source.is_variable or source.factor is None:
-        return source.levels is not None
-    expression = source.factor.expression
-    if source.factor.fields is not None or not expression.rowwise:
-        return False
-
-    def is_boolean(columns: dict[str, Column], w: Array) -> int:
-        row = Frame({name: column.take(slice(1)) for name, column in columns.items()}, 1)
-        return int(getattr(normalise(expression(row), expression, row), "kind", "") == "boolean")
-
-    return bool(population.overall(source.reads, is_boolean))
 
 
 def _between_steps(population: Population, f: int) -> Change:
     source = population.variables.inputs[f]
-    if source.levels is None:
+    assert source.factor is not None
+    if source.factor.indicator:
         return Change(source.name, [source.name], step=f)
-    reference = reference_level(source.factor, source.levels)
-    return Change(source.name, _levels(source.name, source.levels, reference), reference, step=f)
+    levels = source.levels or ()
+    reference = reference_level(source.factor, levels)
+    return Change(source.name, _levels(source.name, levels, reference), reference, step=f)
 
 
 def _ranges(population: Population, names: list[str]) -> dict[str, tuple[Span, bool]]:
@@ -143,7 +127,7 @@ def ask(
         elif count and whole and span is not None and 0 <= span[0] < span[1] and span != (0, 1):
             questions.append(Change(name, [name], factor=0.5))
         else:
-            own = [f for f in variables.readers[name] if _is_step(population, f)]
+            own = [f for f in variables.readers[name] if variables.inputs[f].levels is not None]
             smooth = [f for f in variables.readers[name] if f not in own]
             if smooth and is_time:
                 notes.append(

@@ -14,10 +14,11 @@ from glmstats.data.columns import Column
 from glmstats.data.encoders import SPARSE, FormulaEncoder, MatrixEncoder
 from glmstats.data.factors import Factor
 from glmstats.data.frame import ONES, Frame
+from glmstats.data.labels import place_of, places
 from glmstats.data.new_rows import EXPOSURE, OFFSET, conform
+from glmstats.data.reading import read
 from glmstats.data.structure import Strip
-from glmstats.data.table import read
-from glmstats.errors import DataError, FormulaError, InputError, listing, nearest
+from glmstats.errors import DataError, InputError, nearest
 from glmstats.inference.specification import Specification
 
 _REAL = Column(np.empty(0), "real")
@@ -45,19 +46,13 @@ class Input:
         if self.factor is None:
             return not self.logged
         expression = self.factor.expression
-        return expression.is_column or expression.program.levelled is not None
+        return expression.is_column or expression.levelled is not None
 
     def evaluate(self, frame: Frame) -> Array:
         """Return level codes, or a list of numeric columns."""
         if self.factor is None:
             x = frame[self.reads[0]].numbers(self.name)
             return [np.log(x) if self.logged else x]
-        if not self.factor.expression.rowwise:
-            raise FormulaError(
-                f"{self.name!r} gives a row a value that depends on the other rows, so it has no "
-                "value once a variable is changed. Use center(), scale() or fixed numbers, or "
-                "compute the column before fitting."
-            )
         return self.factor.evaluate(frame)
 
 
@@ -184,12 +179,18 @@ class Variables:
             raise DataError(f"The values given for {name!r} must not be empty or missing.")
         factor = self.factor_of(name)
         if factor is not None:
-            levels = factor.levels or ()
-            if strays := [v for v in column.labels().levels if v not in set(levels)]:
-                raise DataError(
-                    f"{name!r} has no level {strays[0]!r}. Its levels are {listing(levels)}."
-                )
+            column = self._as_levels(column, factor, name)
         return conform(column, self.schema[name], name, levelled=False)
+
+    @staticmethod
+    def _as_levels(column: Column, factor: Factor, name: str) -> Column:
+        """Return the levels that some values name, and refuse any that names none."""
+        own, levels = column.labels(), factor.levels or ()
+        found = places(own.levels, levels)
+        if -1 in found:
+            place_of(own.levels[found.index(-1)], levels, name)
+        named = tuple(levels[i] for i in found)
+        return column if named == own.levels else read([named[i] for i in own.values], name)
 
     def sets_exposure(self, names: Iterable[str]) -> bool:
         """Say whether the model has an exposure, and it is among these variables."""
@@ -213,6 +214,8 @@ def labels_of(column: Column) -> list[Any]:
     """Return a column's values as the user wrote them."""
     if column.is_labelled:
         return [column.levels[code] for code in column.values.tolist()]
+    if column.width < 8:
+        return labels_of(column.labels())
     return list(
         column.values.astype(bool).tolist() if column.kind == "boolean" else column.values.tolist()
     )

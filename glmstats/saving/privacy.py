@@ -1,0 +1,100 @@
+"""Keep the values of single rows out of what leaves the process without them.
+
+Estimates and covariances are sums over all the rows. But the inequalities of a separation, and the
+direction of a boundary, are made of the few rows that lie at the edge.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glmstats.arrays import Array, dense, row_squares, scale_rows
+from glmstats.data.encoders import FormulaEncoder
+from glmstats.data.sources import Block
+from glmstats.errors import InputError, listing
+from glmstats.fitting.separation import Cone
+from glmstats.inference.coefficients import Coefficients, Location
+from glmstats.inference.diagnostics.terms import user_predictor
+from glmstats.inference.fit import Fit
+from glmstats.linalg.cones import unit_rows
+from glmstats.parallel import numerics
+
+STATISTICS = (
+    *("n", "deviance", "null_deviance", "pearson_chi2", "llf", "llnull", "scale", "shape"),
+    *("covariance_label", "account"),
+)
+
+
+def _measured(fit: Fit, parameters: Array) -> list[str]:
+    """Name the columns of these parameters that hold measurements, and not levels or codes."""
+    encoder = fit.spec.encoder
+    if fit.fitted is None:  # it holds nothing that has not been written out already
+        return []
+    columns = set(user_predictor(fit).column[parameters].tolist()) & set(range(len(encoder.names)))
+    columns -= {encoder.intercept[0]} if encoder.intercept else set()
+    if isinstance(encoder, FormulaEncoder):
+        columns &= {j for s in encoder.structure.strips if s.numeric for j in s.position.tolist()}
+    at = sorted(columns)
+
+    def others(block: Block) -> Array:
+        """Count the values that are not codes such as 0 and 1, ±½, or 1 and 2."""
+        chunks = (dense(X.matrix()[:, at]) for _, X in block.X.chunks(len(encoder.names)))
+        return sum((((2 * x) % 1 != 0) | (np.abs(x) > 2)).sum(axis=0) for x in chunks)
+
+    return (
+        [encoder.names[at[j]] for j in np.flatnonzero(fit.sample.source.sum(others))] if at else []
+    )
+
+
+def separating_measurements(fit: Fit) -> list[str]:
+    """Name the columns whose values, in the rows at the edge, a separation is made of."""
+    cone = fit.location.cone
+    return [] if cone is None else _measured(fit, np.flatnonzero(row_squares(cone.null)))
+
+
+def refuse_revealing(fit: Fit) -> None:
+    """Refuse to save a fit that cannot be described without some rows' values."""
+    if names := separating_measurements(fit):
+        raise InputError(
+            f"The outcomes are separated along {listing(names)}, so the file would reveal the "
+            "values of the rows that border the gap. Fit with firth=True or a penalty, or put "
+            "those columns in bands. To keep the rows on purpose, pickle the results."
+        )
+
+
+def discreet(fit: Fit) -> Coefficients:
+    """Return the coefficients, without the rows on a boundary.
+
+    With the covariance, the withheld direction would give those rows back. An arbitrary direction
+    among the same parameters withholds their standard errors just as well.
+    """
+    own = fit.coefficients
+    if own.withheld is None or not _measured(fit, np.flatnonzero(own.withheld)):
+        return own
+    moved = own.withheld != 0
+    direction = moved * np.random.default_rng(0).uniform(1, 2, len(moved))
+    return replace(own, root=scale_rows(own.root, 1.0 * ~moved), withheld=direction)
+
+
+def _widened(location: Location) -> Location:
+    """Return the location with only each coefficient's own limit as its inequalities."""
+    cone, values = location.cone, location.values()
+    assert cone is not None
+    infinite = np.flatnonzero(np.isinf(values))
+    facets = unit_rows(dense(cone.null[infinite]) * np.sign(values[infinite])[:, None])
+    facets = facets if len(facets) else np.zeros((1, len(cone.inside)))
+    return replace(location, cone=Cone(cone.null, facets, cone.inside))
+
+
+def without_rows(fit: Fit) -> Fit:
+    """Return what a loaded model would be, whatever functions the formula calls."""
+    if fit.fitted is None:
+        return fit
+    with numerics():
+        location = _widened(fit.location) if separating_measurements(fit) else fit.location
+        coefficients = replace(discreet(fit), location=location)
+    spec = replace(fit.spec, encoder=fit.spec.encoder.without_rows())
+    bare = Fit(spec, replace(fit.options, cov_kwds=None), None)
+    vars(bare).update({name: getattr(fit, name) for name in (*STATISTICS, "family")})
+    vars(bare).update(location=location, coefficients=coefficients, withheld=coefficients.withheld)
+    return bare
