@@ -15,6 +15,7 @@ import pytest
 
 import glmstats
 from glmstats.data import limits
+from glmstats.saving import budget, files, schema, values
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -118,4 +119,8 @@ def test_the_manual_explains_every_warning_and_error():
 def test_the_manual_states_the_limits():
     section = (ROOT / "docs/data.md").read_text(encoding="utf-8").split("## Limits")[1]
     stated = [int(n.replace(",", "")) for n in re.findall(r"\| ([\d,]+) \|", section)]
-    assert stated == [limits.COEFFICIENTS, limits.TERMS, limits.FACTORS_IN_A_TERM, limits.CLASSES]
+    assert stated == [value for name, value in vars(limits).items() if name.isupper()]
+    section = (ROOT / "docs/saving.md").read_text(encoding="utf-8").split("## Limits")[1]
+    stated = [int(n.replace(",", "")) for n in re.findall(r"\| ([\d,]+) \|", section)]
+    budgets = [value for name, value in vars(budget).items() if name.isupper()]
+    assert stated == [files.BYTES, files.PARTS, values.DEPTH, schema.LABEL, *budgets]

@@ -41,6 +41,8 @@ w = rng.integers(0, 4, n)
 grade = np.array(["low", "mid", "high"])[y.clip(0, 2)]
 DUMMIES = pd.get_dummies(X[["x", "g"]], drop_first=True, dtype=float)
 EXACT = {"solver": "newton-cholesky", "tol": 1e-12}
+# scikit-learn 1.10 replaces C by its reciprocal, alpha.
+UNPENALISED = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
 
 
 @parametrize_with_checks([GLMRegressor(), GLMClassifier()])
@@ -60,7 +62,7 @@ def test_cross_validation_agrees_with_scikit_learn():
 @pytest.mark.parametrize("labels", [y > 1, np.where(y > 1, "no", "yes"), grade, y.clip(0, 3)])
 def test_probabilities_agree_with_scikit_learn(labels):
     ours = GLMClassifier("~ x + g").fit(X, labels, w)
-    theirs = LogisticRegression(C=np.inf, **EXACT).fit(DUMMIES, labels, w)
+    theirs = LogisticRegression(**UNPENALISED, **EXACT).fit(DUMMIES, labels, w)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(DUMMIES), atol=1e-7)
     assert (ours.predict(X) == theirs.predict(DUMMIES)).all()
 
@@ -95,7 +97,7 @@ def test_pipelines(output, formula):
             *(holes, y > 1),
             scoring="neg_log_loss",
         )
-        for last in (GLMClassifier(formula), LogisticRegression(C=np.inf, **EXACT))
+        for last in (GLMClassifier(formula), LogisticRegression(**UNPENALISED, **EXACT))
     ]
     assert_allclose(*scores, rtol=1e-7)
 

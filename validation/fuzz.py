@@ -210,7 +210,8 @@ def try_formula(seed, path):
     except (gs.InputError, gs.ConvergenceError) as error:
         # Only code that is not ours speaks for itself.
         is_theirs = re.search(r"axis=|<<|@|\[|lambda|\.\w", text)
-        assert is_theirs or not INTERNALS.search(str(error)), f"{text!r}: {error}"
+        if not is_theirs and INTERNALS.search(str(error)):
+            raise AssertionError(f"{text!r}: {error}") from None
         return "refused"
     str(res.summary())
     if not own_errors(lambda: res.predict(data)):

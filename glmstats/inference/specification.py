@@ -104,7 +104,8 @@ class Options:
             if not isinstance(changes["cov_kwds"], Mapping):
                 raise InputError("cov_kwds must be a dict, as in {'groups': 'firm'}.")
             values["cov_kwds"] = {name: _own(value) for name, value in changes["cov_kwds"].items()}
-        new = Options(**values | {"firth": bool(values["firth"])})
+        values["firth"] = bool(values["firth"])
+        new = Options(**values)
         choose("information", new.information, (None, "expected", "observed"))
         for name in ("tol", "scale"):
             value = getattr(new, name)

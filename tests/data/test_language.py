@@ -63,7 +63,7 @@ def test_a_boolean_is_a_factor_of_two_labels(terms, large, request):
 def test_the_names_of_a_boolean():
     assert list(poisson("y ~ flag * x").params.index) == ["Intercept", "flag", "x", "flag:x"]
     assert list(poisson("y ~ 0 + flag").params.index) == ["flag[False]", "flag[True]"]
-    with pytest.raises(gs.DataError, match="0.5"):
+    with pytest.raises(gs.DataError, match=r"0\.5"):
         poisson("y ~ flag").predict({"flag": [0.5]})
 
 

@@ -236,3 +236,19 @@ def test_predicting_from_a_model_matrix_refuses_to_guess():
             res.model.predict(*arguments)
     with pytest.raises(glmstats.InputError, match="xname has 1 names"):
         glm("cost ~ x", DATA, Gamma()).summary(xname=["x"])
+
+
+def test_formulas_and_columns_that_are_read_otherwise():
+    data = DATA.assign(blank=DATA.g.replace("a", " "), boxed=DATA.w.astype(object))
+    data["mixed"] = np.where(DATA.b, "a", "Z")
+
+    def both(terms):
+        return glm(f"cost ~ {terms}", data), smf.ols(f"cost ~ {terms}", data).fit()
+
+    ours, theirs = both("C(g, Diff)")
+    assert_allclose(ours.params["C(g, Diff)[D.b]"], theirs.params["C(g, Diff)[D.a]"])
+    ours, theirs = both("scale(x)")
+    assert_allclose(ours.params.iloc[1], theirs.params.iloc[1] * np.sqrt(n / (n - 1)))
+    assert [res.nobs for res in both("blank")] == [(DATA.g != "a").sum(), n]
+    assert [len(res.params) for res in both("boxed")] == [2, 3]
+    assert [res.params.index[1] for res in both("mixed")] == ["mixed[T.a]"] * 2

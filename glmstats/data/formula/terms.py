@@ -281,7 +281,8 @@ class _Parser(_Tokens):
             return terms
         if token in ("(", "{"):
             self.at = self.partners[start] + 1
-            code = _factor(self.between(start, self.at - 1)[1:-1])
+            source = self.between(start, self.at - 1)
+            code = _factor(f"I{source}" if token == "(" else source[1:-1])
         elif _is_word(token):
             self.at = self.end_of_call(start + 1)
             is_name = self.at == start + 1
