@@ -13,6 +13,7 @@ from glmstats.errors import DataError, listing
 Kind = Literal["real", "integer", "boolean", "text", "category", "time", "sparse"]
 
 EXACT_INTEGERS = 2**53  # beyond this, floats cannot tell neighbouring integers apart
+ALWAYS_WIDENED = 16  # the width in files from 0.1.0, whose models took all numbers as 64-bit floats
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,12 @@ class Column:
         if self.kind == "integer" and x.dtype.kind != "f" and is_huge(x):
             return x
         return x.astype(float, copy=False)
+
+    def native(self) -> Array:
+        """Return booleans or integers, without gaps, in their own type."""
+        if self.kind == "boolean":
+            return self.values.astype(bool, copy=False)
+        return self.values.astype(np.int64) if self.values.dtype == float else self.values
 
     def labels(self) -> "Column":
         """Return the column as codes into the levels that occur."""

@@ -10,8 +10,8 @@ from formulaic.transforms import contrasts as theirs
 from scipy import sparse
 
 from glmstats.arrays import Matrix
-from glmstats.data.formula.functions import Custom
-from glmstats.data.labels import place_of, places
+from glmstats.data.formula.functions import PROVIDED, Custom
+from glmstats.data.labels import is_number, place_of, places
 from glmstats.errors import FormulaError
 
 
@@ -60,13 +60,14 @@ def _custom(given: Any, levels: Sequence[Any], name: str) -> Coding:
     names = None
     if isinstance(given, Custom | theirs.CustomContrasts):
         given, names = given.contrasts, getattr(given, "contrast_names", given.names)
-    if isinstance(given, dict):
-        given, names = list(zip(*given.values(), strict=False)), names or list(given)
+    by_column = isinstance(given, dict)
+    if by_column:
+        given, names = list(given.values()), names or list(given)
     labelled = isinstance(given, pd.DataFrame) and not isinstance(given.index, pd.RangeIndex)
     if labelled and -1 not in (rows := places(levels, given.index.tolist())):
         given = given.iloc[rows]
     try:
-        M = np.array(given, dtype=float)
+        M = np.array(given, dtype=float).T if by_column else np.array(given, dtype=float)
     except (TypeError, ValueError):
         M = np.empty(0)
     if M.ndim != 2 or not M.size or not np.isfinite(M).all():
@@ -85,7 +86,7 @@ def contrasts_for(given: Any, levels: Sequence[Any], name: str) -> Contrasts:
     """Return the contrasts that the second argument of ``C`` stands for."""
     if isinstance(given, type) and issubclass(given, theirs.Contrasts):
         given = None if given is theirs.CustomContrasts else given()
-    elif callable(given) and not isinstance(given, type):
+    elif given is PROVIDED["Treatment"]:
         given = given()
     full = Coding.treatment([str(level) for level in levels], reduced=False)
     if not isinstance(given, theirs.Contrasts) or isinstance(given, theirs.CustomContrasts):
@@ -95,7 +96,7 @@ def contrasts_for(given: Any, levels: Sequence[Any], name: str) -> Contrasts:
         reference = levels[place_of(label, levels, name)]
         given = type(given)(reference)
     if isinstance(given, theirs.PolyContrasts) and given.scores is not None:
-        if np.shape(given.scores) != (len(levels),):
+        if np.shape(given.scores) != (len(levels),) or not all(map(is_number, given.scores)):
             raise FormulaError(f"The contrasts of {name!r} need {len(levels)} scores.")
         given = theirs.PolyContrasts(list(given.scores))
     matrix = sparse.csr_array(given.get_coding_matrix(own, True, sparse=True), dtype=float)

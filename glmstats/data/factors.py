@@ -67,13 +67,17 @@ class Factor:
         """Return level codes, or a list of numeric columns. An unseen level is an error, or −1."""
         if not self.expression.rowwise:
             raise not_rowwise(self.name, "it cannot be applied to new or changed rows")
+        self.require_unchanged()
+        return self.values(frame, strict)
+
+    def require_unchanged(self) -> None:
+        """Refuse a function of the user's that is no longer the one that was fitted."""
         if self.witnesses and not self.witnesses.confirm(partial(self.values, strict=False)):
             raise FormulaError(
                 f"{self.name!r} no longer gives the fitted rows the values that it gave them in "
                 "the fit. A function in it has changed, or a variable that the function reads. "
                 "Restore that, or fit again; a constant passed as an argument is kept with the fit."
             )
-        return self.values(frame, strict)
 
     def values(self, frame: Frame, strict: bool) -> Array:
         """Evaluate the factor, without asking whether these rows may be taken by themselves."""

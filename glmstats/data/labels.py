@@ -34,8 +34,9 @@ def is_number(label: Any) -> bool:
 
 def _printed(label: Any) -> Any:
     """Return what a label shares with the other ways of writing it."""
-    if isinstance(label, float) and abs(label) < 2**24 and float(np.float32(label)) == label:
-        return as_written(label, 4)
+    if isinstance(label, float | np.float32):
+        x = float(label)
+        return as_written(x, 4) if abs(x) < 2**24 and float(np.float32(x)) == x else x
     return label if is_number(label) else str(label).replace(", ", ",").removesuffix(" 00:00:00")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data.columns import Column
+from glmstats.data.columns import ALWAYS_WIDENED, Column
 from glmstats.data.encoders import Encoder
 from glmstats.data.frame import Frame, require_finite, snapshot
 from glmstats.data.labels import not_levels, places
@@ -33,6 +33,13 @@ def _as_dates(column: Column, like: Column, name: str) -> Column:
 
 def conform(column: Column, like: Column, name: str, levelled: bool) -> Column:
     """Give a new column the kind that it had in the fit, or say why it cannot have it."""
+    column = _of_kind(column, like, name, levelled)
+    # A number compares in the shorter of its two types, so that it means what it meant in the fit.
+    width = like.width if like.width == ALWAYS_WIDENED else min(like.width, column.width)
+    return replace(column, width=width) if column.is_numeric and width != column.width else column
+
+
+def _of_kind(column: Column, like: Column, name: str, levelled: bool) -> Column:
     if column.kind == like.kind != "category":
         return _as_dates(column, like, name)
     if column.gaps().all():

@@ -106,6 +106,10 @@ def _read_dictionary(array: Any, name: str) -> Column:
             listed = (chunk.dictionary.drop_null().to_pylist() for chunk in array.chunks)
             column = column.with_levels(tuple({level: None for own in listed for level in own}))
         return replace(column, kind="category", ordered=array.type.ordered)
+    if hasattr(array.type.value_type, "storage_type"):  # pandas' intervals and periods
+        whole, own = array.combine_chunks(), array.type.value_type.to_pandas_dtype()
+        codes, levels = whole.indices.fill_null(-1), own.__from_arrow__(whole.dictionary)
+        return read(pd.Categorical.from_codes(codes, levels, array.type.ordered), name)
     column = read(array.to_pandas(), name)
     return column if column.ordered else column.with_levels(tuple(sorted(column.levels)))
 

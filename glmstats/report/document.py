@@ -44,9 +44,12 @@ def _paragraph(text: str, indent: str = "") -> str:
 
 
 def _csv(rows: Iterable[Sequence[str]]) -> str:
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows(map(spreadsheet, row) for row in rows)
-    return out.getvalue()
+    def line(row: Sequence[str]) -> str:
+        # Only with its own line ending does the writer quote a cell that holds either half of it.
+        csv.writer(out := io.StringIO()).writerow(map(spreadsheet, row))
+        return out.getvalue().removesuffix("\r\n") + "\n"
+
+    return "".join(map(line, rows))
 
 
 @dataclass(frozen=True, repr=False)

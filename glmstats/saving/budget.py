@@ -9,7 +9,8 @@ from scipy import sparse
 
 from glmstats.data import limits
 from glmstats.data.factors import Factor
-from glmstats.data.formula.program import Name
+from glmstats.data.formula.operands import LONGEST_TEXT
+from glmstats.data.formula.program import Constant, Name
 from glmstats.saving.schema import Code, require
 
 STEPS = 100_000  # columns, literals and operations, in all the factors
@@ -26,6 +27,7 @@ def _size(value: Any) -> int:
     if isinstance(value, list | tuple | set):
         return 1 + sum(map(_size, value))
     if isinstance(value, str):
+        _within(len(value), LONGEST_TEXT, "characters in a piece of text")
         return 1 + len(value) // 8
     is_array = isinstance(value, np.ndarray) or sparse.issparse(value)
     return math.prod(max(n, 1) for n in value.shape) if is_array else 1
@@ -50,6 +52,7 @@ def check_factors(factors: Sequence[Factor]) -> None:
         program = expression.program
         sizes = {name: _size(value) for name, value in expression.objects.items()}
         steps += len(program.steps)
+        constants += sum(_size(step.value) for step in program.steps if isinstance(step, Constant))
         constants += sum(sizes[step.name] for step in program.steps if isinstance(step, Name))
         for step in program.learners:
             state = expression.state.get(step.place, {})

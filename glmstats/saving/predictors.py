@@ -16,6 +16,7 @@ from glmstats.saving.values import pack, pack_fields
 
 
 def _write_factor(factor: Factor, context: dict[str, Any]) -> dict[str, Any]:
+    factor.require_unchanged()
     own = factor.contrasts
     codings = own and [(c.matrix, list(c.labels), c.prefix) for c in (own.full, own.reduced)]
     return {
@@ -35,21 +36,18 @@ def _read_factor(data: schema.Factor, context: Mapping[str, Any]) -> Factor:
     )
 
 
-def _write_variable(column: Column) -> list[Any]:
+def _write_variable(column: Column) -> Any:
     """Of a variable's values, only an order of levels is kept, and a time zone."""
-    instant = (
-        []
-        if column.zone is None
-        else [pd.Timestamp("2000-01-01", tz="UTC").tz_convert(column.zone)]
-    )
-    return pack([column.kind, column.levels if column.ordered else None, *instant])  # type: ignore[no-any-return]
+    instant = column.zone and pd.Timestamp("2000-01-01", tz="UTC").tz_convert(column.zone)
+    return pack([column.kind, column.levels if column.ordered else None, column.width, instant])
 
 
 def _read_variable(data: schema.Variable) -> Column:
     if data.kind == "time":
-        return Column(pd.DatetimeIndex([], tz=data.instant and data.instant.tz).array, "time")
-    empty = np.empty(0, dtype=int if data.kind in ("text", "category") else float)
-    return Column(empty, data.kind, data.order or (), data.order is not None)
+        empty = pd.DatetimeIndex([], tz=data.instant and data.instant.tz).array
+    else:
+        empty = np.empty(0, dtype=int if data.kind in ("text", "category") else float)
+    return Column(empty, data.kind, data.order or (), data.order is not None, data.width)
 
 
 def write(encoder: Encoder, context: dict[str, Any]) -> dict[str, Any]:

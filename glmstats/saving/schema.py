@@ -15,7 +15,7 @@ from msgspec import Meta
 from scipy import sparse
 
 from glmstats.data import limits
-from glmstats.data.columns import Kind
+from glmstats.data.columns import ALWAYS_WIDENED, Kind
 from glmstats.data.encoders import SPARSE
 from glmstats.data.frame import ONES
 
@@ -208,10 +208,11 @@ class Columns(Record):
 
 
 class Variable(Record, array_like=True):
-    """A variable's kind, any order of its levels, and an instant in its time zone."""
+    """A variable's kind, any order of its levels, its floats' bytes and an instant in its zone."""
 
     kind: Kind
     order: tuple[Any, ...] | None
+    width: Literal[2, 4, 8, 16] = ALWAYS_WIDENED  # type: ignore[assignment]
     instant: Any = None
 
     def __post_init__(self) -> None:
@@ -368,6 +369,9 @@ class Separation(Record):
         dense = isinstance(self.facets, np.ndarray) and _is_array(self.facets, None, s)
         require(dense and s and len(self.facets), "the separation has no inequalities")
         require(s <= 2 * len(self.facets) + 500, "the separation has too few inequalities")
+        require(
+            self.null.size and abs(self.null).max() < 1e150, "a direction is too long to square"
+        )
         require(np.abs(self.facets).max() <= 1 + 1e-9, "an inequality is not of unit length")
 
 

@@ -182,12 +182,17 @@ def unpack(data: Any, depth: int = 0, is_record: bool = False) -> Any:
     if depth > DEPTH:
         raise ValueError(f"it nests over {DEPTH} levels, the limit")
     if isinstance(data, list):
-        return _spread([unpack(v, depth + 1) if isinstance(v, list | dict) else v for v in data])
+        return _spread([v if type(v) in (int, float) else unpack(v, depth + 1) for v in data])
+    if isinstance(data, str) and not data.isascii():
+        data.encode()  # JSON can spell half of a character, which pandas cannot hold
     if not isinstance(data, dict):
         return data
     if len(data) == 1 and not is_record and next(iter(data)) in _KINDS:
         return _tagged(data, depth)
-    return {key: unpack(v, depth + 1, key in _RECORDS and not is_record) for key, v in data.items()}
+    return {
+        unpack(key): unpack(v, depth + 1, key in _RECORDS and not is_record)
+        for key, v in data.items()
+    }
 
 
 def pack_fields(source: Any, *names: str) -> dict[str, Any]:

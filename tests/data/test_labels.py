@@ -51,6 +51,13 @@ def test_a_label_and_its_printed_form_name_one_level(kind, tmp_path):
     )
 
 
+@pytest.mark.parametrize("kind", ["cut", "periods"])
+def test_arrow_keeps_pandas_labels(kind):
+    data = DATA.assign(band=LABELS[kind].mask(DATA.index == 3))
+    ours, theirs = (gs.glm("amount ~ band", d) for d in (pa.Table.from_pandas(data), data))
+    pd.testing.assert_series_equal(ours.params, theirs.params)
+
+
 IDS = [None, *(10**17 + DATA.f[1:]).tolist()]
 HUGE = {
     "nullable": lambda: DATA.assign(id=pd.array(IDS, "Int64")),
@@ -69,6 +76,7 @@ def test_long_identifiers_stay_apart_beside_a_null(form):
     for ours, plain in [
         ("C(id)", "C(f)"),
         ("C(id % 2)", "C(f % 2)"),
+        ("C(id - 10**17)", "C(f)"),
         ("I(id == 10**17 + 1)", "I(f == 1)"),
     ]:
         res = gs.glm(f"amount ~ {ours}", data, cov_type="cluster", cov_kwds={"groups": "id"})
@@ -106,6 +114,9 @@ def test_short_floats_compare_as_they_were_typed(term, dtype):
     levels = gs.glm("amount ~ C(dose)", typed.astype({"dose": dtype}))
     assert levels.params.index[2] == "C(dose)[T.0.6]"
     assert_allclose(levels.predict(typed), levels.fittedvalues)
+    assert_allclose(
+        res.predict(typed.astype({"dose": dtype}).astype({"dose": float})), res.fittedvalues
+    )
 
 
 @pytest.mark.parametrize(

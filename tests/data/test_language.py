@@ -118,6 +118,10 @@ def test_no_argument_of_the_response_is_ignored(left, family, message):
         ("C(g, levels=['a', 'a', 'b', 'c'])", "twice"),
         ("C(g, Treatment('z'))", "no level 'z'"),
         ("C(k, Treatment('6'))", "given text"),
+        ("relevel(factor(k), ref=2)", "place among"),
+        ("C(g, sum)", "must be contrasts"),
+        ("C(g, {'u': [1, 0, -1], 'v': [0, 1, -1, 7]})", "must be contrasts"),
+        ("C(g, Poly(scores=['a', 'b', 'c']))", "3 scores"),
         ("I(k == '4')", "text with numbers"),
         ("I(~x > 0)", "in brackets"),
         ("I(k & flag)", "in brackets"),
@@ -188,6 +192,8 @@ def test_a_quoted_label_is_only_text(label):
         ("np.max([x, a], axis=0)", lambda d: d[["x", "a"]].max(axis=1)),
         ("np.select([x > 6, x > 3], [2, 1])", lambda d: (d.x > 6) * 1 + (d.x > 3)),
         ("I(x - DATA['x'].mean())", lambda d: d.x - d.x.mean()),
+        ("I(x - x[flag].mean())", lambda d: d.x - d.x[d.flag].mean()),
+        ("x.where(flag, 0)", lambda d: d.x * d.flag),
         ("I(k & 2)", lambda d: d.k & 2),
         ("I(flag and not old)", lambda d: d.flag & ~d.old),
     ],
@@ -229,7 +235,7 @@ def test_a_summary_in_the_response_is_not_learned_again():
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-def test_a_function_that_has_changed_is_noticed(lazy):
+def test_a_function_that_has_changed_is_noticed(lazy, tmp_path):
     knot = 4.0
 
     def hinge(x):
@@ -239,7 +245,11 @@ def test_a_function_that_has_changed_is_noticed(lazy):
         "y ~ x + hinge(x)", dd.from_pandas(DATA, 2) if lazy else DATA, context={"hinge": hinge}
     )
     before, knot = res.predict(DATA), 4.01
-    for use in (lambda: res.predict(DATA.head(1)), res.get_margeff):
+    for use in (
+        lambda: res.predict(DATA.head(1)),
+        res.get_margeff,
+        lambda: res.save(tmp_path / "m"),
+    ):
         with pytest.raises(gs.FormulaError, match="has changed"):
             use()
     knot = 4.0

@@ -104,6 +104,11 @@ def test_a_spreadsheet_runs_no_cell(cell):
     assert found == [f"'{cell}", f"'{cell}", "-1,234.5", "-2.10e-05***", "-inf"]
 
 
+def test_a_label_cannot_start_a_row_of_its_own():
+    text = Table([["a\r=1+1"]], ["b"], "l").as_csv()
+    assert list(csv.reader(io.StringIO(text, newline=""))) == [["b"], ["a\r=1+1"]]
+
+
 def test_control_characters_are_shown():
     text = str(everywhere("a\nb\x1b[31m"))
     assert text.count(r"a\nb\x1b[31m") == 8

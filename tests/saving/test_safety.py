@@ -80,6 +80,8 @@ def with_code(text, **fields):
         with_code("poly(z, 10**9, raw=True)"),
         with_code("cut(z, 10**9)"),
         with_code("scale(z)"),
+        with_code(f"I(ifelse(z > 2, '{'A' * 9000}', 'b').str.upper() == 'B')"),
+        lambda m: m.update(response="\ud800"),
         with_code("I(z - z.mean())"),
         with_code("ns(z)", state={"dict": [[1, {"dict": [["knots", list(range(9999))]]}]]}),
         with_code("I(" + "-" * 5000 + "z)"),
@@ -96,7 +98,7 @@ def with_code(text, **fields):
         lambda m: m["predictors"].update(variables={}),
         lambda m: m.update(notes=[k * (2**61 - 1) for k in range(3000)]),
     ],
-    ids=range(25),
+    ids=range(27),
 )
 def test_an_edited_file_gets_our_own_error(change, path, monkeypatch):
     monkeypatch.chdir(path.parent)

@@ -3,9 +3,9 @@
 import ast
 import keyword
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from typing import Any
 
 from glmstats.data import limits
 from glmstats.errors import FormulaError, LimitError
@@ -18,7 +18,13 @@ _ALIAS = re.compile(r"_q\d+_")
 _KEYWORD_ARGUMENT = re.compile(r"\s*+=(?!=)")
 _AFTER_A_NAME = re.compile(r"\s*+(?:[-+*/^,)\]}<>=!&|%]|$)")
 _OPERATOR_WORDS = {"and", "or", "not", "in", "is", "if", "else", "for", "True", "False", "None"}
-_FROM_R = {"^": "**", "%in%": " in ", "%/%": "//", "%%": "%"}
+# No operator of Python's binds as R's %...% do, so each is marked, and grouped after the parse.
+_FROM_R = {"^": "**", "%in%": " @ _in_ @ ", "%/%": " @ _quotient_ @ ", "%%": " @ _remainder_ @ "}
+_SPECIAL: dict[str, Callable[[ast.expr, ast.expr], ast.expr]] = {
+    "_in_": lambda a, b: ast.Compare(a, [ast.In()], [b]),
+    "_quotient_": lambda a, b: ast.BinOp(a, ast.FloorDiv(), b),
+    "_remainder_": lambda a, b: ast.BinOp(a, ast.Mod(), b),
+}
 # Python's words bind more loosely than a comparison, as R's signs do. Python's own signs do not.
 _LOGIC = {"&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": " not "}
 _ADVICE = {
@@ -113,7 +119,7 @@ def spelling(node: ast.AST, code: Code) -> str | None:
     return code.resolve(".".join([node.id, *parts[::-1]])) if isinstance(node, ast.Name) else None
 
 
-def rewritten(tree: ast.expr, change: Any) -> ast.expr:
+def rewritten(tree: ast.expr, change: Callable[[ast.expr, ast.AST], ast.expr]) -> ast.expr:
     """Replace each node by ``change(node, parent)``, children first and without recursion."""
     root = ast.Expression(tree)
     for parent in reversed(list(ast.walk(root))):
@@ -158,6 +164,24 @@ def _as_signs(node: ast.expr, parent: ast.AST) -> ast.expr:
         return reduce(lambda a, b: ast.BinOp(a, sign, b), node.values)
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return ast.UnaryOp(ast.Invert(), node.operand)
+    return node
+
+
+def _as_special(node: ast.expr, parent: ast.AST) -> ast.expr:
+    """Group a marked operator as R does, so that ``2 * k %% 3`` is ``2 * (k %% 3)``."""
+    match node:
+        case ast.BinOp(ast.BinOp(a, ast.MatMult(), ast.Name(mark)) as marked, ast.MatMult(), b):
+            if mark not in _SPECIAL:
+                return node
+            is_bracketed = getattr(a, "col_offset", None) != marked.col_offset
+            if (
+                isinstance(a, ast.BinOp)
+                and isinstance(a.op, ast.Mult | ast.Div)
+                and not is_bracketed
+            ):
+                a.right = _SPECIAL[mark](a.right, b)
+                return a
+            return _SPECIAL[mark](a, b)
     return node
 
 
@@ -219,5 +243,6 @@ def read_tree(source: str) -> tuple[ast.expr, tuple[tuple[str, str, str], ...]]:
             "Use only the signs."
         )
     tree = _parse(_TOKEN.sub(translate, source), source)
+    tree = rewritten(tree, _as_special) if tokens & _FROM_R.keys() else tree
     aliases = tuple((alias, *names) for names, alias in translate.aliases.items())
     return rewritten(tree, _as_signs) if has_signs else tree, aliases

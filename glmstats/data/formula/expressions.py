@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.data.columns import Column
+from glmstats.data.columns import ALWAYS_WIDENED, Column
 from glmstats.data.formula.code import Code, shown
 from glmstats.data.formula.functions import operation_for
 from glmstats.data.formula.operands import Misuse, kind
@@ -129,6 +129,9 @@ class Expression:
             if step.operation.name.startswith("call"):
                 f = operands.pop(0)
                 learns = getattr(f, "__is_stateful_transform__", False)
+        for i in step.single:
+            if isinstance(operands[i], np.ndarray) and operands[i].shape == (1,):
+                operands[i] = operands[i][0]
         positional = len(operands) - len(step.keywords)
         args, options = (
             operands[:positional],
@@ -143,7 +146,7 @@ class Expression:
             return learn(step, f, args, options) if learns else f(*args, **options)
         except LimitError as error:
             raise LimitError(f"In {shown(self.name)}, {str(error).rstrip('.')}.") from None
-        except InputError:
+        except (InputError, MemoryError):
             raise
         except Exception as error:
             if isinstance(error, Misuse) or not is_ours:
@@ -167,6 +170,8 @@ class Expression:
 def _values(column: Column, step: Variable) -> Any:
     if not column.is_numeric:
         return column.series(step.name)
+    if column.kind in step.native and column.width != ALWAYS_WIDENED:
+        return column.native()
     return column.exact() if step.exact else column.numbers(step.name)
 
 

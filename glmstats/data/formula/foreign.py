@@ -42,15 +42,16 @@ def _python(text: str, names: tuple[str, ...], /, *values: Any) -> Any:
 def _pair(name: str, apply: Callable[..., Any]) -> tuple[Operation, Operation]:
     """Make an operation for code that may work row by row, and one for code that does not."""
     return (
-        Operation(name, apply, ALL, exact=True, reach="unknown"),
-        Operation(f"{name} across rows", apply, ALL, exact=True, reach="batch"),
+        Operation(name, apply, ALL, True, ("boolean",), reach="unknown"),
+        Operation(f"{name} across rows", apply, ALL, True, ("boolean",), reach="batch"),
     )
 
 
 _CALLS, _METHOD_CALLS = _pair("call", _call), _pair("method", _method)
 _ATTRIBUTES = _pair("attribute", lambda x, path: attrgetter(path)(x))
 _SUBSCRIPTS = _pair("subscript", lambda x, key: x[key])
-CALL = _CALLS[0]
+# NumPy and pandas take a boolean for a mask. The user's own code may add two, and gets floats.
+CALL = Operation("call of the user's", _call, ALL, exact=True, reach="unknown")
 PYTHON = Operation("Python", _python, ALL, exact=True, reach="unknown")
 SLICE = Operation("slice", lambda start, stop, step: slice(start, stop, step), ALL)
 
@@ -72,8 +73,9 @@ def is_by_row(call: ast.Call) -> bool:
 def runner_for(name: str, call: ast.Call) -> Operation:
     """Return the operation that calls a function by this name."""
     library, _, own = name.partition(".")
-    is_theirs = library in ("np", "numpy", "pd", "pandas") and "." not in own
-    return _CALLS[bool(is_theirs and own and not _FUNCTIONS.fullmatch(own) and not is_by_row(call))]
+    if library not in ("np", "numpy", "pd", "pandas") or not own or "." in own:
+        return CALL
+    return _CALLS[not (_FUNCTIONS.fullmatch(own) or is_by_row(call))]
 
 
 def _is_across_rows(path: str) -> bool:

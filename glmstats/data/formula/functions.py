@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
+from glmstats.data.columns import Column
 from glmstats.data.formula import transforms
 from glmstats.data.formula.operands import (
     ALL,
@@ -35,7 +36,7 @@ from glmstats.data.formula.operands import (
     whole,
 )
 from glmstats.data.formula.operators import AND, is_in
-from glmstats.data.labels import as_written, not_levels, places
+from glmstats.data.labels import as_written, is_number, not_levels, places
 from glmstats.data.reading import read
 from glmstats.errors import DataWarning, warn
 
@@ -104,7 +105,14 @@ def factor(x: Any, levels: Any = None, labels: Any = None, *, contrasts: Any = N
 @operation("relevel", exact=True, reach="settled")
 def relevel(x: Any, ref: Any) -> Any:
     """Treat x as a factor whose reference level is ``ref``."""
-    return C(x, TRANSFORMS["Treatment"](ref))
+    if is_number(ref):
+        raise Misuse(
+            f"in R, ref={ref} is a place among the levels. For the level {ref} itself, write "
+            f"ref='{ref}' or C(x, Treatment({ref}))"
+        )
+    values = x.values if isinstance(x, Levels) and x.labels is None else x
+    is_numeric = values.is_numeric if isinstance(values, Column) else kind(values) == "numbers"
+    return C(x, TRANSFORMS["Treatment"](float(ref) if is_numeric else ref))
 
 
 for _name in ("Treatment", "Poly", "Sum", "Helmert", "Diff"):
@@ -132,7 +140,7 @@ def _elementwise(name: str, f: Any) -> Operation:
 
     def binary(x1: Any, x2: Any, /) -> Any:
         alike(x1 := numbers(x1), x2 := numbers(x2))
-        return f(x1, x2)
+        return f(x1, np.asarray(x2, dtype=int) if f is np.ldexp else x2)
 
     return Operation(name, unary if f.nin == 1 else binary, ALL)
 
@@ -174,7 +182,9 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
     chosen = np.empty(len(test), dtype=object)
     for rows, values in ((test != 0, a), (test == 0, b)):
         chosen[rows] = values.to_numpy()[rows] if isinstance(values, pd.Series) else [values]
-    return pd.Series(chosen).infer_objects() if kind(yes) == kind(no) else pd.Series(chosen)
+    if kind(yes) == kind(no) or {"text", "categories"}.isdisjoint((kind(yes), kind(no))):
+        return pd.Series(chosen).infer_objects()
+    return pd.Series(chosen).map(str, na_action="ignore")  # whichever of the two these rows hold
 
 
 def _clip(x: Any, lower: Any = None, upper: Any = None) -> Any:
@@ -246,6 +256,17 @@ def astype(x: Any, dtype: Any) -> Any:
         raise Misuse("astype takes a type such as float, int, bool, str or 'category'")
     x = series(x)
     return (x.astype(float) if x.dtype == np.float32 and dtype is float else x).astype(dtype)
+
+
+@operation("as.character", exact=True, native=("boolean", "integer"))
+def as_character(x: Any) -> Any:
+    """Return values as the labels that R would write: 12, not 12.0."""
+    own = read(series(x), "as.character").labels()
+    labels = [
+        str(v).upper() if isinstance(v, bool) else f"{v:.15g}" if isinstance(v, float) else str(v)
+        for v in own.levels
+    ]
+    return pd.Series(np.array([*labels, None], dtype=object)[own.values], dtype="category")
 
 
 def _converter(to: type) -> Operation:
@@ -333,7 +354,7 @@ _UNRECORDED = (
 )
 for _own in [
     Operation(".abs", lambda x: np.abs(x if kind(x) == "dates" else numbers(x))),
-    Operation(".astype", astype),
+    Operation(".astype", astype, native=("boolean", "integer")),
     Operation(".between", _between, 3, exact=True),
     Operation(".clip", _clip, 3),
     Operation(".isin", is_in, exact=True),
@@ -356,6 +377,7 @@ ATTRIBUTES["cat.codes"] = Operation(".cat.codes", _codes, learns=True)
 def _summary(name: str, f: Callable[..., Any]) -> Operation:
     def summary(x: Any, /, *args: Any, _state: dict[str, Any], **options: Any) -> Any:
         if "value" not in _state:
+            options.pop("na_rm", None)  # R's; the incomplete rows have gone already
             if args and name in ("max", "min", "sum", "mean"):
                 raise Misuse(f"{name} takes one column. Row by row, write pmax, pmin or a + b")
             value = f(series(x), *args, **options)
@@ -398,12 +420,12 @@ _OURS = [
     Operation("exp10", lambda x: 10.0 ** np.asarray(numbers(x))),
     Operation("as.factor", lambda x: C(x), exact=True),
     Operation("as.integer", lambda x: np.trunc(as_numeric(x))),
-    Operation("as.character", lambda x: astype(x, str)),
+    as_character,
     *(_summary(name, operator.methodcaller(name)) for name in ("mean", "median", "var")),
     _summary("sd", operator.methodcaller("std")),
     _summary("quantile", _quantile),
 ]
-_NUMPY = "log2 log10 log1p exp exp2 expm1 sqrt abs sin cos tan floor"
+_NUMPY = "log2 log10 log1p exp exp2 expm1 sqrt abs sin cos tan floor sign trunc"
 PROVIDED: dict[str, Any] = {
     **{own.name: own for own in _OURS},
     **{name: getattr(np, name) for name in _NUMPY.split()},

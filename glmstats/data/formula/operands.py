@@ -17,6 +17,7 @@ from glmstats.arrays import Array
 from glmstats.errors import LimitError
 
 ALL = 2**31
+LONGEST_TEXT = 1000  # that an operation may put in each row
 OPERATIONS: dict[str, "Operation"] = {}
 _TIMES = (
     datetime.date,
@@ -42,6 +43,8 @@ class Operation:
         How many of its first parameters may differ by row. The others are its settings.
     exact : bool
         Whether it tests for equality or order, and so needs numbers as they were stored.
+    native : tuple of str
+        The kinds of column that it takes in their own type, and not as floats.
     learns : bool
         Whether it keeps what it finds in the fitted rows in a ``_state`` argument.
     reach : str
@@ -54,6 +57,7 @@ class Operation:
     apply: Callable[..., Any]
     columns: int = 1
     exact: bool = False
+    native: tuple[str, ...] = ()
     learns: bool = False
     reach: Literal["row", "settled", "summary", "unknown", "batch"] = "row"
 

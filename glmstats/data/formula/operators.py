@@ -1,6 +1,7 @@
 """Arithmetic, comparisons and logic on columns."""
 
 import ast
+import datetime
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.data.columns import is_huge
 from glmstats.data.formula.operands import (
     ALL,
+    LONGEST_TEXT,
     Misuse,
     Operation,
     alike,
@@ -24,19 +27,27 @@ from glmstats.data.formula.operands import (
 from glmstats.data.labels import is_number, places
 
 Binary = Callable[[Any, Any], Any]
-LONGEST_TEXT = 1000  # that + may make
 
 
 def _for_pandas(x: Any) -> Any:
+    if type(x) is datetime.date:
+        return pd.Timestamp(x)
     return series(x) if isinstance(x, pd.Series | np.ndarray) and x.ndim else x
 
 
 def _concatenate(a: Any, b: Any) -> Any:
-    a, b = _for_pandas(a), _for_pandas(b)
+    a, b = (x if isinstance(x, str) else series(x).astype(object) for x in (a, b))
     lengths = [len(x) if isinstance(x, str) else x.str.len().max() for x in (a, b)]
     if sum(lengths) > LONGEST_TEXT:
         raise Misuse(f"text is joined only up to {LONGEST_TEXT:,} characters")
     return a + b
+
+
+def _are_long_integers(*values: Any) -> bool:
+    """Say whether a sum has to be exact, since floats would merge its neighbouring values."""
+    arrays = [x for x in values if isinstance(x, np.ndarray) and x.dtype.kind in "iuO"]
+    whole = len(arrays) + sum(type(x) is int for x in values) == len(values)
+    return whole and all(kind(x) == "numbers" for x in arrays) and any(map(is_huge, arrays))
 
 
 def _calculate(f: Binary, a: Any, b: Any) -> Any:
@@ -44,8 +55,10 @@ def _calculate(f: Binary, a: Any, b: Any) -> Any:
     alike(a, b)
     if "dates" in kinds and kinds <= {"dates", "numbers"}:
         return f(_for_pandas(a), _for_pandas(b))
-    if f is operator.add and kinds == {"text"}:
+    if f is operator.add and _content(a) == _content(b) == "text":
         return _concatenate(a, b)
+    if f in (operator.add, operator.sub) and _are_long_integers(a, b):
+        return f(np.asarray(a, dtype=object), b)
     if "a list" in kinds and not any(isinstance(x, np.ndarray | pd.Series) for x in (a, b)):
         if f is operator.add and len(kinds) == 1:
             return [*a, *b]

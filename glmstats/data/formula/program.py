@@ -46,10 +46,11 @@ class Name:
 
 @dataclass(frozen=True)
 class Variable:
-    """A column. Its numbers are 64-bit floats, unless they must be ``exact``."""
+    """A column. Its numbers are 64-bit floats, unless they must be ``exact`` or ``native``."""
 
     name: str
     exact: bool
+    native: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,15 @@ class _Call(NamedTuple):
     node: ast.AST | None = None
 
 
+_Reading = tuple[bool, tuple[str, ...]]  # how a column is read: `Variable`'s exact and native
+
+
+def _reading(own: Operation, exact: bool, native: tuple[str, ...]) -> _Reading:
+    """Return how an operation's operands are read, given how its own value will be."""
+    exact = own.exact or (exact and own.reach != "settled")
+    return exact, native if own in DISPLAYS.values() else own.native
+
+
 @lru_cache(maxsize=1024)
 def _signature(operation: Operation) -> inspect.Signature:
     own = inspect.signature(operation.apply).parameters.values()
@@ -162,21 +172,21 @@ class _Compiler:
     python: str | None = None
 
     def run(self) -> None:
-        todo: list[tuple[Any, bool, int]] = [(syntax(self.code), False, 0)]
+        todo: list[tuple[Any, _Reading, int]] = [(syntax(self.code), (False, ()), 0)]
         while todo:
-            node, exact, depth = todo.pop()
+            node, reading, depth = todo.pop()
             if depth > limits.DEPTH:
                 raise too_deep(self.code.name)
             if isinstance(node, _Call):
                 self.apply(node)
                 continue
-            found = self.read(node, exact, depth) if isinstance(node, ast.AST) else node
+            found = self.read(node, reading, depth) if isinstance(node, ast.AST) else node
             if isinstance(found, _Call):
-                exact = found.operation.exact or (exact and not found.operation.learns)
-                todo.append((found, exact, depth))
-                todo += [(operand, exact, depth + 1) for operand in reversed(found.operands)]
+                reading = _reading(found.operation, *reading)
+                todo.append((found, reading, depth))
+                todo += [(operand, reading, depth + 1) for operand in reversed(found.operands)]
             elif isinstance(found, ast.AST):
-                todo.append((found, exact, depth + 1))
+                todo.append((found, reading, depth + 1))
             else:
                 self.steps.append(found)
                 self.reaches.append(Reach.ROW if isinstance(found, Variable) else Reach.NOTHING)
@@ -193,11 +203,11 @@ class _Compiler:
             return name not in self.available
         return all(".".join(parts[: k + 1]) not in self.available for k in range(len(parts[:20])))
 
-    def read(self, node: ast.AST, exact: bool, depth: int) -> Any:
+    def read(self, node: ast.AST, reading: _Reading, depth: int) -> Any:
         """Return the step or the call that a node stands for, or another node in its place."""
         name = spelling(node, self.code)
         if name is not None and (name in self.available or isinstance(node, ast.Call)):
-            return Variable(name, exact)
+            return Variable(name, *reading)
         if name is not None and self.is_outside(node):
             return Name(name)
         match node:
@@ -227,7 +237,7 @@ class _Compiler:
         if len(tests) == 1:
             return _Call(tests[0], operands)
         if any(isinstance(op, ast.In | ast.NotIn) for op in node.ops):
-            raise self.refuse("%in% and another comparison in a row. Put one in brackets")
+            raise self.refuse("`in` and another comparison in a row. Put one in brackets")
         return _Call(chain, [Constant(tuple(tests)), *operands])
 
     def call(self, node: ast.Call, depth: int) -> Any:

@@ -3,15 +3,17 @@
 import ast
 import builtins
 import copy
+import re
 from collections import ChainMap
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmstats.data.columns import Column
-from glmstats.data.formula.code import Code, code_of, shown, spelling, syntax
+from glmstats.data.formula.code import Code, code_of, read_tree, shown, spelling, syntax
 from glmstats.data.formula.expressions import Expression, Module
 from glmstats.data.formula.functions import IN_PLACE_OF, LIBRARY, PROVIDED
 from glmstats.data.formula.operators import OPERATORS
@@ -20,7 +22,7 @@ from glmstats.data.formula.transforms import UNCENTRED
 from glmstats.data.frame import Frame
 from glmstats.data.sources import is_lazy
 from glmstats.data.table import Table
-from glmstats.errors import FormulaError, nearest
+from glmstats.errors import DataError, FormulaError, nearest
 
 _ABSENT = object()
 _DEFINE_IT = "Import or define it where the model is fitted, or pass it in context=."
@@ -51,9 +53,9 @@ class Scope:
     def bind(self, code: Code, centred: bool = True) -> Expression:
         """Resolve a factor's names, keeping only those of the caller's objects that it uses."""
         if code.is_name:
-            if not self._is_column(code.name):
-                raise self.table.no_column(code.name)
-            return Expression(code, (code.name,))
+            if self._is_column(code.name):
+                return Expression(code, (code.name,))
+            code = self._as_attribute(code.name)
         expression = self._resolved(code, centred)
         is_theirs = expression.program.python or _calls_others(expression)
         if not self.trusted and (is_theirs or len(expression.program.steps) > _UNTRUSTED_STEPS):
@@ -65,6 +67,20 @@ class Scope:
             advice = nearest(names[-1], self.table.names) if names else ""
             raise FormulaError(f"{shown(code.name)} uses no column of the data. {advice}".strip())
         return expression
+
+    def _as_attribute(self, name: str) -> Code:
+        """Read a term such as ``day.dt.month``, or say why a name is not a column."""
+        if (
+            re.match(r"\.(dt|cat)\.\w+$", name[name.find(".") :])
+            and name.split(".")[0] in self.table
+        ):
+            return code_of(*read_tree(name))
+        if isinstance(value := self.context.get(name), pd.Series | np.ndarray) and value.ndim == 1:
+            raise DataError(
+                f"{name!r} has {len(value):,} values, but the data has {len(self.table):,} rows. "
+                "Add it to the data as a column."
+            )
+        raise self.table.no_column(name)
 
     def _resolved(self, code: Code, centred: bool) -> Expression:
         spelt = {name for node in ast.walk(syntax(code)) if (name := spelling(node, code))}

@@ -221,6 +221,8 @@ def _band_labels(labels: Any, edges: Any) -> Any:
     if labels is None or labels is False:
         return labels
     labels, bands = items(labels, "labels"), edges if isinstance(edges, int) else len(edges) - 1
+    if any(isinstance(label, tuple) for label in labels):
+        raise Misuse("labels must be text or numbers")
     if len(labels) > bands:
         raise Misuse(f"there are {len(labels)} labels for {bands} bands")
     return labels
