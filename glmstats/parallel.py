@@ -70,6 +70,7 @@ class _Thread(threading.local):
 
     outer: Callable[[], object] = staticmethod(lambda: None)
     saved: blas.Settings = ()
+    threads = 1
 
 
 _HOLD, _THREAD = _Hold(), _Thread()
@@ -94,10 +95,11 @@ class numerics:
                 _THREAD.saved = blas.settings(per_thread=True)
                 blas.hold(_THREAD.saved)
                 _HOLD.enter(self)
+                _THREAD.threads = blas.threads([*_HOLD.saved, *_THREAD.saved])
             except BaseException:  # Ctrl-C
                 self.__exit__()
                 raise
-        return blas.threads([*_HOLD.saved, *_THREAD.saved])
+        return _THREAD.threads
 
     def __exit__(self, *error: object) -> None:
         if self.quiet is None:

@@ -90,7 +90,7 @@ class Factor:
             return list(value.values())
         if self.levels is None:
             return [value.numbers(self.name)]
-        if self.indicator and value.kind == "boolean" and not value.gaps().any():
+        if self.indicator and value.kind == "boolean" and not np.isnan(value.values.sum()):
             return value.values.astype(np.int8)
         value = value if value.is_labelled else value.labels()
         codes = value.with_levels(self.levels).values

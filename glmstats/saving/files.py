@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from glmstats.errors import FormulaError, InputError, LimitError
 from glmstats.inference.fit import Fit
 from glmstats.parallel import numerics
@@ -18,7 +20,15 @@ from glmstats.saving.values import DEPTH, NotHandedError
 FORMAT, VERSION = "glmstats model", 1
 BYTES = 10**9
 PARTS = 10**7  # lists, objects and pieces of text, which take far more memory than their bytes
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_DAMAGE = (
+    msgspec.ValidationError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+)
 
 
 class ModelFileError(InputError):

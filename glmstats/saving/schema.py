@@ -254,9 +254,12 @@ class Setting(Record, rename={"kind": "class"}):
 
     kind: Name | None = None
     builtin: bool = False
-    settings: dict[Name, "Setting"] = {}
+    settings: dict[Name, Any] = {}
     value: Any = None
     handed: Name | None = None
+
+    def __post_init__(self) -> None:
+        self.settings = msgspec.convert(self.settings, dict[str, Setting])
 
 
 class _Arguments(Record):

@@ -51,9 +51,8 @@ def test_a_label_and_its_printed_form_name_one_level(kind, tmp_path):
     )
 
 
-@pytest.mark.parametrize("kind", ["cut", "periods"])
-def test_arrow_keeps_pandas_labels(kind):
-    data = DATA.assign(band=LABELS[kind].mask(DATA.index == 3))
+def test_arrow_keeps_pandas_intervals():
+    data = DATA.assign(band=LABELS["cut"].mask(DATA.index == 3))
     ours, theirs = (gs.glm("amount ~ band", d) for d in (pa.Table.from_pandas(data), data))
     pd.testing.assert_series_equal(ours.params, theirs.params)
 

@@ -136,6 +136,8 @@ def test_fuzzing(kind):
     "zone", [dt.timezone(dt.timedelta(hours=-7), "PDT"), "Europe/Oslo", "dateutil/Europe/Oslo"]
 )
 def test_any_time_zone_is_saved(zone, path):
+    if "dateutil" in str(zone) and pd.__version__ < "3":
+        pytest.skip("pandas 2 itself cannot compare dates in such a zone")
     data = DATA.assign(day=DATA.day.dt.tz_localize("UTC").dt.tz_convert(zone))
     res = gs.glm(
         "amount ~ I(day > start) + I(day.dt.hour * x)", data, context={"start": data.day[99]}

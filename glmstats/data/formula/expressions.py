@@ -91,6 +91,8 @@ class Expression:
 
     def learn(self, frame: Frame) -> tuple["Expression", Any]:
         """Return the factor with its state learned from these rows, and its values."""
+        if self.is_column:
+            return self, frame[self.columns[0]]
         state: dict[int, State] = {}
 
         def learn(step: Apply, f: Callable[..., Any], args: list[Any], options: State) -> Any:

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import copy
+import datetime
 import re
 from collections import ChainMap
 from collections.abc import Mapping
@@ -196,4 +197,6 @@ def _kept(value: Any) -> Any:
         return Module(value.__name__)
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         return value.item()
-    return value if callable(value) else copy.deepcopy(value)
+    return (
+        value if callable(value) or isinstance(value, datetime.datetime) else copy.deepcopy(value)
+    )
