@@ -192,7 +192,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return y
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, family: BaseFamily) -> Self:
-        choose("weights", self.weights, ("freq_weights", "var_weights"))
+        choose("weights", self.weights, ("freq_weights", "var_weights", "sample_weights"))
         choose("unseen", self.unseen, ("most_frequent", "raise"))
         data = self._columns(X, reset=True)
         check_consistent_length(X, y, sample_weight)
@@ -226,7 +226,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             formula = _without_constants(recipe, frame) if len(rows) else formula
         options = {**beside, **(self.fit_options or {})}
         if sample_weight is not None:
-            options[self.weights] = w
+            is_fractional = self.weights == "freq_weights" and (w % 1).any()
+            options["sample_weights" if is_fractional else self.weights] = w
         self.results_ = glm(formula, data, family, missing="raise", context=context, **options)
         encoder = self.results_._fit.spec.encoder
         self._levels, self._location = {}, _scoring_location(self.results_._fit)
@@ -337,8 +338,9 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     family : Family or str, default Gaussian()
     offset, exposure : str, optional
         A column of X.
-    weights : {"freq_weights", "var_weights"}
-        What ``sample_weight`` means: repeated rows, or precisions.
+    weights : {"freq_weights", "var_weights", "sample_weights"}
+        What ``sample_weight`` means: repeated rows, precisions or sampling weights. Frequencies
+        that are not whole are taken as sampling weights.
     unseen : {"most_frequent", "raise"}
         What to do with a level that the training rows lack: predict it as the most frequent
         level, with a warning, or raise an error.

@@ -79,6 +79,9 @@ class Sample:
         The typical size of each column of X; ``peaks`` bounds the largest, where that is known.
     missing : float
         How many were dropped as incomplete; ``gaps`` counts them by column.
+    drawn : int
+        How many units a survey drew: the table's rows, fitted or not, that have a weight.
+        It is 0 without sampling weights.
     index : Index or None
         The labels of the complete rows, or None if the user gave plain arrays.
     positions : ndarray or None
@@ -98,6 +101,12 @@ class Sample:
     positions: Array | None = None
     idle: Idle | None = None
     peaks: Array | None = None
+    drawn: int = 0
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the blocks' frequencies are sampling weights."""
+        return self.drawn > 0
 
     def totals(self, tally: Tally) -> tuple[Array, Array]:
         """Sum a family's tally of the response, and the offset and its square."""

@@ -38,6 +38,8 @@ class Block:
     ----------
     y : ndarray
         The response as its family encodes it: numbers, proportions or class codes.
+    freq_weights : ndarray, optional
+        How often each row counts in a sum: its frequency, or its sampling weight over their mean.
     fate : ndarray, optional
         Under separation, where each row's linear predictors run to.
     variables : Frame, optional

@@ -111,6 +111,15 @@ class BaseFamily(Value, ABC):
     def encode(self, response: Response) -> tuple[Array, Array | None]:
         """Check the response, and return it as numbers, with the trials if it holds them."""
 
+    def lacks_counts(self, y: Array, w: Array | None) -> bool:
+        """Say whether the variance is that of a count, y × w, which in some row is not whole."""
+        return False
+
+    @property
+    def may_overdisperse(self) -> bool:
+        """Whether the family fixes the variance of a count, so that Pearson's χ² can dispute it."""
+        return False
+
     def require_rows(self, n: float, response: str) -> None:
         """Refuse a response that ``n`` observations could not begin to model."""
         return None

@@ -10,6 +10,7 @@ from glmstats.arrays import Array, Information
 from glmstats.data.columns import Column
 from glmstats.data.response import Response
 from glmstats.errors import DataError, listing
+from glmstats.families.counts import are_fractional
 from glmstats.families.lattice import Lattice
 from glmstats.families.power import poisson_peak, stats
 from glmstats.families.scalar import Family
@@ -75,6 +76,13 @@ class Binomial(Family):
             codes = response.column.with_levels(self._labels or ()).values
             response = Response(response.name, (Column(codes, "integer"),))
         return super().encode(response)
+
+    def lacks_counts(self, y: Array, w: Array | None) -> bool:
+        return self.dispersion is not None and are_fractional(y, w)
+
+    @property
+    def may_overdisperse(self) -> bool:
+        return self.dispersion is not None and self._labels is None  # single trials cannot
 
     @property
     def labels(self) -> tuple[Any, ...] | None:

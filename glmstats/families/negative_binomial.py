@@ -72,6 +72,10 @@ class NegativeBinomial(Family):
         self.alpha = None if alpha is None else float(alpha)
 
     @property
+    def may_overdisperse(self) -> bool:
+        return True
+
+    @property
     def _alpha(self) -> float:
         if self.alpha is None:
             raise InputError("alpha is not yet known. Give it, or use the fitted results' family.")

@@ -7,6 +7,7 @@ import numpy as np
 from glmstats import links
 from glmstats.arrays import Array
 from glmstats.families.base import Total
+from glmstats.families.counts import are_fractional
 from glmstats.families.lattice import Lattice
 from glmstats.families.scalar import Family
 from glmstats.families.support import End, Support
@@ -151,6 +152,13 @@ class Poisson(PowerVariance):
     support = Support(0.0)
     default_link = links.Log
     dispersion: float | None = 1.0
+
+    def lacks_counts(self, y: Array, w: Array | None) -> bool:
+        return self.dispersion is not None and are_fractional(y, w)
+
+    @property
+    def may_overdisperse(self) -> bool:
+        return self.dispersion is not None
 
     def unit_deviance(self, y: Array, mu: Array) -> Array:
         t = y / mu

@@ -43,11 +43,6 @@ def _frequencies(block: Block) -> Array:
     return np.ones(len(block)) if block.freq_weights is None else block.freq_weights
 
 
-def _require_whole(source: Source[Block]) -> None:
-    if source.sum(lambda block: int(np.any(_frequencies(block) % 1))):
-        raise DataError("This bootstrap draws observations, so it needs whole freq_weights.")
-
-
 def _reweighted(block: Block, counts: Array) -> Block:
     """Leave out the rows that were not drawn, since even at weight zero they would set walls."""
     rows = np.flatnonzero(counts) if counts.any() else np.arange(1)  # a block cannot be empty
@@ -57,17 +52,22 @@ def _reweighted(block: Block, counts: Array) -> Block:
 
 def _cases(fit: Fit) -> Scheme:
     """Draw n observations with replacement: first how many from each block, and then which."""
-    source = fit.solution.objective.source
-    _require_whole(source)
-    starts, totals = zip(*source.sum(lambda b: [(_start(b), _frequencies(b).sum())]), strict=True)
+    source, is_sampled = fit.solution.objective.source, fit.is_sampled
+
+    def units(block: Block) -> Array:
+        """Count the observations in each row. A sampled unit is one, and keeps its weight."""
+        return np.ones(len(block)) if is_sampled else _frequencies(block)
+
+    starts, totals = zip(*source.sum(lambda b: [(_start(b), units(b).sum())]), strict=True)
 
     def draw(key: tuple[int, int]) -> Source[Block]:
         shares = _generator(key).multinomial(int(fit.n), np.divide(totals, fit.n))
         sizes = dict(zip(starts, shares, strict=True))
 
         def resample(block: Block) -> Block:
-            f, rng = _frequencies(block), _generator(key, block)
-            return _reweighted(block, rng.multinomial(sizes[_start(block)], f / f.sum()))
+            f, rng = units(block), _generator(key, block)
+            counts = rng.multinomial(sizes[_start(block)], f / f.sum())
+            return _reweighted(block, counts * _frequencies(block) / f)
 
         return source.map(resample)
 
@@ -104,14 +104,14 @@ def _clusters(fit: Fit, groups: Any) -> Scheme:
 def _parametric(fit: Fit) -> Scheme:
     """Draw a new response for each observation from the fitted distribution."""
     family, phi, eta = fit.family, fit.scale, fit.goodness.eta
-    if not family.has_likelihood or not phi > 0:
+    if not fit.has_likelihood or not phi > 0:
         reason = "its dispersion is not positive" if family.has_likelihood else "it has none"
+        reason = "sampling weights say nothing of that" if fit.is_sampled else reason
         raise InputError(
             f"The parametric bootstrap draws from the {family.name} family's fitted distribution, "
             f"but {reason}. Use kind='cases'."
         )
     source = fit.solution.maximum.objective.source
-    _require_whole(source)
     if fit.n > max(_MOST_ROWS, fit.sample.rows):
         raise InputError(f"{count(fit.n, 'observation')} are too many to draw. Use kind='cases'.")
 

@@ -59,6 +59,9 @@ def _held_out(fit: Fit, table: Table) -> tuple[Source[Block], Array]:
     w: dict[str, Any] = {role: frame[name].numbers(name) for role, name in weights.items()}
     for role, values in w.items():
         require_non_negative(values, role)
+    if "sample_weights" in w:
+        sampling = w.pop("sample_weights")
+        w["freq_weights"] = sampling / sampling[sampling > 0].mean()
     if trials is not None:
         y, w["var_weights"] = np.where(trials > 0, y, 0.0), trials * w.get("var_weights", 1.0)
     block = replace(new.block.take(keep), y=y, **w)

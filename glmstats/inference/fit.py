@@ -103,7 +103,7 @@ class Fit:
 
     @cached_property
     def llf(self) -> float:
-        return self.goodness.llf
+        return np.nan if self.is_sampled else self.goodness.llf
 
     @property
     def aic(self) -> float:
@@ -127,6 +127,8 @@ class Fit:
 
     @cached_property
     def llnull(self) -> float:
+        if self.is_sampled:
+            return np.nan
         family = self.solution.objective.family
         null = self._null(family) if family.n_shape else self.null
         return -np.inf if null is None else null.llf
@@ -143,9 +145,27 @@ class Fit:
         return isinstance(scale, str) or (scale is None and self.family.dispersion is None)
 
     @property
+    def is_sampled(self) -> bool:
+        """Whether the rows have sampling weights, so that each is one observation."""
+        return "sample_weights" in self.spec.beside
+
+    @property
+    def has_likelihood(self) -> bool:
+        return self.family.has_likelihood and not self.is_sampled
+
+    @property
+    def cov_type(self) -> str:
+        """The covariance that was asked for, or else the one that the data call for."""
+        if self.options.cov_type is not None:
+            return self.options.cov_type
+        if self.is_sampled:
+            return "design"
+        return "HC0" if self.spec.uncounted and self.options.scale is None else "nonrobust"
+
+    @property
     def is_robust(self) -> bool:
         """Whether the covariance is a sandwich, so that the likelihood is not to be trusted."""
-        return self.options.cov_type != "nonrobust"
+        return self.cov_type != "nonrobust"
 
     @cached_property
     def scale(self) -> float:
@@ -175,7 +195,7 @@ class Fit:
 
     @cached_property
     def meat(self) -> sandwich.Meat | None:
-        kind, keywords = self.options.cov_type, self.options.cov_kwds or {}
+        kind, keywords = self.cov_type, self.options.cov_kwds or {}
         if not self.is_robust:
             if keywords:
                 raise InputError("cov_kwds has no effect without a cov_type. Give one.")

@@ -57,7 +57,9 @@ def _inflate(u: Array, W: Array, Q: Array, power: float) -> tuple[Array, int]:
     return u, int((h > 1 - 1e-10).any(axis=1).sum())
 
 
-def _heteroskedastic(rows: Contributions, kind: str, root: Matrix, df_resid: float) -> Meat:
+def _heteroskedastic(
+    rows: Contributions, sample: Sample, kind: str, root: Matrix, df_resid: float
+) -> Meat:
     f, K = rows.objective, rows.objective.family.K
     if len(f.predictor.pairs[0]) < K * (K + 1) // 2:  # products of scores fill the whole triangle
         f = replace(f, predictor=replace(f.predictor, pairs=np.triu_indices(K)))
@@ -66,11 +68,12 @@ def _heteroskedastic(rows: Contributions, kind: str, root: Matrix, df_resid: flo
         u, exact = rows.score(block), 0
         if kind in ("HC2", "HC3"):
             Q = rows.covariance(block, root)
+            Q = Q * block.freq_weights[:, None, None] if sample.is_sampled else Q
             u, exact = _inflate(u, rows.weight(block), Q, 0.5 if kind == "HC2" else 1.0)
         W = f.outer(u[None])
-        return block, RowTerms(
-            exact, None, W if block.freq_weights is None else W * block.freq_weights
-        )
+        if block.freq_weights is not None:  # f observations of score u, or one of score fu
+            W = W * block.freq_weights ** (2 if sample.is_sampled else 1)
+        return block, RowTerms(exact, None, W)
 
     exact, _, M, _ = f.accumulate(f.source, terms)
     if exact:
@@ -78,6 +81,8 @@ def _heteroskedastic(rows: Contributions, kind: str, root: Matrix, df_resid: flo
             f"{kind} divides by 1 − leverage, but the leverage is 1 in {count(exact, 'row')}, as "
             "it is for a level that occurs once. Merge such levels, or use HC0 or HC1."
         )
+    if kind == "design":
+        return Meat(M * (sample.drawn / (sample.drawn - 1)), "design-based", df_resid)
     return Meat(M * (f.n / df_resid if kind == "HC1" else 1.0), f"robust ({kind})")
 
 
@@ -155,7 +160,7 @@ def _clustered(rows: Contributions, sample: Sample, groups: Any, corrected: bool
     return Meat(M, f"clustered{' by' if any(names) else ''} {label}", min(sizes) - 1)
 
 
-def _autocorrelated(rows: Contributions, lags: Any) -> Meat:
+def _autocorrelated(rows: Contributions, sample: Sample, lags: Any) -> Meat:
     """Newey and West's estimator, with Bartlett weights and the rows in the data's order."""
     if not isinstance(lags, Integral) or not 0 <= int(lags) < rows.objective.n:
         raise InputError(f"maxlags must be a whole number below the number of rows, not {lags!r}.")
@@ -170,10 +175,8 @@ def _autocorrelated(rows: Contributions, lags: Any) -> Meat:
 
     def sums(block: Block) -> tuple[Array, list[tuple[Array, Array]]]:
         S = dense(predictor.jacobian(block.X, rows.score(block)))
-        if block.freq_weights is not None:
-            if np.any(block.freq_weights % 1):
-                raise DataError("HAC needs whole freq_weights, since it repeats rows in order.")
-            S = np.repeat(S, block.freq_weights.astype(int), axis=0)
+        if (f := block.freq_weights) is not None:
+            S = S * f[:, None] if sample.is_sampled else np.repeat(S, f.astype(int), axis=0)
         return windows(S), [(S[:L].copy(), S[max(len(S) - L, 0) :].copy())]
 
     # Bartlett's weight for two rows is the share of windows that hold both.
@@ -205,10 +208,10 @@ def meat(
             rows, sample, keywords["groups"], bool(keywords.get("use_correction", True))
         )
     if kind == "HAC":
-        M = _autocorrelated(rows, keywords["maxlags"])
+        M = _autocorrelated(rows, sample, keywords["maxlags"])
         correction = rows.objective.n / df_resid if keywords.get("use_correction") else 1.0
         return replace(M, matrix=M.matrix * correction)
-    return _heteroskedastic(rows, kind, root, df_resid)
+    return _heteroskedastic(rows, sample, kind, root, df_resid)
 
 
 def sandwich_root(R: Matrix, M: Matrix, to_user: Matrix, reported: int) -> Array:

@@ -37,14 +37,16 @@ class Specification:
     family : BaseFamily
         With the response's labels, but no estimated shape.
     beside : dict
-        For each of offset, exposure, var_weights and freq_weights that the model has, the name
-        of its column, or None if it was given as values.
+        For each of offset, exposure and kind of weight that the model has, the name of its column,
+        or None if it was given as values.
     plain : bool
         Whether the user gave plain arrays, and so gets plain arrays back.
     notes : tuple of Warning
         What was doubtful in the data.
     constraints : Hypothesis, optional
         Independent restrictions that the fit must meet.
+    uncounted : bool
+        Whether the family's variance is that of counts, and the response is not made of any.
     """
 
     encoder: Encoder
@@ -56,6 +58,7 @@ class Specification:
     plain: bool = False
     notes: tuple[Warning, ...] = ()
     constraints: Any = None
+    uncounted: bool = False
 
     @property
     def index(self) -> pd.Index:
@@ -85,20 +88,20 @@ class Options:
     scale: str | float | None = None
     use_t: bool | None = None
     information: Information | None = None
-    cov_type: str = "nonrobust"
+    cov_type: str | None = None
     cov_kwds: Mapping[str, Any] | None = None
 
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         """Return the options with some changed, and refuse any that are unknown or invalid."""
         if not changes:
             return self
-        values = dict(vars(self))
+        values, changes = dict(vars(self)), _with_clusters(changes)
         if "cov_type" in changes:
             values["cov_kwds"] = None
         for name, value in changes.items():
             if name not in values:
-                raise unknown_keyword(name, list(values))
-            spelt = name in _SPELLINGS and (name != "scale" or isinstance(value, str))
+                raise unknown_keyword(name, [*values, "cluster"])
+            spelt = name in _SPELLINGS and (name == "method" or isinstance(value, str))
             values[name] = _spelt(name, value, _SPELLINGS[name]) if spelt else value
         if changes.get("cov_kwds") is not None:
             if not isinstance(changes["cov_kwds"], Mapping):
@@ -106,6 +109,8 @@ class Options:
             values["cov_kwds"] = {name: _own(value) for name, value in changes["cov_kwds"].items()}
         values["firth"] = bool(values["firth"])
         new = Options(**values)
+        if new.cov_type is not None:
+            choose("cov_type", new.cov_type, COVARIANCES)
         choose("information", new.information, (None, "expected", "observed"))
         for name in ("tol", "scale"):
             value = getattr(new, name)
@@ -121,6 +126,17 @@ class Options:
             getattr(self, name) == getattr(other, name)
             for name in ("maxiter", "tol", "method", "firth")
         )
+
+
+def _with_clusters(changes: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Write out ``cluster=`` as the covariance that it is short for."""
+    rest = {name: value for name, value in changes.items() if name != "cluster"}
+    if changes.get("cluster") is None:
+        return rest
+    keywords = rest.get("cov_kwds") or {}
+    if str(rest.get("cov_type") or "cluster").lower() != "cluster" or "groups" in keywords:
+        raise InputError("cluster= sets the cov_type and its groups, so leave those out.")
+    return rest | {"cov_type": "cluster", "cov_kwds": {**keywords, "groups": changes["cluster"]}}
 
 
 def _own(groups: Any) -> Any:
@@ -144,13 +160,15 @@ def unknown_keyword(name: str, known: list[str]) -> KeywordError:
     """Return the error for a keyword that is not one of those known."""
     if name == "weights":
         return KeywordError(
-            "There are two kinds of weights. var_weights are precisions, as R's weights are: a "
+            "There are three kinds of weights. var_weights are precisions, as R's weights are: a "
             "row is the mean of that many trials or observations. freq_weights say that a row "
-            "stands for that many identical rows. Pass one of those instead of weights."
+            "stands for that many identical rows. sample_weights are a survey's, or inverse "
+            "probabilities. Pass one of those instead of weights."
         )
     if name == "link":
         return KeywordError("The link belongs to the family, as in family=Binomial('probit').")
-    model = ["family", "offset", "exposure", "var_weights", "freq_weights", "subset", "missing"]
+    model = ["family", "offset", "exposure", "var_weights", "freq_weights", "sample_weights"]
+    model += ["subset", "missing"]
     if name in model:
         return KeywordError(f"{name} belongs to the model. Pass it to glm() or GLM(), not fit().")
     return KeywordError(f"There is no option {name!r}. {nearest(name, known + model)}")

@@ -1,6 +1,7 @@
 """Put a recipe, a family and a table in memory together."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,13 +53,27 @@ def as_family(family: Any) -> BaseFamily:
     return family
 
 
-def to_block(rows: Rows, family: BaseFamily, X: Design, offset: Array | None) -> Block:
-    """Join encoded predictors to the response, the weights and the offset."""
+def to_block(
+    rows: Rows, family: BaseFamily, X: Design, offset: Array | None, mean_weight: float
+) -> Block:
+    """Join encoded predictors to the response, the weights and the offset.
+
+    Sampling weights, over their mean in all the rows, count in every sum as frequencies do.
+    """
     y, trials = family.encode(rows.response)
     w = rows.role("var_weights")
     w = w if trials is None else trials if w is None else w * trials
     offset = total_offset(offset, rows.offset, None)
-    return Block(X, y, w, rows.role("freq_weights"), offset, variables=rows.frame)
+    sampling = rows.role("sample_weights")
+    f = rows.role("freq_weights") if sampling is None else sampling / mean_weight
+    return Block(X, y, w, f, offset, variables=rows.frame)
+
+
+def drawn(size: int, gaps: Mapping[str, int], beside: Mapping[str, Any]) -> int:
+    """Count the rows that have a sampling weight, given the table's size and its gaps."""
+    if (given := beside.get("sample_weights")) is None:
+        return 0
+    return size - gaps.get(given if isinstance(given, str) else "sample_weights", 0)
 
 
 def specify(
@@ -111,7 +126,8 @@ def assemble(
         encoder, X, offset, notes = recipe.learn(rows.frame, rows.repeats)
         plain = recipe.formula is None and not table.labelled and not recipe.named
         spec = specify(recipe, encoder, family, beside, rows.n, notes, plain)
-        block = to_block(rows, family, X, offset)
+        block = to_block(rows, family, X, offset, rows.sampled / rows.frame.size)
+        spec = replace(spec, uncounted=family.lacks_counts(block.y, block.var_weights))
         index = table.index if rows.complete is None else table.index[rows.complete]
         return spec, Sample(
             source=split(block, family.K),
@@ -127,4 +143,5 @@ def assemble(
             positions=rows.positions,
             idle=rows.idle,
             peaks=X.peaks(),
+            drawn=drawn(len(table), rows.gaps, beside),
         )

@@ -37,7 +37,7 @@ class GLM(Model, Penalisable):
     exog : array, frame or SciPy sparse matrix
         The model matrix. No intercept is added; `add_constant` does that.
     family : Family, default Gaussian()
-    offset, exposure, freq_weights, var_weights : array-like, optional
+    offset, exposure, freq_weights, var_weights, sample_weights : array-like, optional
         As for `glm`.
     missing : {"raise", "drop"}
         What to do about rows with a missing value.
@@ -57,10 +57,15 @@ class GLM(Model, Penalisable):
         freq_weights: Any = None,
         var_weights: Any = None,
         missing: str = "raise",
+        *,
+        sample_weights: Any = None,
         **unknown: Any,
     ) -> None:
         _refuse(unknown)
-        family, beside = as_family(family), _beside(offset, exposure, var_weights, freq_weights)
+        family, beside = (
+            as_family(family),
+            _beside(offset, exposure, var_weights, freq_weights, sample_weights),
+        )
         if is_lazy(endog) or is_lazy(exog):
             raise DataError("Dask data needs a formula, as in glm('y ~ .', frame, family).")
         recipe, table, columns = MatrixRecipe.bind(endog, exog, family)
@@ -77,6 +82,7 @@ class GLM(Model, Penalisable):
         exposure: Any = None,
         var_weights: Any = None,
         freq_weights: Any = None,
+        sample_weights: Any = None,
         subset: Any = None,
         missing: str = "drop",
         context: Mapping[str, Any] | None = None,
@@ -84,7 +90,10 @@ class GLM(Model, Penalisable):
     ) -> "GLM":
         """Build a model from a formula without fitting it. The arguments are those of `glm`."""
         _refuse(unknown)
-        family, beside = as_family(family), _beside(offset, exposure, var_weights, freq_weights)
+        family, beside = (
+            as_family(family),
+            _beside(offset, exposure, var_weights, freq_weights, sample_weights),
+        )
         if context is None:
             caller = outside_frame()[0]
             context = ChainMap(caller.f_locals, caller.f_globals)
@@ -127,7 +136,11 @@ class GLM(Model, Penalisable):
             the errors are clustered.
         information : {"expected", "observed"}, optional
             The default is "expected", but "observed" for `Ordinal`.
-        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
+            The default is "nonrobust", but design-based with ``sample_weights``, and "HC0" for a
+            Poisson or binomial response that is not made of whole counts.
+        cluster : str, array-like or list of them, optional
+            Short for ``cov_type="cluster"`` with these groups. ``"a:b"`` crosses two columns.
         cov_kwds : dict, optional
             ``{"groups": column or list of columns}`` for "cluster"; ``{"maxlags": n}`` for "HAC".
         firth : bool, default False
@@ -168,6 +181,7 @@ def glm(
     exposure: Any = None,
     var_weights: Any = None,
     freq_weights: Any = None,
+    sample_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
@@ -183,14 +197,16 @@ def glm(
         A pandas, polars, Arrow or Dask frame, or a dict of columns. It is never changed.
     family : Family, default Gaussian()
     offset : str or array-like, optional
-        Added to the linear predictor. This and the next three may be a column's name, a Series
+        Added to the linear predictor. This and the next four may be a column's name, a Series
         (aligned by index) or an array (by position). With a Dask frame, a name or a Dask Series.
     exposure : str or array-like, optional
         Multiplies the mean, under the log link.
     var_weights : str or array-like, optional
         Precisions, as R's ``weights``: var y = φV(μ)/w. For proportions, the trials.
     freq_weights : str or array-like, optional
-        How many identical rows each row stands for.
+        How many identical rows each row stands for, in whole numbers.
+    sample_weights : str or array-like, optional
+        Sampling or inverse-probability weights, on any scale. The errors are design-based.
     subset : str or array-like, optional
         The rows to use: True or False for each, or labels from the index.
     missing : {"drop", "raise"}
@@ -220,6 +236,7 @@ def glm(
         exposure=exposure,
         var_weights=var_weights,
         freq_weights=freq_weights,
+        sample_weights=sample_weights,
         subset=subset,
         missing=missing,
         context=context,

@@ -31,7 +31,7 @@ from glmstats.errors import DataError
 from glmstats.families.base import BaseFamily
 from glmstats.inference.progress import Progress
 from glmstats.inference.specification import Specification
-from glmstats.model.assemble import specify, to_block
+from glmstats.model.assemble import drawn, specify, to_block
 from glmstats.model.recipes import FormulaRecipe
 from glmstats.model.rows import Rows, no_rows, select_rows
 from glmstats.parallel import numerics
@@ -57,7 +57,7 @@ class Survey(NamedTuple):
     kept: list[bool]  # whether each partition's rows were small enough to keep
     marks: list[Array]  # each partition's `_mark`
     n: float = 0.0
-    fractional: int = 0  # the partitions with a frequency that is not whole
+    sampled: float = 0.0  # the total of any sampling weights
     missing: int = 0
     weightless: int = 0
     gaps: Counter[str] | None = None
@@ -103,10 +103,10 @@ class Reader:
             for e in self.recipe.expressions:
                 if name := lazy_factors.levelled_column(e):
                     most[name] = MOST_LEVELS
-            f, first = rows.role("freq_weights"), np.zeros(1, dtype=np.intp)
+            first = np.zeros(1, dtype=np.intp)
             note = note._replace(
                 n=rows.n,
-                fractional=int(f is not None and np.any(f % 1)),
+                sampled=rows.sampled,
                 census=tuple(
                     Census.of(rows.frame[v], v, most.get(v, 0)) for v in self.recipe.variables
                 ),
@@ -137,18 +137,26 @@ class Coder:
     encoder: FormulaEncoder
     family: BaseFamily
     rows: int
+    mean_weight: float
 
     def block(self, frame: Frame) -> Block:
         frame = _unified(frame, self.schema)
         rows = Rows(frame, self.read.recipe.response(frame), None, {}, 0, None)
-        return to_block(rows, self.family, *self.encoder.encode_part(frame, self.rows))
+        X, offset = self.encoder.encode_part(frame, self.rows)
+        return to_block(rows, self.family, X, offset, self.mean_weight)
 
     def blocks(self, part: Part) -> tuple[list[Block], tuple[Any, ...] | None]:
         """Return a partition's blocks, and the sums and sizes that a fit starts from."""
         if not part.items:
             return [], None
         whole = self.block(part.items[0].frame)
-        measures = whole.X.sizes(), [whole.X.peaks()], block_totals(self.family.tally, whole)
+        uncounted = int(self.family.lacks_counts(whole.y, whole.var_weights))
+        measures = (
+            whole.X.sizes(),
+            [whole.X.peaks()],
+            block_totals(self.family.tally, whole),
+            uncounted,
+        )
         return list(split(whole, self.family.K).blocks), measures
 
     def __call__(self, row_bytes: float, part: Part, start: int, stop: int, mark: Array) -> Part:
@@ -204,13 +212,13 @@ def _learn(read: Reader, family: BaseFamily, survey: Survey, store: Store) -> Co
     """Learn the levels, the transforms' states and the response's labels."""
     assert survey.census is not None
     assert survey.specimen is not None
-    recipe, whole = read.recipe, not survey.fractional
+    recipe, rows = read.recipe, sum(survey.rows)
     census = {c.name: c for c in survey.census}
     schema = {name: c.schema() for name, c in census.items()}
     specimen = _unified(survey.specimen.value, schema)
 
     def counted(rows: Rows) -> Counted:
-        return _unified(rows.frame, schema), rows.role("freq_weights") if whole else None
+        return _unified(rows.frame, schema), rows.role("freq_weights")
 
     source = Partitioned[Rows](store).map(counted)
     learn, k = partial(lazy_factors.learn, specimen=specimen, census=census), len(recipe.left)
@@ -222,7 +230,7 @@ def _learn(read: Reader, family: BaseFamily, survey: Survey, store: Store) -> Co
     family = family.learn(response)
     encoder = FormulaEncoder.of(recipe.terms, [each.factor() for each in learned[k:]], specimen)
     recipe = replace(recipe, left=tuple(each.expression for each in learned[:k]))
-    return Coder(replace(read, recipe=recipe), schema, encoder, family, sum(survey.rows))
+    return Coder(replace(read, recipe=recipe), schema, encoder, family, rows, survey.sampled / rows)
 
 
 def _row_bytes(specimen: Block, frame: Frame, stack: Sequence[str]) -> float:
@@ -261,8 +269,8 @@ def assemble(
         ON_PASS.get()()
         store = store.then("encode", encode, ends[:-1], ends[1:], survey.marks, hold=hold)
         source = Partitioned[Block](store, ends=ends)
-        sizes, peaks, tallied = _notes(store.parts)
-    return spec, LazySample(
+        sizes, peaks, tallied, uncounted = _notes(store.parts)
+    return replace(spec, uncounted=uncounted > 0), LazySample(
         source=source,
         layout=specimen.X.layout,
         rows=coder.rows,
@@ -277,4 +285,5 @@ def assemble(
         labelled_blocks=Parcel(coder.labelled),
         tallied=tallied,
         peaks=np.max(peaks, axis=0),
+        drawn=drawn(survey.size, gaps, beside),
     )

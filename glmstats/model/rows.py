@@ -13,10 +13,10 @@ from glmstats.data.new_rows import require_non_negative, total_offset
 from glmstats.data.response import Response
 from glmstats.data.sample import Idle
 from glmstats.data.table import Table, uncovered
-from glmstats.errors import DataError, choose, count
+from glmstats.errors import DataError, InputError, choose, count
 from glmstats.model.recipes import Recipe
 
-ROLES = ("offset", "exposure", "var_weights", "freq_weights")
+ROLES = ("offset", "exposure", "var_weights", "freq_weights", "sample_weights")
 _MOST_REPEATS = 2 * 10**7
 
 
@@ -49,6 +49,11 @@ class Rows:
         return float(self.frame.size if (f := self.role("freq_weights")) is None else f.sum())
 
     @property
+    def sampled(self) -> float:
+        """The total of the sampling weights, or 0."""
+        return 0.0 if (w := self.role("sample_weights")) is None else float(w.sum())
+
+    @property
     def offset(self) -> Array | None:
         return _offset(self.frame)
 
@@ -68,9 +73,8 @@ class Rows:
         return replace(self, response=response, idle=idle)
 
     def repeats(self) -> Array | None:
-        """List the rows as whole frequencies repeat them; huge ones are scaled down."""
-        f = self.role("freq_weights")
-        if f is None or np.any(f % 1):
+        """List the rows as their frequencies repeat them; huge ones are scaled down."""
+        if (f := self.role("freq_weights")) is None:
             return None
         most = max(_MOST_REPEATS, 2 * len(f))
         return np.repeat(np.arange(len(f)), np.ceil(f * min(1, most / f.sum())).astype(int))
@@ -87,11 +91,17 @@ def _offset(frame: Frame) -> Array | None:
 def _weightless(frame: Frame, response: Response, names: Mapping[str, str]) -> Array | None:
     """Check the weights and the exposure, and mark the rows that carry no information."""
     idle = response.no_trials()
-    for role in ("var_weights", "freq_weights", "exposure"):
+    for role in ("var_weights", "freq_weights", "sample_weights", "exposure"):
         if (values := _role(frame, role)) is not None:
             name = names[f"\0{role}"]
             what = role if name == role else f"{role} ({name!r})"
             require_non_negative(values, what)
+            if role == "freq_weights" and (parts := values % 1).any():
+                raise DataError(
+                    f"{what} must be whole numbers of rows, but holds {values[parts.argmax()]:.12g}. "
+                    "For sampling or inverse-probability weights use sample_weights=, and for "
+                    "precisions var_weights=."
+                )
             if role == "exposure" and not values.all():
                 events = (values == 0) & ~idle & (response.parts[0].numbers(response.name) != 0)
                 if events.any():
@@ -113,6 +123,11 @@ def select_rows(
 ) -> Rows:
     """Copy the rows that count. Every column loses the same rows, by position."""
     choose("missing", missing, ("drop", "raise", "none"))
+    if "freq_weights" in beside and "sample_weights" in beside:
+        raise InputError(
+            "A row with sample_weights is one sampled unit, so it can have no freq_weights. "
+            "Repeat the rows instead."
+        )
     names = {key: recipe.name if "endog" in key else "exog" for key in columns if key[:1] == "\0"}
     absent = {}  # the rows that a Series does not label, which are an error only if they count
     for role, given in beside.items():

@@ -113,7 +113,7 @@ class Estimates(Part):
     @property
     def cov_type(self) -> str:
         """The kind of covariance."""
-        return self._fit.options.cov_type
+        return self._fit.cov_type
 
     @property
     def cov_kwds(self) -> dict[str, Any]:

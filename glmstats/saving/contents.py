@@ -22,7 +22,7 @@ from glmstats.linalg import cones
 from glmstats.saving import distributions, predictors, privacy, schema
 from glmstats.saving.values import pack, pack_fields, unpack
 
-_MODEL = ("response", "formula", "beside", "plain")
+_MODEL = ("response", "formula", "beside", "plain", "uncounted")
 _OPTIONS = ("method", "firth", "scale", "use_t", "information", "cov_type")
 _WARNINGS = {kind.__name__: kind for kind in GLMWarning.__subclasses__()}
 

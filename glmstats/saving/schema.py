@@ -36,7 +36,7 @@ Whole = Annotated[int, Meta(ge=0, le=2**62)]
 Count = Whole | Annotated[float, Meta(ge=0, le=1e300)]
 Place = Annotated[int, Meta(ge=0, lt=_MOST)]
 Knots = Annotated[list[float], Meta(min_length=2, max_length=_KNOTS)]
-Role = Literal["offset", "exposure", "var_weights", "freq_weights"]
+Role = Literal["offset", "exposure", "var_weights", "freq_weights", "sample_weights"]
 
 
 def require(condition: Any, problem: str) -> None:
@@ -311,7 +311,7 @@ class Options(Record):
     scale: Name | int | float | None
     use_t: bool | int | None
     information: Name | None
-    cov_type: Name
+    cov_type: Name | None
 
 
 class Account(Record):
@@ -434,6 +434,7 @@ class Model(Record):
     separation: Separation | None
     covariance: Covariance | None = None
     penalty: Penalty | None = None
+    uncounted: bool = False
 
     def __post_init__(self) -> None:
         p, k = len(self.estimates.point), len(self.names)

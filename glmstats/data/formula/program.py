@@ -321,7 +321,9 @@ class _Compiler:
             single = []
         if reach and own.reach in ("unknown", "batch"):
             reach = max(reach, Reach.UNKNOWN if own.reach == "unknown" else Reach.BATCH)
-        self.reaches.append(Reach.NOTHING if own.reach == "summary" else reach)
+        if own.reach == "summary":  # of one column; with another as its argument, it is no constant
+            reach = Reach.BATCH if any(reaches[1:]) else Reach.NOTHING
+        self.reaches.append(reach)
         single = single[own is chain :]
         varying = tuple(i for i, r in enumerate(reaches) if r)
         self.steps.append(Apply(own, count, call.keywords, call.place, varying, tuple(single)))

@@ -152,7 +152,7 @@ class _Unexplained:
         source, plain = self.rows.objective.source.map(regression), Predictor.plain(layout)
         ones = Objective(source, Gaussian(), plain, fit.n, fit.sample.rows, np.ones(1), np.ones(r))
         rows, keywords = Contributions(ones, np.zeros(r), 1), options.cov_kwds or {}
-        meat = sandwich.meat(options.cov_type, keywords, rows, fit.sample, None, fit.df_resid)
+        meat = sandwich.meat(fit.cov_type, keywords, rows, fit.sample, None, fit.df_resid)
         return np.asarray(meat.matrix)
 
     def jackknife(self, T: Array, z: Array) -> float:
