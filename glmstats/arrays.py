@@ -51,6 +51,12 @@ def row_squares(A: Matrix) -> Array:
     return row_dots(A, A)
 
 
+def variances(root: Matrix) -> Array:
+    """Return the diagonal of root · rootᵀ. Where imaginary columns make it negative, it is NaN."""
+    v = row_squares(root)
+    return np.where(v.real < 0, np.nan, v.real) if np.iscomplexobj(v) else v
+
+
 def square_sums(D: Array) -> Array:
     """Return each row's sum of squares, and a bound on its largest square, from one reading."""
     k, m = D.shape

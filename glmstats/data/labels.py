@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from numbers import Number
 from typing import Any
 
@@ -89,7 +89,7 @@ def _listed(labels: Sequence[Any], most: int) -> str:
 
 def place_of(label: Any, levels: Sequence[Any], name: str) -> int:
     """Return the place of the level that a label names, or refuse the label."""
-    if isinstance(label, list | dict | set | np.ndarray):
+    if not isinstance(label, Hashable):
         raise DataError(f"One level of {name!r} is needed, such as {levels[0]!r}, not several.")
     if (place := places([label], levels)[0]) < 0:
         problem = (

@@ -85,7 +85,7 @@ def anova(fit: Fit, kind: Any, test: str | None) -> ResultFrame:
 
 def baseline(fit: Fit) -> str:
     """Return the measures that those of neighbouring models are to be compared with."""
-    aic = f", AIC {fit.aic:.7g}" if fit.family.has_likelihood else ""
+    aic = f", AIC {fit.aic:.7g}" if fit.has_likelihood else ""
     return f"the model has deviance {fit.deviance:.7g}{aic}"
 
 

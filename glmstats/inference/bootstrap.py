@@ -14,6 +14,7 @@ from glmstats.errors import DataError, InferenceWarning, InputError, choose, cou
 from glmstats.fitting.dependence import normal_equations
 from glmstats.fitting.maximum import Control, StalledError, maximise
 from glmstats.fitting.starts import InfeasibleError
+from glmstats.inference import clusters
 from glmstats.inference.delta import flatten
 from glmstats.inference.distributions import critical
 from glmstats.inference.estimation import shaped
@@ -21,7 +22,6 @@ from glmstats.inference.fit import Fit
 from glmstats.inference.frames import ResultFrame
 from glmstats.inference.progress import Progress
 from glmstats.inference.refits import Refits, Subspace
-from glmstats.inference.sandwich import groupings
 from glmstats.linalg import rank
 from glmstats.parallel import numerics
 
@@ -76,7 +76,7 @@ def _cases(fit: Fit) -> Scheme:
 
 def _clusters(fit: Fit, groups: Any) -> Scheme:
     """Draw whole clusters. Crossed groupings are drawn apart, and a row's counts multiply."""
-    labelled = fit.sample.with_labels(fit.solution.objective.source, groupings(groups), "groups")
+    labelled = clusters.labelled(fit.sample, fit.solution.objective.source, groups)
     found = labelled.sum(lambda item: tuple([pd.unique(labels)] for labels in item[1]))
     levels = [pd.unique(np.concatenate(parts)) for parts in found]
     if min(map(len, levels)) < 2:

@@ -64,23 +64,32 @@ class Coefficients:
         with a part along it is not normal, and gets no standard error.
     df : float
         The degrees of freedom of t, or infinity for z.
+    unseen : ndarray, optional
+        The like direction for what one row or one cluster determines, whose variance a sandwich
+        cannot see.
     """
 
     location: Location
     root: Matrix
     withheld: Array | None
     df: float
+    unseen: Array | None = None
 
     def is_withheld(self, L: Matrix) -> Array:
-        """Mark the rows of L that the boundary affects."""
-        if self.withheld is None:
-            return np.zeros(L.shape[0], dtype=bool)
-        return product(L, self.withheld, 1e-7) != 0
+        """Mark the rows of L that the boundary affects, or whose variance is not seen."""
+        marked = np.zeros(L.shape[0], dtype=bool)
+        for direction in self._directions:
+            marked |= product(L, direction, 1e-7) != 0
+        return marked
+
+    @property
+    def _directions(self) -> list[Array]:
+        return [direction for direction in (self.withheld, self.unseen) if direction is not None]
 
     def estimate(self, names: Sequence[Any]) -> Estimate:
         """Return the first ``len(names)`` parameters, which are those reported."""
         k, value = len(names), self.location.values()
-        known = np.isfinite(value) & (self.withheld is None or self.withheld == 0)
+        known = np.isfinite(value) & ~np.any(self._directions, axis=0)
         root = self.root if k == len(value) else self.root[:k]
         return Estimate(value[:k], root, known[:k], names, self.df)
 

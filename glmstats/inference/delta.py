@@ -75,7 +75,7 @@ def delta_method(fit: Fit, function: Callable[[Any], Any], null: Any) -> Estimat
             except (ArithmeticError, ValueError):  # the step has left the function's domain
                 return np.full(len(value), np.nan)
 
-        se = np.nan_to_num(np.sqrt(row_squares(fit.coefficients.root)))
+        se = np.nan_to_num(np.sqrt(row_squares(abs(fit.coefficients.root))))
         G = np.zeros((len(value), len(point)))
         for j, b in enumerate(theta):
             if np.isfinite(b):

@@ -14,6 +14,13 @@ def _aliasing(fit: Fit) -> Warning:
         if len(names) > fit.account["rows"] * fit.family.K
         else ""
     )
+    if fit.absorbed:
+        term, factor = next(iter(fit.absorbed.items()))
+        cause = (
+            f"The effect of {listing(fit.absorbed)} cannot be estimated beside {factor!r}, which "
+            f"absorbs it: as when {term!r} is constant within each level. Its coefficient only "
+            f"stands in for a level, and has no test. Remove one of the two terms. {cause}"
+        )
     return AliasingWarning(
         f"{cause}Dropped {count(len(dropped), 'aliased column')}, with NaN as the estimate: "
         f"{listing(dropped)}. {'Each' if len(dropped) > 1 else 'It'} is zero, or a linear "

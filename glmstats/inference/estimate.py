@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array, Matrix, dense, row_squares, scale_rows
+from glmstats.arrays import Array, Matrix, dense, scale_rows, variances
 from glmstats.inference.distributions import critical, two_sided, upper_tail
 from glmstats.inference.multiplicity import adjust_pvalues, method_named
 from glmstats.lazy import cached_property
@@ -91,10 +91,14 @@ class Estimate:
     null: Array | float = 0.0
     adjustment: str = field(default="none", kw_only=True)
 
+    def __post_init__(self) -> None:
+        if np.iscomplexobj(self.root):  # some variances may be negative
+            object.__setattr__(self, "known", self.known & ~np.isnan(variances(self.root)))
+
     @cached_property
     def se(self) -> Array:
         """The standard errors."""
-        return np.where(self.known, np.sqrt(row_squares(self.root)), np.nan)
+        return np.where(self.known, np.sqrt(variances(self.root)), np.nan)
 
     @property
     def statistic(self) -> Array:
@@ -130,7 +134,7 @@ class Estimate:
             part, rest = root[:, full].toarray(), root[:, ~full]
             V = part @ part.T + dense(rest @ rest.T)
         else:
-            V = root @ root.T
+            V = (root @ root.T).real
         V[~self.known], V[:, ~self.known] = np.nan, np.nan
         return V
 
@@ -183,7 +187,7 @@ class Estimate:
     __repr__ = summary
 
     def wald(self, df_denom: float | None = None) -> Test:
-        """Test that all the estimates equal their null values: dᵀV⁻¹d, or NaN if V is singular."""
+        """Test that all the estimates are at their null values: dᵀV⁻¹d, if V is definite."""
         k, chi2 = len(self.value), np.nan
         if 0 < k <= self.root.shape[1] and (self.se > 0).all():
             with numerics():

@@ -1,17 +1,18 @@
 """One fitted model: the state that every test, prediction and report reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from glmstats.arrays import Array, Information, Matrix, dense, join, product
 from glmstats.data.sample import Sample
+from glmstats.data.sources import Block
 from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily
 from glmstats.fitting.fit import Solution
 from glmstats.fitting.separation import Cone
-from glmstats.inference import sandwich
+from glmstats.inference import covariance, sandwich
 from glmstats.inference.coefficients import Coefficients, Location
 from glmstats.inference.estimate import Estimate
 from glmstats.inference.specification import Options, Specification
@@ -78,9 +79,40 @@ class Fit:
         held = 0 if self.spec.constraints is None else len(self.spec.constraints.q)
         return len(self.spec.loadings.names) - len(self.location.aliased) - held
 
+    @cached_property
+    def _at_limit(self) -> Array:
+        """Count the observations whose one mean is at a limit, and sum their χ² and deviance."""
+        goodness, family = self.goodness, self.family
+
+        def sums(block: Block) -> Array:
+            if block.fate is None or not len(at := np.flatnonzero(block.fate[0])):
+                return np.zeros(3)
+            few = block.take(at)
+            eta, w = goodness.eta(few), 1.0 if few.var_weights is None else few.var_weights
+            misfit = family.residuals("pearson", few.y, eta) ** 2, family.row_deviance(few.y, eta)
+            units = len(at) if self.is_sampled else few.total(np.ones(len(at)))
+            return np.append(units, few.total(w * np.array(misfit)))
+
+        if self.location.cone is None or family.outcomes is not None:
+            return np.zeros(3)
+        with numerics():
+            return goodness.rows.objective.source.sum(sums)
+
+    @cached_property
+    def df_lost(self) -> float:
+        """The rows at a limit under separation, less the parameters that only they determine."""
+        if not (rows := int(self._at_limit[0])):
+            return 0
+        return rows - (self.solution.objective.size - len(self.solution.maximum.x))
+
+    @property
+    def df_informative(self) -> float:
+        """The residual df of the rows that are not at a limit, which alone show the variance."""
+        return self.n - self.rank - self.df_lost
+
     @property
     def df_resid(self) -> float:
-        return self.n - self.rank
+        return self.df_informative if self.estimates_scale else self.n - self.rank
 
     @property
     def df_model(self) -> int:
@@ -171,8 +203,11 @@ class Fit:
     def scale(self) -> float:
         if not self.estimates_scale:
             return float(self.options.scale or self.family.dispersion or 1.0)
-        misfit = self.deviance if self.options.scale == "dev" else self.pearson_chi2
-        return misfit / self.df_resid if self.df_resid > 0 else np.nan
+        by_deviance = self.options.scale == "dev"
+        misfit = (self.deviance if by_deviance else self.pearson_chi2) - self._at_limit[
+            1 + by_deviance
+        ]
+        return max(misfit, 0.0) / self.df_resid if self.df_resid > 0 else np.nan
 
     @cached_property
     def location(self) -> Location:
@@ -200,14 +235,20 @@ class Fit:
             if keywords:
                 raise InputError("cov_kwds has no effect without a cov_type. Give one.")
             return None
-        if not self.df_resid > 0:
+        if not self.n > self.rank and self.options.cov_type is not None:
             raise InputError(
                 "A sandwich needs residuals, but there are no residual degrees of freedom."
             )
         root = self.inverse_root("expected") if kind in ("HC2", "HC3") else None
         with numerics():
             return sandwich.meat(
-                kind, keywords, self.goodness.rows, self.sample, root, self.df_resid
+                kind,
+                keywords,
+                self.goodness.rows,
+                self.sample,
+                root,
+                max(self.df_informative, 1),
+                self.n - self._at_limit[0],
             )
 
     @cached_property
@@ -233,24 +274,46 @@ class Fit:
         return move if lift is None else product(lift, move, 1e-7)
 
     @cached_property
-    def coefficients(self) -> Coefficients:
+    def _robust(self) -> covariance.Robust | None:
         with numerics():
-            R, meat = self.inverse_root(self.information), self.meat
-            root = self.solution.basis.to_user(R)
-            if meat is not None:
-                root = sandwich.sandwich_root(R, meat.matrix, root, len(self.spec.loadings.names))
-            elif self.scale != 1:
-                root = (root if self.scale > 0 else dense(root)) * self.scale**0.5
+            return None if self.meat is None else covariance.robust(self, self.meat)
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        """Which of the intervals cover too seldom."""
+        return [] if self._robust is None else self._robust.caveats
+
+    @cached_property
+    def absorbed(self) -> dict[str, str]:
+        """The terms that are constant within a factor's levels, each with that factor."""
+        return covariance.absorbed(self.spec, self.location)
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        meat, robust = self.meat, self._robust
+        if robust is not None:
+            root = robust.root
+        else:
+            with numerics():
+                root = self.solution.basis.to_user(self.inverse_root(self.information))
+                if self.scale != 1:
+                    root = (root if self.scale > 0 else dense(root)) * self.scale**0.5
         own_df = None if meat is None else meat.df
         use_t = self.options.use_t
         use_t = self.estimates_scale or own_df is not None if use_t is None else use_t
         df = (own_df or self.df_resid or np.nan) if use_t else np.inf
-        return Coefficients(self.location, root, self.withheld, df)
+        return Coefficients(self.location, root, self.withheld, df, robust and robust.unseen)
 
     @cached_property
     def estimate(self) -> Estimate:
         """The reported parameters."""
-        return self.coefficients.estimate(self.spec.loadings.names)
+        estimate = self.coefficients.estimate(self.spec.loadings.names)
+        if not self.absorbed:
+            return estimate
+        columns = np.concatenate([self.spec.encoder.terms[term] for term in self.absorbed])
+        known = estimate.known.copy()
+        known[covariance.parameters_of(self.spec, columns)] = False
+        return replace(estimate, known=known)
 
     def padded(self, L: Matrix) -> Matrix:
         """Extend a matrix over the reported parameters with zeros for the others."""
@@ -263,7 +326,10 @@ class Fit:
         se = np.nan
         if self.solution.objective.family.n_shape:
             se = self._shape_error()
-        return self.family.shape_estimates(se)
+        estimates = self.family.shape_estimates(se)
+        if self.is_sampled and not self.solution.objective.family.n_shape:  # found by a profile
+            return {name: (value, np.nan) for name, (value, _) in estimates.items()}
+        return estimates
 
     def _shape_error(self) -> float:
         """The standard error of the last parameter; as in ``glm.nb``, at the fitted means."""

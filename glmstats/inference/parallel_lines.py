@@ -63,9 +63,7 @@ def _brant_covariance(splits: Fit, link: Splits) -> Coefficients:
     with numerics():
         full = replace(f, predictor=replace(f.predictor, pairs=(k, j)))
         meat, R = full.accumulate(f.source, covariance).information, splits.inverse_root("expected")
-        root = sandwich.sandwich_root(
-            R, meat, splits.solution.basis.to_user(R), len(splits.spec.names)
-        )
+        root, _ = sandwich.sandwich_root(R, meat, splits.solution.basis.to_user(R))
     return Coefficients(splits.location, root * splits.scale**0.5, None, np.inf)
 
 

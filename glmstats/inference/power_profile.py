@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from glmstats.errors import InputError
 from glmstats.families.tweedie import POWERS
 from glmstats.fitting.maximum import Control
 from glmstats.inference.distributions import critical
@@ -16,6 +17,10 @@ def power_interval(fit: Fit, alpha: float) -> tuple[float, float]:
     """Solve √(2(ℓ(p̂) − ℓ(p))) = z on each side, which is nearly linear in p."""
     from scipy.optimize import brentq
 
+    if fit.is_sampled:
+        raise InputError(
+            "The power's interval is a profile likelihood's, which sample_weights rule out."
+        )
     z, (centre, se) = critical(alpha, np.inf), fit.shape["var_power"]
     profile = ShapeProfile(maximiser(fit.spec, fit.sample, fit.options, Control(fit.options.tol)))
 

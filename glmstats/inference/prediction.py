@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array, Matrix, join, row_squares, row_width
+from glmstats.arrays import Array, Matrix, join, row_width, variances
 from glmstats.data.columns import Column
 from glmstats.data.encoders import Encoder, FormulaEncoder, MatrixEncoder
 from glmstats.data.frame import ONES
@@ -80,7 +80,7 @@ class Predictions:
         for rows, X in block.X.chunks(row_width(root)):
             for out, c in zip(se, gradient, strict=True):
                 J: Matrix = predictor.jacobian(X, c[:, rows])
-                out[rows] = np.sqrt(row_squares(J @ root))
+                out[rows] = np.sqrt(variances(J @ root))
                 out[rows][self.coefficients.is_withheld(J)] = np.nan
         return se
 

@@ -119,6 +119,18 @@ class PenalisedFit(Fit):
         raise NoInferenceError.about("standard errors")
 
     @cached_property
+    def caveats(self) -> list[str]:
+        return []
+
+    @cached_property
+    def df_lost(self) -> float:
+        return 0
+
+    @property
+    def is_robust(self) -> bool:
+        return False
+
+    @cached_property
     def nonzero(self) -> Array:
         """Mark the slopes that are in the model."""
         return _is_slope(self.spec) & (self.location.point[: len(self.spec.names)] != 0)

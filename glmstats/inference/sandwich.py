@@ -10,14 +10,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, dense, join, row_squares, scale_rows, selection
+from glmstats.arrays import Array, Matrix, dense, row_squares, scale_rows
 from glmstats.data.sample import Sample
 from glmstats.data.sources import Block
 from glmstats.errors import DataError, InputError, count, nearest
 from glmstats.families.base import RowTerms
+from glmstats.inference.clusters import GroupSums, groupings, labelled
 from glmstats.inference.scores import Contributions
 from glmstats.linalg.roots import NEGLIGIBLE, semidefinite_root
 
@@ -34,15 +33,18 @@ class Meat:
         The degrees of freedom that it implies, if not the residual ones.
     label : str
         How a summary describes it.
+    sizes : tuple of int
+        The number of clusters in each way of clustering, if there are clusters.
     """
 
     matrix: Matrix
     label: str
     df: float | None = None
+    sizes: tuple[int, ...] = ()
 
 
-def _inflate(u: Array, W: Array, Q: Array, power: float) -> tuple[Array, int]:
-    """Return (I − WQ)^(−power) u for each row, and how many rows have leverage 1."""
+def _inflate(u: Array, W: Array, Q: Array, power: float) -> Array:
+    """Return (I − WQ)^(−power) u for each row. Where the leverage is 1, u is 0 and stays so."""
     K = W.shape[1]
     if K == 1:
         h, left, right = (W * Q)[:, 0], W, Q
@@ -52,82 +54,28 @@ def _inflate(u: Array, W: Array, Q: Array, power: float) -> tuple[Array, int]:
         h, vectors = np.linalg.eigh(half.mT @ W @ half)
         left, right = W @ half @ vectors, (half @ vectors).mT
     gain = np.where(np.abs(h) > 1e-30, np.expm1(-power * np.log1p(-h)) / h, power)
-    u = u.copy()
+    gain, u = np.where(h > 1 - 1e-10, 0.0, gain), u.copy()
     u[:K] += np.einsum("mka,ma,mal,lm->km", left, gain, right, u[:K])
-    return u, int((h > 1 - 1e-10).any(axis=1).sum())
+    return u
 
 
-def _heteroskedastic(
-    rows: Contributions, sample: Sample, kind: str, root: Matrix, df_resid: float
-) -> Meat:
+def _heteroskedastic(rows: Contributions, sample: Sample, kind: str, root: Matrix) -> Matrix:
     f, K = rows.objective, rows.objective.family.K
     if len(f.predictor.pairs[0]) < K * (K + 1) // 2:  # products of scores fill the whole triangle
         f = replace(f, predictor=replace(f.predictor, pairs=np.triu_indices(K)))
 
     def terms(block: Block) -> tuple[Block, RowTerms]:
-        u, exact = rows.score(block), 0
+        u = rows.score(block)
         if kind in ("HC2", "HC3"):
             Q = rows.covariance(block, root)
             Q = Q * block.freq_weights[:, None, None] if sample.is_sampled else Q
-            u, exact = _inflate(u, rows.weight(block), Q, 0.5 if kind == "HC2" else 1.0)
+            u = _inflate(u, rows.weight(block), Q, 0.5 if kind == "HC2" else 1.0)
         W = f.outer(u[None])
         if block.freq_weights is not None:  # f observations of score u, or one of score fu
             W = W * block.freq_weights ** (2 if sample.is_sampled else 1)
-        return block, RowTerms(exact, None, W)
+        return block, RowTerms(0.0, None, W)
 
-    exact, _, M, _ = f.accumulate(f.source, terms)
-    if exact:
-        raise InputError(
-            f"{kind} divides by 1 − leverage, but the leverage is 1 in {count(exact, 'row')}, as "
-            "it is for a level that occurs once. Merge such levels, or use HC0 or HC1."
-        )
-    if kind == "design":
-        return Meat(M * (sample.drawn / (sample.drawn - 1)), "design-based", df_resid)
-    return Meat(M * (f.n / df_resid if kind == "HC1" else 1.0), f"robust ({kind})")
-
-
-def _sum_by(keys: list[Array], S: Matrix) -> tuple[list[Array], Matrix]:
-    """Add up the rows of S that agree in every key, and return each sum with its keys."""
-    codes, size = np.zeros(S.shape[0], dtype=np.intp), 1
-    for key in keys:
-        own, labels = pd.factorize(key)
-        codes, size = own if size == 1 else pd.factorize(codes * len(labels) + own)[0], 2
-    member = np.empty(codes.max(initial=-1) + 1, dtype=np.intp)
-    member[codes] = np.arange(len(codes))
-    indicator = selection(len(member), codes)
-    indicator = indicator if isinstance(S, np.ndarray) else sparse.csr_array(indicator)
-    return [key[member] for key in keys], indicator @ S
-
-
-@dataclass(frozen=True)
-class _GroupSums:
-    """Scores summed by group. The parts merge as they add up, to stay near one row a group."""
-
-    parts: list[tuple[list[Array], Matrix]]
-
-    def merged(self) -> tuple[list[Array], Matrix]:
-        if len(self.parts) == 1:
-            return self.parts[0]
-        keys = [np.concatenate(key) for key in zip(*(keys for keys, _ in self.parts), strict=True)]
-        return _sum_by(keys, join([[S] for _, S in self.parts]))
-
-    def __add__(self, other: "_GroupSums") -> "_GroupSums":
-        both = _GroupSums(self.parts + other.parts)
-        first, *rest = (S.shape[0] for _, S in both.parts)
-        # Waiting until the rest outgrow the first keeps the total work linear.
-        return _GroupSums([both.merged()]) if sum(rest) >= first else both
-
-
-def groupings(groups: Any) -> list[Any]:
-    """Return the ways of clustering, given one or several."""
-    if isinstance(groups, pd.DataFrame):
-        return [column for _, column in groups.items()]
-    if isinstance(groups, np.ndarray) and groups.ndim == 2:
-        return list(groups.T)
-    several = isinstance(groups, list | tuple) and 0 < len(groups) <= 6
-    if several and all(isinstance(g, str) or np.ndim(g) == 1 for g in groups):
-        return list(groups)
-    return [groups]
+    return f.accumulate(f.source, terms).information
 
 
 def _clustered(rows: Contributions, sample: Sample, groups: Any, corrected: bool) -> Meat:
@@ -141,12 +89,10 @@ def _clustered(rows: Contributions, sample: Sample, groups: Any, corrected: bool
             block.X, u if block.freq_weights is None else u * block.freq_weights
         )
         S = np.ascontiguousarray(S) if isinstance(S, np.ndarray) else S
-        return tuple(_GroupSums([_sum_by([labels[w] for w in subset], S)]) for subset in subsets)
+        return tuple(GroupSums.of([labels[w] for w in subset], S) for subset in subsets)
 
     M, sizes = 0.0, []
-    for subset, parts in zip(
-        subsets, sample.with_labels(f.source, ways, "groups").sum(sums), strict=True
-    ):
+    for subset, parts in zip(subsets, labelled(sample, f.source, groups).sum(sums), strict=True):
         S = parts.merged()[1]
         sizes.append(G := S.shape[0])
         if G < 2:
@@ -157,7 +103,12 @@ def _clustered(rows: Contributions, sample: Sample, groups: Any, corrected: bool
     label = " and ".join(
         f"{name}({count(G, 'group')})" for name, G in zip(names, sizes, strict=False)
     )
-    return Meat(M, f"clustered{' by' if any(names) else ''} {label}", min(sizes) - 1)
+    return Meat(
+        M,
+        f"clustered{' by' if any(names) else ''} {label}",
+        min(sizes) - 1,
+        tuple(sizes[: len(ways)]),
+    )
 
 
 def _autocorrelated(rows: Contributions, sample: Sample, lags: Any) -> Meat:
@@ -195,9 +146,14 @@ def meat(
     sample: Sample,
     root: Matrix,
     df_resid: float,
+    n: float | None = None,
 ) -> Meat:
-    """Return the meat of a sandwich. ``root`` is that of the inverse expected information."""
-    needed = KEYWORDS.get(kind, [])
+    """Return the meat of a sandwich.
+
+    ``root`` is that of the inverse expected information. ``df_resid`` is left of ``n``
+    observations, by default all.
+    """
+    needed, correction = KEYWORDS.get(kind, []), (n or rows.objective.n) / df_resid
     for name in keywords:
         if name not in needed:
             raise InputError(f"cov_type={kind!r} takes no {name!r}. {nearest(name, needed)}")
@@ -209,28 +165,31 @@ def meat(
         )
     if kind == "HAC":
         M = _autocorrelated(rows, sample, keywords["maxlags"])
-        correction = rows.objective.n / df_resid if keywords.get("use_correction") else 1.0
-        return replace(M, matrix=M.matrix * correction)
-    return _heteroskedastic(rows, sample, kind, root, df_resid)
+        return replace(M, matrix=M.matrix * correction) if keywords.get("use_correction") else M
+    matrix = _heteroskedastic(rows, sample, kind, root)
+    if kind == "design":  # as in a survey whose units are the rows, drawn with replacement
+        return Meat(matrix * (sample.drawn / max(sample.drawn - 1, 1)), "design-based", df_resid)
+    return Meat(matrix * correction if kind == "HC1" else matrix, f"robust ({kind})")
 
 
-def sandwich_root(R: Matrix, M: Matrix, to_user: Matrix, reported: int) -> Array:
-    """Return a root of T RᵀMR Tᵀ, where T is ``to_user``, made positive semi-definite."""
+def sandwich_root(R: Matrix, M: Matrix, to_user: Matrix) -> tuple[Array, bool]:
+    """Return a root of T RᵀMR Tᵀ, where T is ``to_user``, and whether it may be singular.
+
+    Crossed clusters can give a matrix with negative eigenvalues. Its root then has imaginary
+    columns, which subtract from the variances.
+    """
     C = R.T @ (M @ R)
     if not np.isfinite(C.sum()):
-        return np.full(to_user.shape, np.nan)
+        return np.full(to_user.shape, np.nan), False
     # The size of the terms in each variance, which tells a small one from rounding error. Scores
     # that should cancel are left with a little more, as the maximum is not exact.
     most = abs(C.diagonal()).max(initial=0) ** 0.5 or 1.0
     size = np.minimum(abs(R).T @ abs(M.diagonal()) ** 0.5 + 0.03 * most, most)
-    if (root := semidefinite_root(scale_rows(scale_rows(C, 1 / size).T, 1 / size))) is not None:
-        T = scale_rows(to_user.T, size).T
-        root = T @ dense(root)
-        root[row_squares(root) < NEGLIGIBLE * row_squares(T)] = 0
-        return root
-    # Crossed clusters can give negative variances. As in R, clip those of the coefficients.
-    T = dense(to_user)
-    values, vectors = np.linalg.eigh(T[:reported] @ dense(C) @ T[:reported].T)
-    root = np.zeros((len(T), (values > 0).sum()))
-    root[:reported] = scale_rows(vectors[:, values > 0].T, np.sqrt(values[values > 0])).T
-    return root
+    C, T = scale_rows(scale_rows(C, 1 / size).T, 1 / size), scale_rows(to_user.T, size).T
+    if (L := semidefinite_root(C)) is None:
+        values, vectors = np.linalg.eigh(dense(C))
+        kept = np.flatnonzero(np.abs(values) > NEGLIGIBLE)[::-1]
+        L = vectors[:, kept] * np.emath.sqrt(values[kept])
+    root = T @ dense(L)
+    root[row_squares(np.abs(root)) < NEGLIGIBLE * row_squares(T)] = 0
+    return root, L.shape[1] < L.shape[0] or row_squares(abs(L).T).min(initial=1) < 1e-6

@@ -10,6 +10,9 @@ from glmstats.inference.estimate import Estimate, Test
 from glmstats.inference.fit import Fit
 from glmstats.inference.hypotheses import Hypothesis, hypothesis
 
+UNSEEN = "one row or cluster has leverage 1 for it, so a sandwich cannot see its variance"
+NEGATIVE = "the crossed clusters give it a variance that is not positive"
+
 
 class Contrasts(Estimate):
     """Linear contrasts. As in statsmodels, a single one has a plain statistic and p-value."""
@@ -29,6 +32,8 @@ def causes(fit: Fit, aliasing: bool = True) -> list[str]:
         (aliasing and fit.location.null is not None, "aliased columns leave it undetermined"),
         (fit.location.cone is not None, "separation leaves it infinite or undetermined"),
         (fit.withheld is not None, "the maximum is on a boundary"),
+        (fit.coefficients.unseen is not None, UNSEEN),
+        (np.iscomplexobj(fit.coefficients.root), NEGATIVE),
     ]
     return [text for applies, text in reasons if applies]
 
@@ -66,7 +71,8 @@ def wald_test(fit: Fit, given: Any, use_f: bool | None = None) -> Test:
         warn(
             InferenceWarning(
                 "The covariance of the restrictions is singular, as it is when they outnumber the "
-                "clusters or a constraint fixes them, so there is no Wald test."
+                "clusters or a constraint fixes them, or crossed clusters leave it indefinite. So "
+                "there is no Wald test."
             )
         )
     return test

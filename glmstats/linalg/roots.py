@@ -47,7 +47,10 @@ def semidefinite_root(C: Matrix) -> Matrix | None:
 
 
 def mahalanobis(R: Matrix, d: Array) -> float:
-    """Return dᵀ(RRᵀ)⁻¹d, or NaN if that matrix is singular. The rows of R have unit length."""
+    """Return dᵀ(RRᵀ)⁻¹d, or NaN if that matrix is not definite. Its diagonal is 1."""
+    if np.iscomplexobj(R):
+        values, vectors = np.linalg.eigh((R @ R.T).real)
+        return float((d @ vectors) ** 2 @ (1 / values)) if values[0] > 1e-11 else np.nan
     if not isinstance(R, np.ndarray):
         R = sparse.csc_array(R)
         entries = np.diff(R.indptr)

@@ -98,9 +98,9 @@ def _weightless(frame: Frame, response: Response, names: Mapping[str, str]) -> A
             require_non_negative(values, what)
             if role == "freq_weights" and (parts := values % 1).any():
                 raise DataError(
-                    f"{what} must be whole numbers of rows, but holds {values[parts.argmax()]:.12g}. "
-                    "For sampling or inverse-probability weights use sample_weights=, and for "
-                    "precisions var_weights=."
+                    f"{what} must be whole numbers of rows, but holds "
+                    f"{values[parts.argmax()]:.12g}. For sampling or inverse-probability weights "
+                    "use sample_weights=, and for precisions var_weights=."
                 )
             if role == "exposure" and not values.all():
                 events = (values == 0) & ~idle & (response.parts[0].numbers(response.name) != 0)

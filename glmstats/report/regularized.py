@@ -30,7 +30,7 @@ def _facts(fit: PenalisedFit) -> Table:
         ("Null deviance", numbers.total(fit.null_deviance)),
         *((f"Family's {name}", f"{value:.5g}") for name, (value, _) in fit.shape.items()),
     ]
-    if fit.family.has_likelihood:
+    if fit.has_likelihood:
         right.append(("Log-likelihood", numbers.total(fit.llf)))
     rows = [[*a, "", *b] for a, b in zip_longest(left, right, fillvalue=("", ""))]
     return Table(rows, [], "llllr")

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, variances
 from glmstats.errors import InputError, count, listing
+from glmstats.inference import wald
 from glmstats.inference.diagnoses import diagnose
+from glmstats.inference.distributions import upper_tail
 from glmstats.inference.fit import Fit
 from glmstats.report import numbers
 from glmstats.report.document import WIDTH, Document, Table
@@ -34,6 +36,41 @@ def _model_facts(fit: Fit, response: str) -> Facts:
     return [*facts, ("Converged", f"yes, {count(account['iterations'], 'iteration')}")]
 
 
+def _dispersion_ratio(fit: Fit) -> float | None:
+    """Return Pearson's χ² over its df, if the family takes it to be 1 and the data can tell."""
+    has_counts = fit.family.may_overdisperse and not (fit.spec.uncounted or fit.is_sampled)
+    is_due = has_counts and not fit.estimates_scale and fit.df_informative > 0
+    return fit.pearson_chi2 / fit.df_informative if is_due else None
+
+
+def _covariance_notes(fit: Fit) -> list[str]:
+    """Say how the errors were found, and which are withheld or not to be trusted."""
+    notes, names, own = [f"Standard errors: {errors_label(fit)}."], fit.spec.names, fit.coefficients
+    if fit.spec.uncounted and fit.options.cov_type is None and fit.cov_type == "HC0":
+        notes.append(
+            "They are robust because the response, times any weights, is not made of whole counts, "
+            "so the family's variance has no basis."
+        )
+    finite = np.isfinite(fit.estimate.value)
+    unseen = finite & (own.unseen is not None and own.unseen[: len(names)] != 0)
+    negative = (
+        finite & ~unseen & np.iscomplexobj(own.root) & np.isnan(variances(own.root[: len(names)]))
+    )
+    for marked, reason in ((unseen, wald.UNSEEN), (negative, wald.NEGATIVE)):
+        if marked.any():
+            withheld = listing((names[j] for j in np.flatnonzero(marked)), 5)
+            notes.append(f"The error is withheld for {withheld}: {reason}.")
+    ratio, df = _dispersion_ratio(fit), fit.df_informative
+    trusted = not fit.is_robust and fit.options.scale is None
+    if trusted and ratio and ratio > 1.2 and upper_tail(ratio * df, df, np.inf) < 0.001:
+        notes.append(
+            f"Pearson's chi2/df is clearly above 1, so the response looks overdispersed, and the "
+            f"errors too small by a factor of about {ratio**0.5:.2g}. Use cov_type='HC3', a quasi "
+            "family or, for counts, NegativeBinomial(); check() says more."
+        )
+    return notes + [f"InferenceWarning: {caveat}" for caveat in fit.caveats]
+
+
 def _fit_facts(fit: Fit) -> Facts:
     scale = numbers.number(fit.scale) if fit.estimates_scale else f"{fit.scale:g} (fixed)"
     facts = [
@@ -46,7 +83,9 @@ def _fit_facts(fit: Fit) -> Facts:
     for name, (value, se) in fit.shape.items():
         error = f" (se {se:.3g})" if se == se else "" if fit.spec.family.n_shape else " (fixed)"
         facts.append((name.replace("_", " ").capitalize(), f"{value:.5g}{error}"))
-    if not fit.family.has_likelihood:
+    if (ratio := _dispersion_ratio(fit)) is not None:
+        facts.append(("Pearson chi2/df", numbers.number(ratio)))
+    if not fit.has_likelihood:
         return [*facts, ("AIC", "no likelihood")]
     return [*facts, ("Log-likelihood", numbers.total(fit.llf)), ("AIC", numbers.total(fit.aic))]
 
@@ -121,7 +160,7 @@ def constraints_label(fit: Fit) -> str:
 
 
 def _notes(fit: Fit) -> list[str]:
-    account, notes = fit.account, [f"Standard errors: {errors_label(fit)}."]
+    account, notes = fit.account, _covariance_notes(fit)
     if fit.spec.constraints is not None:
         notes.append(f"Constraints: {constraints_label(fit)}.")
     if fit.options.firth:

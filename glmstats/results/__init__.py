@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from glmstats.data.sample import Sample
-from glmstats.errors import warn
+from glmstats.errors import InferenceWarning, InputError, warn
 from glmstats.inference.diagnoses import diagnose
 from glmstats.inference.estimation import estimate
 from glmstats.inference.fit import Fit
@@ -47,7 +47,13 @@ class GLMResults(
 
     @classmethod
     def _checked(cls, model: Model, fit: Fit) -> "GLMResults":
-        _ = fit.meat  # a sandwich reads the user's labels, which may be wrong
+        if fit.is_sampled and not fit.is_robust:
+            raise InputError(
+                "With sample_weights the model's own variance does not hold, so there is no "
+                "cov_type='nonrobust'. If the weights are precisions, pass them as var_weights."
+            )
+        for caveat in fit.caveats:  # this also reads the user's labels, which may be wrong
+            warn(InferenceWarning(caveat))
         return cls(model, fit)
 
     def fit(self, start_params: Any = None, **options: Any) -> "GLMResults":

@@ -22,6 +22,20 @@ def _of_model(name: str) -> Any:
     return property(lambda self: getattr(self.model, name), doc=f"The model's ``{name}``.")
 
 
+class NoLikelihoodError(InputError, AttributeError):
+    """A fit with sampling weights was asked for what needs a likelihood."""
+
+
+def with_likelihood(fit: Fit) -> Fit:
+    """Return the fit, unless it has no likelihood because it has sampling weights."""
+    if fit.is_sampled:
+        raise NoLikelihoodError(
+            "With sample_weights there is no likelihood, and so no AIC or BIC. Compare models by "
+            "Wald's test, with anova() or glmstats.anova."
+        )
+    return fit
+
+
 class Estimates(Part):
     """Coefficients, and how well they fit."""
 
@@ -109,6 +123,7 @@ class Estimates(Part):
     exog, exog_names = _of_model("exog"), _of_model("exog_names")
     offset, exposure = _of_model("offset"), _of_model("exposure")
     var_weights, freq_weights = _of_model("var_weights"), _of_model("freq_weights")
+    sample_weights = _of_model("sample_weights")
 
     @property
     def cov_type(self) -> str:
@@ -147,7 +162,11 @@ class Estimates(Part):
 
     @property
     def df_resid(self) -> float:
-        """`nobs` less the number of coefficients that are not aliased."""
+        """`nobs` less the number of coefficients that are not aliased.
+
+        With an estimated dispersion, rows at a limit under separation do not count, and nor do the
+        coefficients that only they determine.
+        """
         return self._fit.df_resid
 
     @property
@@ -182,17 +201,17 @@ class Estimates(Part):
     @property
     def llf(self) -> float:
         """The log-likelihood, at the maximum-likelihood dispersion."""
-        return self._fit.llf
+        return with_likelihood(self._fit).llf
 
     @property
     def llnull(self) -> float:
         """The maximised log-likelihood of the null model."""
-        return self._fit.llnull
+        return with_likelihood(self._fit).llnull
 
     @property
     def aic(self) -> float:
         """−2 `llf` + 2k, where k counts the coefficients and any estimated dispersion or shape."""
-        return self._fit.aic
+        return with_likelihood(self._fit).aic
 
     @property
     def aicc(self) -> float:
@@ -210,7 +229,7 @@ class Estimates(Part):
     @property
     def bic_deviance(self) -> float:
         """`deviance` − `df_resid` log n, which older statsmodels reports as the BIC."""
-        return self.deviance - self.df_resid * float(np.log(self.nobs))
+        return with_likelihood(self._fit).deviance - self.df_resid * float(np.log(self.nobs))
 
     def info_criteria(self, crit: str, scale: float | None = None) -> float:
         """Return "aic", "aicc" or "bic", or "qaic": −2 `llf` / scale + 2k."""
@@ -303,7 +322,7 @@ class Equation:
         for name in ("params", "bse", "tvalues", "pvalues"):
             setattr(self, name, getattr(results, name)[level])
         for name in _WHOLE_MODEL.split():
-            setattr(self, name, getattr(results, name))
+            setattr(self, name, getattr(results, name, np.nan))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the confidence intervals, in columns 0 and 1."""

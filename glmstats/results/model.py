@@ -13,11 +13,11 @@ from glmstats.data.sample import Sample
 from glmstats.data.sources import Block
 from glmstats.errors import DataError, InputError, choose, listing
 from glmstats.families.base import BaseFamily
+from glmstats.inference.clusters import columns_of, groupings
 from glmstats.inference.coefficients import Location
 from glmstats.inference.estimation import estimate
 from glmstats.inference.fit import Fit, no_rows_error
 from glmstats.inference.prediction import Predictions, require_log_link
-from glmstats.inference.sandwich import groupings
 from glmstats.inference.specification import Options, Specification
 from glmstats.lazy import cached_property
 from glmstats.parallel import numerics
@@ -38,7 +38,10 @@ class Model:
     def _rows_for(self, options: Options) -> Sample:
         """Return the rows, with any clusters among the columns that a pickle keeps."""
         rows, groups = self._rows, (options.cov_kwds or {}).get("groups")
-        return rows if groups is None else replace(rows, table=rows.table.using(groupings(groups)))
+        if groups is None:
+            return rows
+        used = [column for way in groupings(groups) for column in columns_of(way, rows.table.names)]
+        return replace(rows, table=rows.table.using(used))
 
     @property
     def family(self) -> BaseFamily:
@@ -107,6 +110,11 @@ class Model:
     def freq_weights(self) -> Array:
         """The fitted rows' frequency weights."""
         return self._weights("freq_weights")
+
+    @property
+    def sample_weights(self) -> Array:
+        """The fitted rows' sampling weights, as they were given."""
+        return self._weights("sample_weights")
 
     wnobs = nobs
 

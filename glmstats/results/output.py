@@ -124,7 +124,7 @@ def _statistics(results: Any, stats: Any) -> dict[str, str]:
     for name in _several(stats):
         choose("stats", name, side_by_side.STATISTICS)
         label, write = side_by_side.STATISTICS[name]
-        value = getattr(results, name)
+        value = getattr(results, name, np.nan)
         written[label] = "" if np.isnan(value) else write(value)
     return written
 

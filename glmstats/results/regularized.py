@@ -8,7 +8,7 @@ from glmstats.inference.specification import Options, unknown_keyword
 from glmstats.report.document import Document
 from glmstats.report.regularized import summary
 from glmstats.results.base import Part
-from glmstats.results.estimates import Estimates
+from glmstats.results.estimates import Estimates, with_likelihood
 from glmstats.results.model import Model
 from glmstats.results.rows import RowWise
 from glmstats.results.saving import Saving
@@ -116,12 +116,12 @@ class RegularizedResults(RowWise, Penalisable):
     @property
     def llf(self) -> float:
         """The log-likelihood at the estimates, without the penalty."""
-        return self._fit.llf
+        return with_likelihood(self._fit).llf
 
     @property
     def aic(self) -> float:
         """−2 `llf` + 2k, where k is `edf` plus any estimated dispersion or shape."""
-        return self._fit.aic
+        return with_likelihood(self._fit).aic
 
     bic = Estimates.bic
 
@@ -132,6 +132,8 @@ class RegularizedResults(RowWise, Penalisable):
     save = Saving.save
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("llf", "aic", "bic"):  # Python comes here when the property is refused
+            with_likelihood(self._fit)
         if name in _INFERENCE:
             raise NoInferenceError.about(name)
         raise AttributeError(f"A penalised fit has no attribute {name!r}.")

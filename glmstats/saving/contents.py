@@ -49,6 +49,24 @@ def _read_penalised(data: schema.Penalty, spec: Specification, options: Options)
     return fit
 
 
+def _write_covariance(own: Coefficients) -> dict[str, Any]:
+    root, negative = own.root, 0
+    if np.iscomplexobj(root):  # the imaginary columns are the last
+        negative = root.shape[1] - int(np.append(root.imag.any(axis=0), True).argmax())
+        root = root.real + root.imag
+    return {
+        "root": pack(root),
+        "negative": negative,
+        **pack_fields(own, "withheld", "df", "unseen"),
+    }
+
+
+def _read_covariance(data: schema.Covariance, location: Location) -> Coefficients:
+    root, k = data.root, data.negative
+    root = np.hstack([root[:, :-k], 1j * root[:, -k:]]) if k else root
+    return Coefficients(location, root, data.withheld, data.df, data.unseen)
+
+
 def write(fit: Fit, context: dict[str, Any]) -> dict[str, Any]:
     """Return JSON for a fit, and note in ``context`` what `load` must be handed."""
     privacy.refuse_revealing(fit)
@@ -67,7 +85,7 @@ def write(fit: Fit, context: dict[str, Any]) -> dict[str, Any]:
         **(
             {"penalty": _write_penalty(fit)}
             if isinstance(fit, PenalisedFit)
-            else {"covariance": pack_fields(privacy.discreet(fit), "root", "withheld", "df")}
+            else {"covariance": _write_covariance(privacy.discreet(fit))}
         ),
     }
 
@@ -105,9 +123,10 @@ def read(document: Any, context: Mapping[str, Any]) -> Fit:
         assert data.covariance is not None
         fit, coefficients = (
             Fit(spec, options, None),
-            Coefficients(location, **asdict(data.covariance)),
+            _read_covariance(data.covariance, location),
         )
         vars(fit).update(coefficients=coefficients, withheld=coefficients.withheld)
     statistics = asdict(data.statistics) | {"account": asdict(data.statistics.account)}
+    statistics["caveats"] = list(statistics["caveats"])
     vars(fit).update(statistics, family=family, location=location)
     return fit

@@ -5,6 +5,7 @@ direction of a boundary, are made of the few rows that lie at the edge.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from glmstats.parallel import numerics
 
 STATISTICS = (
     *("n", "deviance", "null_deviance", "pearson_chi2", "llf", "llnull", "scale", "shape"),
-    *("covariance_label", "account"),
+    *("covariance_label", "account", "df_lost", "caveats"),
 )
 
 
@@ -63,17 +64,20 @@ def refuse_revealing(fit: Fit) -> None:
 
 
 def discreet(fit: Fit) -> Coefficients:
-    """Return the coefficients, without the rows on a boundary.
+    """Return the coefficients, without the rows on a boundary or of leverage 1.
 
-    With the covariance, the withheld direction would give those rows back. An arbitrary direction
-    among the same parameters withholds their standard errors just as well.
+    With the covariance, the direction that is withheld would give those rows back. An arbitrary
+    direction among the same parameters withholds their standard errors just as well.
     """
     own = fit.coefficients
-    if own.withheld is None or not _measured(fit, np.flatnonzero(own.withheld)):
-        return own
-    moved = own.withheld != 0
-    direction = moved * np.random.default_rng(0).uniform(1, 2, len(moved))
-    return replace(own, root=scale_rows(own.root, 1.0 * ~moved), withheld=direction)
+    for name in ("withheld", "unseen"):
+        direction = getattr(own, name)
+        if direction is not None and _measured(fit, np.flatnonzero(moved := direction != 0)):
+            arbitrary: dict[str, Any] = {
+                name: moved * np.random.default_rng(0).uniform(1, 2, len(moved))
+            }
+            own = replace(own, root=scale_rows(own.root, 1.0 * ~moved), **arbitrary)
+    return own
 
 
 def _widened(location: Location) -> Location:

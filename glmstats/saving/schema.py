@@ -340,6 +340,8 @@ class Statistics(Record):
     shape: Annotated[dict[Name, tuple[float, float]], Meta(max_length=10)]
     covariance_label: Note
     account: Account
+    df_lost: Annotated[int, Meta(ge=-_MOST, le=2**62)] = 0
+    caveats: tuple[Note, ...] = ()
 
 
 class Estimates(Record):
@@ -379,18 +381,23 @@ class Separation(Record):
 
 
 class Covariance(Record):
-    """A root of the covariance."""
+    """A root of the covariance, whose last ``negative`` columns subtract from it."""
 
     root: Any
     withheld: Any
     df: int | float
+    unseen: Any = None
+    negative: Place = 0
 
     def __post_init__(self) -> None:
         require(_is_array(self.root, None, None, finite=False), "the covariance is not a matrix")
         p, columns = self.root.shape
         require(columns <= p, "the covariance has too many columns")
-        held = self.withheld is None or _is_array(self.withheld, p, finite=False)
-        require(held, "the boundary does not fit the estimates")
+        for direction in (self.withheld, self.unseen):
+            fits = direction is None or _is_array(direction, p, finite=False)
+            require(fits, "what is withheld does not fit the estimates")
+        dense = isinstance(self.root, np.ndarray)
+        require(self.negative <= columns * dense, "the covariance lacks its negative columns")
         require(not abs(self.df) > 1e300 or self.df == np.inf, "the df is not a number")
 
 

@@ -78,10 +78,10 @@ def test_long_identifiers_stay_apart_beside_a_null(form):
         ("C(id - 10**17)", "C(f)"),
         ("I(id == 10**17 + 1)", "I(f == 1)"),
     ]:
-        res = gs.glm(f"amount ~ {ours}", data, cov_type="cluster", cov_kwds={"groups": "id"})
+        res = gs.glm(f"amount ~ {ours}", data)
         assert_allclose(res.params, gs.glm(f"amount ~ {plain}", DATA[1:]).params)
         assert res.df_resid > 100
-        assert "(4 groups)" in str(res.summary())
+    assert "(4 groups)" in str(gs.glm("amount ~ 1", data, cluster="id").summary())
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,8 @@ def fall(small, big):
 
 def test_types_1_and_2_are_differences_of_separate_fits(table, model):
     def fit(terms):
-        return gs.glm(
-            f"{model[0]} ~ {terms}", table, model[1], var_weights="z", offset=table.z / 50
-        )
+        options = {"var_weights": "z", "offset": table.z / 50, "cov_type": "nonrobust"}
+        return gs.glm(f"{model[0]} ~ {terms}", table, model[1], **options)
 
     path = [fit(terms) for terms in ("1", "x", "x + g", "x + g + h", "x + g * h")]
     res, steps = path[-1], list(map(fall, path, path[1:]))

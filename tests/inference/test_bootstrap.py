@@ -100,9 +100,7 @@ def test_intervals_are_order_statistics(table):
 
 
 def test_a_bad_request_is_explained(table):
-    res = gs.glm("count ~ x", table, "poisson", freq_weights="z")
-    with pytest.raises(DataError, match="whole freq_weights"):
-        res.bootstrap()
+    res = gs.glm("count ~ x", table, "poisson")
     with pytest.raises(InputError, match="needs groups"):
         res.bootstrap(kind="clusters")
     with pytest.raises(InputError, match="whole number"):

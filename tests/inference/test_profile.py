@@ -15,7 +15,7 @@ CHI2 = stats.chi2.ppf(0.95, 1)
 
 
 def test_a_limit_is_where_the_test_just_rejects(table, model):
-    res = gs.glm(f"{model[0]} ~ x + h", table, model[1], var_weights="z")
+    res = gs.glm(f"{model[0]} ~ x + h", table, model[1], var_weights="z", cov_type="nonrobust")
     limits = res.conf_int(0.1, "profile")
     assert limits.index.equals(res.conf_int().index)
     for row, ends in zip(np.eye(len(limits)), limits.to_numpy(), strict=True):

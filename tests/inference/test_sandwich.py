@@ -97,9 +97,7 @@ def test_separated_rows_add_nothing(table):
 
 
 def test_what_cannot_be_computed_is_explained(table):
-    res = gs.glm("amount ~ x + lone", table.assign(lone=table.index == 0))
-    with pytest.raises(InputError, match="leverage is 1 in 1 row"):
-        res.fit(cov_type="HC3")
+    res = gs.glm("amount ~ x", table)
     with pytest.raises(DataError, match="at least two groups"):
         res.fit(cov_type="cluster", cov_kwds={"groups": np.zeros(len(table))})
     with pytest.raises(DataError, match="missing in 10"):

@@ -116,9 +116,10 @@ def test_transforms_learn_from_all_partitions(table, terms, weights):
     close(ours.predict(new), theirs.predict(new))
 
 
-def test_fractional_frequencies_leave_transforms_unweighted_in_every_partition(table):
+def test_fractional_frequencies_are_refused_in_any_partition(table):
     data = table.assign(w=np.where(table.index < 100, table.f, table.z))
-    same("amount ~ scale(x) + ns(z, df=2)", cut(data, 100), data, freq_weights="w")
+    with pytest.raises(DataError, match="whole numbers.*sample_weights"):
+        gs.glm("amount ~ x", cut(data, 100), freq_weights="w")
 
 
 @pytest.mark.parametrize(

@@ -176,7 +176,7 @@ CASES = [
     poisson("offset and exposure", "medicaid", "visits ~ age + gender", offset="access",
             exposure="exposure"),
     poisson("rate", "doctors", "rate ~ smoke + age", var_weights="n"),
-    poisson("not whole", "trees", ALLOMETRY),
+    poisson("not whole", "trees", ALLOMETRY, cov_type="nonrobust"),
     poisson("frequencies", "warp", "breaks ~ wool + tension", freq_weights="f"),
     poisson("bs", "firms", "interlocks ~ bs(log(assets), df=4) + nation"),
 

@@ -27,7 +27,7 @@ sandwiches <- function(m, d, leverage = TRUE) {
   out <- list(
     HC0 = se(sandwich(m)), HC1 = se(sandwich(m, adjust = TRUE)),
     cluster = se(vcovCL(m, d$firm, type = "HC0")),
-    two_way = se(vcovCL(m, d[c("firm", "year")], type = "HC0", fix = TRUE)),
+    two_way = se(vcovCL(m, d[c("firm", "year")], type = "HC0")),
     HAC = se(NeweyWest(m, lag = 3, prewhite = FALSE)))
   if (leverage) for (type in c("HC2", "HC3")) out[[type]] <- se(vcovHC(m, type))
   out

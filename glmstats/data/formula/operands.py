@@ -67,6 +67,9 @@ class Operation:
     def __call__(self, *args: Any, **options: Any) -> Any:
         return self.apply(*args, **options)
 
+    def __repr__(self) -> str:
+        return self.name
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (self.name,)
 

@@ -18,11 +18,11 @@ from glmstats.data.quantiles import median
 from glmstats.data.reading import read
 from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError
+from glmstats.inference.clusters import groupings
 from glmstats.inference.effects.linear import Parameters
 from glmstats.inference.effects.scenarios import Rows, Scenarios
 from glmstats.inference.effects.variables import Variables, labels_of
 from glmstats.inference.fit import Fit
-from glmstats.inference.sandwich import groupings
 from glmstats.parallel import add
 
 TYPICAL = ("mean", "median", "zero")

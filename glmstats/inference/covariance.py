@@ -1,0 +1,127 @@
+"""The covariance of a fit's coefficients, with what it has to withhold and why."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from glmstats.arrays import Array, Matrix, row_squares
+from glmstats.data.encoders import FormulaEncoder
+from glmstats.data.sources import Block
+from glmstats.errors import count, listing
+from glmstats.inference import leverage, sandwich
+from glmstats.inference.clusters import Labelled, labelled
+from glmstats.inference.coefficients import Location
+from glmstats.inference.specification import Specification
+
+if TYPE_CHECKING:
+    from glmstats.inference.fit import Fit
+
+_MOST_LOOKED_AT = 128  # coefficients, those of the smallest terms first
+
+
+@dataclass(frozen=True)
+class Robust:
+    """A sandwich.
+
+    Attributes
+    ----------
+    unseen : ndarray, optional
+        A direction among those that one row or one cluster determines.
+    caveats : list of str
+        Which intervals cover too seldom.
+    """
+
+    root: Matrix
+    unseen: Array | None
+    caveats: list[str]
+
+
+def parameters_of(spec: Specification, columns: Array) -> Array:
+    """Return the parameters that multiply some columns of X."""
+    loadings, p = spec.loadings, len(spec.encoder.names)
+    at = loadings.entries[: loadings.slopes.shape[1] * p].reshape(loadings.slopes.shape[1], p)
+    at = np.unique(at[:, columns])
+    return at[at >= 0]
+
+
+def _few_clusters(
+    fit: "Fit", shares: leverage.Shares, sizes: tuple[int, ...], known: Array
+) -> list[str]:
+    """Name the coefficients that rest on so few clusters that their intervals cover too seldom."""
+    spec, intercept = fit.spec, fit.spec.encoder.intercept
+    terms = sorted(spec.encoder.terms.values(), key=len)[:_MOST_LOOKED_AT]
+    slopes = (at for at in terms if not (intercept and at.tolist() == [intercept[0]]))
+    asked = [j for at in slopes for j in parameters_of(spec, at).tolist() if known[j]]
+    if not (asked := asked[:_MOST_LOOKED_AT]):
+        return []
+    effective = shares.effective_clusters(asked)
+    covers = np.array(
+        [leverage.coverage(n, G, min(sizes) - 1) for n, G in zip(effective, sizes, strict=True)]
+    )
+    if not len(few := np.flatnonzero(covers.min(axis=0) < leverage.LEAST_COVERAGE)):
+        return []
+    way, j = np.unravel_index(np.nanargmin(covers), covers.shape)
+    names = [spec.names[i] for i in asked]
+    return [
+        f"Only a few clusters determine {listing((names[i] for i in few), 5)}: in effect "
+        f"{effective[way, j]:.1f} of {count(sizes[way], 'group')} for {names[j]!r}, whose 95% "
+        f"interval will cover about {covers[way, j]:.0%} of the time. Average each cluster's "
+        "rows into one, and fit those without clusters; or cluster at a finer level, if that is "
+        "where the rows depend on one another."
+    ]
+
+
+def _units(fit: "Fit") -> Labelled:
+    """Pair each block with the label of each row's cluster, or else of the row itself."""
+    source, groups = fit.goodness.rows.objective.source, (fit.options.cov_kwds or {}).get("groups")
+    return source.map(_own_places) if groups is None else labelled(fit.sample, source, groups)
+
+
+def _own_places(block: Block) -> tuple[Block, list[Array]]:
+    assert block.rows is not None
+    return block, [np.arange(block.rows.start, block.rows.stop)]
+
+
+def robust(fit: "Fit", meat: sandwich.Meat) -> Robust:
+    """Return the sandwich with this meat, and find what it cannot see."""
+    to_user, R = fit.solution.basis.to_user, fit.inverse_root(fit.information)
+    root, is_singular = sandwich.sandwich_root(R, meat.matrix, to_user(R))
+    R = R if fit.information == "expected" else fit.inverse_root("expected")
+    if not np.isfinite(row_squares(R)).all():
+        return Robust(root, None, [])
+    # At a maximum, the scores along such a direction are all 0, so a meat of full rank has none.
+    at_maximum = not fit.options.firth and fit.options.tol <= 1e-7
+    is_noise = row_squares(abs(root)).sum() < 1e-8 * fit.scale * row_squares(to_user(R)).sum()
+    is_sound = at_maximum and not (is_singular or is_noise) and len(meat.sizes) <= 1
+    if not R.shape[1] or (is_sound and not meat.sizes):
+        return Robust(root, None, [])
+    shares = leverage.Shares(fit.goodness.rows, _units(fit), R, to_user(R))
+    unseen = None if is_sound else shares.unseen(repeats=not (meat.sizes or fit.is_sampled))
+    known = np.isfinite(fit.location.values()) & (row_squares(shares.to_user) > 0)
+    for direction in (unseen, fit.withheld):
+        known &= direction is None or direction == 0
+    return Robust(root, unseen, _few_clusters(fit, shares, meat.sizes, known) if meat.sizes else [])
+
+
+def absorbed(spec: Specification, location: Location) -> dict[str, str]:
+    """Return each term that is constant within the levels of a later, larger one, with that one.
+
+    It is a level of the factor that is dropped as aliased, but it is the smaller term whose
+    coefficient then means nothing: it only stands in for that level.
+    """
+    encoder, null = spec.encoder, location.null
+    if null is None or not isinstance(encoder, FormulaEncoder):
+        return {}
+    factors, found = encoder.structure.factors, dict[str, str]()
+    aliased = np.isin(np.arange(null.shape[0]), location.aliased)
+    for name, columns in encoder.terms.items():
+        own = parameters_of(spec, columns)
+        if aliased[own].any() and any(encoder.factors[f].levels for f in factors[name]):
+            directions = np.flatnonzero(row_squares(null[own[aliased[own]]].T))
+            moved = (row_squares(null[:, directions]) > 0) & ~aliased
+            for other, at in encoder.terms.items():
+                is_apart = not set(factors[other]) <= set(factors[name]) and len(at) < len(columns)
+                if is_apart and len(its := parameters_of(spec, at)) and moved[its].all():
+                    found.setdefault(other, name)
+    return dict(sorted(found.items(), key=lambda item: len(encoder.terms[item[0]])))
