@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
+from glmstats.inference.frames import is_pvalue, pvalue_bounds
 from glmstats.report import numbers
 from glmstats.report.escapes import (
     hypertext,
@@ -79,9 +80,16 @@ class Table:
         def label(key: Any) -> str:
             return " ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
+        def cells(values: pd.Series) -> list[str]:
+            written = numbers.column(values)
+            if not (is_pvalue(values.name) and values.dtype.kind == "f"):
+                return written
+            bounds = pvalue_bounds(frame, values)
+            return [bound or text for bound, text in zip(bounds, written, strict=True)]
+
         index = frame.index
         columns = [list(map(label, index.get_level_values(i))) for i in range(index.nlevels)]
-        columns += [numbers.column(values) for _, values in frame.items()]
+        columns += [cells(values) for _, values in frame.items()]
         headers = [*("" if name is None else str(name) for name in index.names), *map(label, frame)]
         align = "l" * index.nlevels + "r" * frame.shape[1]
         return Table(list(zip(*columns, strict=True)), headers, align)

@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.inference.frames import decimals_in, is_pvalue
+
+_ROUNDED = 6  # a column with no more decimals than this is written as it stands
 
 
 def number(x: float, decimals: int = 4) -> str:
@@ -53,14 +56,27 @@ def fixed(x: float, decimals: int) -> str:
 
 
 def column(values: pd.Series) -> list[str]:
-    """Write a frame's column in one style, with a blank for NaN."""
+    """Write a frame's column in one style, with a blank for NaN.
+
+    Numbers that have been rounded are not padded with zeros, which would claim more digits.
+    """
     if values.dtype.kind not in "fiu":
         return ["" if gap else str(x) for x, gap in zip(values, values.isna(), strict=True)]
     x = values.astype(float)
-    finite = x[x.abs() < math.inf]
-    write: Callable[[float], str] = total if finite.abs().max() >= 100 else number
-    write = pvalue if values.name == "pvalue" else whole if (finite % 1 == 0).all() else write
-    return [write(v) if math.isfinite(v) else "" if v != v else number(v) for v in x]
+    finite = x[x.abs() < math.inf].to_numpy()
+    size, kept = np.abs(finite).max(initial=0), decimals_in(finite, _ROUNDED + 1)
+    write: Callable[[float], str] = total if size >= 100 else number
+    if is_pvalue(values.name) and (finite >= 0).all():
+        write = pvalue
+
+    def cell(v: float) -> str:
+        if not math.isfinite(v):
+            return "" if v != v else number(v)
+        if kept <= _ROUNDED:
+            return f"{v:z,.{kept}f}"
+        return write(v) if v else "0"
+
+    return list(map(cell, x))
 
 
 def _written(x: Array, styles: list[str], choice: Array) -> list[str]:

@@ -182,9 +182,9 @@ def test_fixed_decimals_never_show_a_small_number_as_zero():
 
 def test_a_frame_as_a_table():
     index = pd.MultiIndex.from_tuples([("g", "a"), ("g", 2)], names=["term", None])
-    frame = pd.DataFrame({"n": [1000.0, 2], "x": [0.5, np.nan], "pvalue": [0, 1.0]}, index)
+    frame = pd.DataFrame({"n": [1000.0, 2], "x": [1 / 3, np.nan], "pvalue": [1e-310, 2 / 3]}, index)
     assert Table.of(frame).data == [
         ["term", "", "n", "x", "pvalue"],
-        ["g", "a", "1,000", "0.5000", "<1e-300"],
-        ["g", "2", "2", "", "1.000"],
+        ["g", "a", "1,000", "0.3333", "<1e-300"],
+        ["g", "2", "2", "", "0.667"],
     ]
