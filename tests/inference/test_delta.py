@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -66,3 +67,54 @@ def test_a_bad_function_is_explained(table):
         res.delta_method("x / Intercept")
     with pytest.raises(InputError, match="must return"):
         res.delta_method(lambda b: None)
+
+
+@pytest.fixture
+def triangle():
+    """Increments by accident year and development year; those in the future are NaN."""
+    rng, (year, lag) = np.random.default_rng(1), np.indices((6, 6)).reshape(2, -1)
+    paid = np.where(year + lag < 6, rng.gamma(9, 1e5 * 0.7**lag), np.nan)
+    return pd.DataFrame({"year": year, "lag": lag, "paid": paid})
+
+
+def separated(triangle, zero, terms="C(year) + C(lag)"):
+    data = triangle.assign(paid=triangle.paid.mask(triangle.eval(zero), 0 * triangle.paid))
+    with pytest.warns(SeparationWarning):
+        return gs.glm(f"paid ~ {terms}", data, gs.QuasiPoisson(), scale=1e4)
+
+
+def cells(names, rows):
+    """Write out X for a model with an intercept and dummies."""
+    X = pd.get_dummies(rows[["year", "lag"]].astype(str), prefix_sep=")[T.", dtype=float)
+    return X.rename(columns="C({}]".format).assign(Intercept=1.0).reindex(columns=names).fillna(0)
+
+
+@pytest.mark.parametrize("zero", ["lag == 5", "lag == 5 | year == 5", "lag >= 3", "year == 5"])
+@pytest.mark.parametrize("reference", [0, 5])
+def test_a_finite_function_of_infinite_coefficients_has_its_error(triangle, zero, reference):
+    triangle["lag"] = pd.Categorical(triangle.lag, np.roll(range(6), -reference))
+    zero = triangle.astype(float).eval(zero)
+    res = separated(triangle.assign(zero=zero), "zero")
+    X = cells(res.params.index, triangle[triangle.paid.isna()])
+    reserve = res.delta_method(lambda b: np.exp(X @ b).sum())
+
+    rest = triangle[~zero]
+    sound = gs.glm("paid ~ C(year) + C(lag)", rest, gs.QuasiPoisson(), scale=1e4)
+    future = rest[rest.paid.isna()]
+    mu = sound.predict(future).to_numpy()
+    g = mu @ cells(sound.params.index, future)
+    assert_allclose([*reserve.value, *reserve.se], [mu.sum(), (g @ sound.cov_params() @ g) ** 0.5])
+
+
+def test_a_function_without_one_limit_has_no_value(triangle):
+    res = separated(triangle, "lag >= 4")
+    late, last = "C(lag)[T.4]", "C(lag)[T.5]"
+
+    def functions(b):
+        ratio = np.exp(b[late] - b[last])
+        return [ratio, 1 + ratio, b[late] / b[last], b[late], 1 / b[late], 1 + np.exp(b[late])]
+
+    with pytest.warns(InferenceWarning, match="separation"):
+        estimate = res.delta_method(functions)
+    assert_allclose(estimate.value, [np.nan, np.nan, np.nan, -np.inf, 0, 1])
+    assert np.isnan(estimate.se).all()
