@@ -135,6 +135,7 @@ def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
         raise InputError(f"bins must be a whole number, such as 10 for deciles, not {bins!r}.")
     family, schema, exposure = fit.family, fit.spec.encoder.schema, exposure_of(fit)
     classes, in_model = family.outcomes, isinstance(by, str) and by in schema
+    is_sampled = fit.is_sampled
     grouping: Grouping | None = None
     with numerics():
         if data is None:
@@ -158,7 +159,7 @@ def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
                     "predict() gives NaN or infinity. Leave them out."
                 )
             w = ones if block.weights is None else block.weights
-            f = ones if block.freq_weights is None else block.freq_weights
+            f = ones if block.freq_weights is None or is_sampled else block.freq_weights
             y = [block.y] if classes is None else [family.decode(block.y) == c for c in classes]
             rows = [(f, size, w * own, w * m) for own, m in zip(y, mu, strict=True)]
             return np.array(rows), None if grouping is None else grouping(block)

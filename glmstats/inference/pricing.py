@@ -142,7 +142,8 @@ class Tariff:
         known = self.encoder.factors
         base = {factors[0]: 0 for factors in totals if len(factors) == 1}
         if isinstance(asked, str) and asked == "largest":
-            return {f: int(totals[f,].argmax()) for f in base}
+            # Among totals that differ only by rounding, the first is the largest.
+            return {f: int((totals[f,] >= totals[f,].max() * (1 - 1e-12)).argmax()) for f in base}
         if not isinstance(asked, Mapping | None):
             raise InputError(f"base must be 'largest' or a dict of levels, not {asked!r}.")
         for strip in self.encoder.structure.strips:
@@ -186,8 +187,9 @@ def relativities(fit: Fit, base: Any, alpha: float) -> pd.DataFrame:
         [pd.Categorical(terms, list(dict.fromkeys(terms))), pd.Index(levels, dtype=object)],
         names=["term", "level"],
     )
-    return ResultFrame(values, index, ["relativity", "conf_low", "conf_high"]).assign(
+    table = pd.DataFrame(values, index, ["relativity", "conf_low", "conf_high"]).assign(
         pvalue=estimate.pvalue,
         exposure=np.concatenate([totals[factors] for factors, _ in tables]),
         base=np.concatenate(is_base),
     )
+    return ResultFrame(table)

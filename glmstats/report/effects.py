@@ -11,6 +11,7 @@ from glmstats.inference.effects import tables
 from glmstats.inference.effects.margins import METHODS, Margins
 from glmstats.inference.effects.means import GridMeans
 from glmstats.inference.estimate import Estimate
+from glmstats.inference.frames import ResultFrame
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
 
@@ -168,14 +169,15 @@ class RowEffects:
         return repr(self._frame)
 
 
-class MarginalMeans(pd.DataFrame):  # type: ignore[misc]
+class MarginalMeans(ResultFrame):
     """A tidy frame of marginal means that can also compare them.
 
     It has the columns of the groups and the levels, ``outcome`` for classes, and then
-    ``estimate``, ``std_error``, ``conf_low`` and ``conf_high``. A part of it is a plain frame.
+    ``estimate``, ``std_error``, ``conf_low`` and ``conf_high``. It prints their scale and what
+    they are averaged over. A part of it has no `pairwise`.
     """
 
-    _metadata: ClassVar[list[str]] = ["_means"]
+    _metadata: ClassVar[list[str]] = [*ResultFrame._metadata, "_means"]
     _means: GridMeans
 
     @staticmethod
@@ -183,12 +185,12 @@ class MarginalMeans(pd.DataFrame):  # type: ignore[misc]
         table, notes = means.table(alpha)
         tables.caution(notes)
         self = MarginalMeans(table)
-        self._means = means
+        self._means, self.attrs = means, table.attrs
         return self
 
     def tidy(self, alpha: float | None = None) -> pd.DataFrame:
         """Return the means as a plain frame, with intervals of level 1 − alpha if that is given."""
-        return pd.DataFrame(self, copy=True) if alpha is None else self._means.table(alpha)[0]
+        return pd.DataFrame(self if alpha is None else self._means.table(alpha)[0], copy=True)
 
     summary_frame = tidy
 
@@ -197,9 +199,10 @@ class MarginalMeans(pd.DataFrame):  # type: ignore[misc]
     ) -> pd.DataFrame:
         """Compare every two means, within each group and class.
 
-        Means on the response scale are compared on the link scale. Under the log link the results
-        are shown as ratios, and under the logit as odds ratios, named as ``a / b``; under other
-        links they stay differences in η. Class probabilities are compared by differences.
+        Means on the response scale are compared on the link scale. Under the log link, or for a
+        response such as ``log(y)``, the results are shown as ratios, and under the logit as odds
+        ratios, named as ``a / b``; otherwise they stay differences in η. Class probabilities are
+        compared by differences.
 
         Parameters
         ----------

@@ -63,8 +63,10 @@ class Effects(Part):
         """
         fit, overall = self._fit, isinstance(at, Mapping)
         if isinstance(at, str) and at == "all":
-            if by is not None:
-                raise InputError("at='all' gives each row's effects, so it takes no by.")
+            if by is not None or weighted:
+                raise InputError(
+                    "at='all' gives each row's effects, so it takes no by or weighted."
+                )
             return RowEffects(margins.row_margins(fit, method, atexog, dummy, count, variables))
         found = margins.margins(fit, at, method, atexog, dummy, count, by, variables, weighted)
         where = "overall" if overall else str(at)
@@ -83,8 +85,9 @@ class Effects(Part):
         """Return estimated marginal means, as R's emmeans defines them.
 
         The reference grid crosses the levels of all factors, and of numeric variables with two
-        values. It holds the others, and any offset or exposure, at their means. A marginal mean
-        is a weighted average of η over the part of the grid that has one level of ``variables``.
+        values. Factors that calls make, such as ``cut(age, 3)``, are among them. It holds the other
+        variables, and any exposure, at their means. A marginal mean is a weighted average of η
+        over the part of the grid that has one level of ``variables``.
 
         Parameters
         ----------
@@ -95,13 +98,15 @@ class Effects(Part):
         at : dict, optional
             A value or a list of values that a variable takes on the grid.
         scale : {"link", "response"}
-            The average η, or g⁻¹ of it and of its limits. For classes, "response" averages each
-            probability, and "link" gives the centred log-probabilities of unordered classes, the
-            latent mean of ordered ones or, if their slopes are not parallel, η at each cut.
+            The average η, or g⁻¹ of it and of its limits; "response" also undoes a transform such
+            as ``log(y)``. For classes, "response" averages each probability, and "link" gives the
+            centred log-probabilities of unordered classes, the latent mean of ordered ones or, if
+            their slopes are not parallel, η at each cut.
         weights : {"equal", "proportional", "outer", "cells", "flat"}
             Weight the other factors' combinations equally; by their frequencies; by the product
             of each factor's frequencies; by their frequencies within the mean's own level; or
-            equally among those that occur there. Frequencies are sums of the model's weights.
+            equally among those that occur there. Frequencies are sums of the model's weights,
+            times the rows' exposures if ``at`` sets the exposure.
         alpha : float
             The intervals have level 1 − alpha, each by itself.
 
@@ -128,8 +133,8 @@ class Effects(Part):
         ----------
         at : dict or str, optional
             A value or a list of values for each variable that is set. Every combination is
-            used. The key ``"exposure"`` or ``"offset"`` sets that, so ``{"exposure": 1}`` gives
-            rates. A factor's name stands for all its levels.
+            used. ``{"exposure": 1}`` gives rates, whether the model has an exposure, an offset
+            under the log link, or a rate with weights. A factor's name stands for all its levels.
         by : str, Series, array or list of them, optional
             Average within these groups of rows. A name may be any column of the data.
         others : {"observed", "mean", "median", "zero"}
@@ -137,8 +142,9 @@ class Effects(Part):
             at typical values within each group. At "mean", each factor enters η with the shares
             of its levels; at "median", with its commonest level; at "zero", with its reference.
         weighted : bool
-            Whether wᵢ includes the variance weights or the binomial trials and, where ``at`` sets
-            the exposure, the row's own exposure. It always includes the frequency weights.
+            Whether wᵢ includes the variance weights or the binomial trials, and the row's own
+            exposure. The means are then per unit of exposure, unless ``at`` sets that. wᵢ always
+            includes frequency and sampling weights.
         alpha : float
             The intervals have level 1 − alpha. They are built on the link scale or, for classes,
             on the logit, so that they stay within the possible means.

@@ -74,6 +74,7 @@ class Plots(Part):
         *,
         at: Mapping[str, Any] | None = None,
         others: str = "observed",
+        weighted: bool = False,
         alpha: float = 0.05,
         ax: "Axes | None" = None,
     ) -> "Axes | Figure":
@@ -91,6 +92,8 @@ class Plots(Part):
             ``{"exposure": 1}``.
         others : {"observed", "mean", "median", "zero"}
             Average over the other variables or, which is quicker, hold them at typical values.
+        weighted : bool, default False
+            Weight the rows by their variance weights, trials or exposures.
         alpha : float, default 0.05
             One minus the coverage at each point.
         ax : Axes, optional
@@ -100,7 +103,7 @@ class Plots(Part):
         Axes or Figure
             For classes with ``by``, a figure that has a panel for each group.
         """
-        return effects.effects(self._fit, variable, by, at, others, alpha, ax)
+        return effects.effects(self._fit, variable, by, at, others, weighted, alpha, ax)
 
     def plot_calibration(
         self, groups: int = 10, *, alpha: float = 0.05, ax: "Axes | None" = None

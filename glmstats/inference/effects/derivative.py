@@ -16,6 +16,9 @@ _STEPS = 360  # enough to cross all the orders of magnitude
 
 # Given values of x and the rows that they stand in, the columns of a transform; NaN if undefined.
 Transform = Callable[[Array, Array], Array]
+Steps = tuple[int, int]  # a difference runs from so many steps below x to so many above
+# x is in the piece above the jump, or in that below, or else between them, as 0 is for sign(x).
+_AT_A_JUMP: tuple[list[Steps], ...] = ([(0, 1)], [(1, 0)], [(-1, 2), (2, -1)])
 
 
 def _sides(f: Transform, x: Array, rows: Array, scale: float) -> tuple[Array, Array]:
@@ -29,22 +32,32 @@ def differentiate(f: Transform, x: Array, scale: float) -> Array:
     """Return f′(x), of shape (columns, rows), given the typical spread of x.
 
     Differences are central, or one-sided on the edge of f's domain. At a kink the result is the
-    mean of the two slopes, and where there is no finite derivative it is NaN.
+    mean of the two slopes. A jump is left out: the slope is that of the piece which x is in.
+    Where there is no finite derivative the result is NaN.
     """
+    slopes = _settled(f, x, np.arange(len(x)), scale, (1, 1))
+    for sides in _AT_A_JUMP:
+        if len(rows := np.flatnonzero(np.isnan(slopes).any(axis=0))):
+            slopes[:, rows] = np.mean([_settled(f, x[rows], rows, scale, s) for s in sides], axis=0)
+    return slopes
+
+
+def _settled(f: Transform, x: Array, places: Array, scale: float, steps: Steps) -> Array:
+    """Return the limit of the difference quotients, or NaN. x stands in the rows ``places``."""
     rows, h = np.arange(len(x)), _FIRST * scale
-    down, up = np.ones(len(x)), np.ones(len(x))
+    down, up = (np.full(len(x), float(step)) for step in steps)
 
     def difference() -> tuple[Array, Array]:
         """Return the difference quotient in the rows that are left, and its rounding error."""
         a, b = x[rows] - h * down[rows], x[rows] + h * up[rows]
-        fa, fb = f(a, rows), f(b, rows)
+        fa, fb = f(a, places[rows]), f(b, places[rows])
         D = (fb - fa) / (b - a)
         size = np.abs(fa).max(axis=0) + np.abs(x[rows]) * np.abs(D).max(axis=0)
         return D, 8 * EPS * size / (b - a)
 
     before = difference()[0]
-    if len(edge := np.flatnonzero(~np.isfinite(before).all(axis=0))):
-        down[edge], up[edge] = _sides(f, x[edge], edge, scale)
+    if steps == (1, 1) and len(edge := np.flatnonzero(~np.isfinite(before).all(axis=0))):
+        down[edge], up[edge] = _sides(f, x[edge], places[edge], scale)
         before = difference()[0]
     # Where f(x) = 0 and f′(x) = 0, as for x^1.5, relative errors never fall.
     floor = np.where(down == up, 0.0, np.nan_to_num(np.abs(before).max(axis=0)))

@@ -13,10 +13,11 @@ from glmstats.data.sources import Block
 from glmstats.errors import InputError, choose
 from glmstats.inference.effects import tables
 from glmstats.inference.effects.averages import Averages, Means, reasons
+from glmstats.inference.effects.exposure import PER_UNIT, posed
 from glmstats.inference.effects.populations import TYPICAL, Population
 from glmstats.inference.effects.questions import Change, Question, Slope, ask
 from glmstats.inference.effects.scenarios import Grid, Rows, Scenarios
-from glmstats.inference.effects.variables import Variables
+from glmstats.inference.effects.variables import Variables, as_list
 from glmstats.inference.estimate import Estimate
 from glmstats.inference.fit import Fit
 from glmstats.lazy import cached_property
@@ -189,7 +190,8 @@ def margins(
         population = Population.of(fit, by, weighted)
         variables, others = population.variables, "overall" if isinstance(at, Mapping) else at
         settings = _by_column(variables, atexog) | (dict(at) if isinstance(at, Mapping) else {})
-        grid = Grid(variables.settings(settings))
+        population = posed(fit, population, settings, as_list(chosen))
+        grid = Grid(population.variables.settings(settings))
         plan, notes = _plan(population, chosen, method, dummy, count)
 
         def totals(rows: Scenarios) -> tuple[Averages, ...]:
@@ -208,7 +210,7 @@ def margins(
         tables.label_axis("variable", [label for q in plan.questions for label in q.labels]),
         tables.label_axis("outcome", fit.family.outcomes),
     )
-    return Margins(estimate, axes, notes)
+    return Margins(estimate, axes, [PER_UNIT] * bool(population.held) + notes)
 
 
 def row_margins(
@@ -217,8 +219,10 @@ def row_margins(
     """Return each fitted row's own effects, with a column for each outcome and variable."""
     with numerics():
         population = Population.of(fit)
+        settings = _by_column(population.variables, atexog)
+        population = posed(fit, population, settings, as_list(chosen))
         variables, theta = population.variables, population.theta
-        grid = Grid(variables.settings(_by_column(variables, atexog)))
+        grid = Grid(variables.settings(settings))
         if grid.size > 1:
             raise InputError("With at='all', atexog takes one value for each variable.")
         plan, notes = _plan(population, chosen, method, dummy, count)

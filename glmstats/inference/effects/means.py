@@ -15,18 +15,22 @@ from glmstats.inference.coefficients import Coefficients
 from glmstats.inference.distributions import critical
 from glmstats.inference.effects import tables, tukey
 from glmstats.inference.effects.averages import OUTSIDE, Averages, Means, reasons
+from glmstats.inference.effects.exposure import posed
 from glmstats.inference.effects.linear import Linear, Parameters
 from glmstats.inference.effects.populations import Population
 from glmstats.inference.effects.predictions import contrast_names, contrast_table, mean_table
-from glmstats.inference.effects.reference_grid import WEIGHTS, ReferenceGrid
+from glmstats.inference.effects.reference_grid import WEIGHTS, ReferenceGrid, with_own_factors
+from glmstats.inference.effects.response_scale import ResponseScale, response_scale
 from glmstats.inference.effects.scenarios import Grid
-from glmstats.inference.effects.variables import labels_of
+from glmstats.inference.effects.variables import as_list, as_mapping, labels_of
 from glmstats.inference.estimate import Estimate
 from glmstats.inference.fit import Fit
+from glmstats.inference.frames import ResultFrame
 from glmstats.parallel import numerics
 
 _PAIRS = 10**5
 _EMPTY = "Some means are NaN, because the data holds no rows in their cells."
+_BEYOND = "Some means are NaN, because the transform of the response never takes such a value."
 
 
 def _link_scale(theta: Parameters) -> tuple[Array, Sequence[Any] | None]:
@@ -79,18 +83,24 @@ class GridMeans:
     ----------
     averages : Averages
         Probabilities or, if ``affine``, means on the link scale as `_affine` writes them.
-    back : bool
-        Whether means on the link scale are shown on that of the response.
+    back : ResponseScale, optional
+        Given if means on the link scale are shown on that of the response.
+    scale : str
+        What the means are of, before they are taken back.
+    grid : sequence of str
+        What they are averaged over, in words.
     """
 
     family: BaseFamily
     coefficients: Coefficients
     averages: Averages
     affine: bool
-    back: bool
+    back: ResponseScale | None
     by: Grid
     levels: Grid
     outcomes: tables.Axis
+    scale: str
+    grid: Sequence[str]
 
     def _estimate(self, averages: Averages) -> Estimate:
         if not self.affine:
@@ -100,27 +110,46 @@ class GridMeans:
         linear = self.coefficients.linear(L, range(len(offset)))
         return replace(linear, value=linear.value + offset, known=linear.known & (offset == offset))
 
-    def table(self, alpha: float) -> tuple[pd.DataFrame, list[str]]:
+    def _taken_back(
+        self, back: ResponseScale, means: Estimate, alpha: float
+    ) -> tuple[Array, tuple[str, ...]]:
+        """Take the means, their errors and their limits back through the link and any transform."""
+        family, eta = self.family, means.value[None]
+        mu, se = family.mean(eta)[0], means.se * np.abs(family.mean_deriv(eta)[0, 0])
+        ends = family.mean_interval(eta, critical(alpha, means.df) * se[None])
+        a, b = (back(np.where(se == 0, mu, end[0]), clip=True)[0] for end in ends)
+        value, slope = back(mu)
+        columns = np.array([value, se * np.abs(slope), np.minimum(a, b), np.maximum(a, b)])
+        beyond = np.isnan(value) & ~np.isnan(mu)
+        notes = (OUTSIDE,) * (not family.is_valid(eta).all()) + (_BEYOND,) * bool(beyond.any())
+        return np.where(beyond, np.nan, columns), notes
+
+    def table(self, alpha: float) -> tuple[ResultFrame, list[str]]:
         """Return the means with their intervals, and the reasons for any NaN."""
-        family, notes = self.family, self.averages.notes
         labels = tables.crossed(*map(tables.grid_axis, (self.by, self.levels)), self.outcomes)
         with numerics():
             means = self._estimate(self.averages)
-            value, se, (low, high) = means.value, means.se, means.conf_int(alpha).T
-            if self.back:
-                eta = value[None]
-                notes += (OUTSIDE,) * (not family.is_valid(eta).all())
-                value, se = family.mean(eta)[0], se * np.abs(family.mean_deriv(eta)[0, 0])
-                ends = family.mean_interval(eta, critical(alpha, means.df) * se[None])
-                low, high = (np.where(se == 0, value, end[0]) for end in ends)
-            table = (
-                tables.with_statistics(
-                    labels, estimate=value, std_error=se, conf_low=low, conf_high=high
-                )
-                if self.affine
-                else mean_table(family, labels, means, alpha)
-            )
-        return table, reasons(self.coefficients.location, means, notes)
+            columns = np.array([means.value, means.se, *means.conf_int(alpha).T])
+            notes: tuple[str, ...] = ()
+            if self.back is not None:
+                columns, notes = self._taken_back(self.back, means, alpha)
+            if self.affine:
+                names = ("estimate", "std_error", "conf_low", "conf_high")
+                table = tables.with_statistics(labels, **dict(zip(names, columns, strict=True)))
+            else:
+                table = mean_table(self.family, labels, means, alpha)
+        of = self.scale if self.back is None else self.back.name
+        note = "" if self.back is None else self.back.note
+        table.titled(f"Marginal means of {of}").noted([*self.grid, note])
+        return table, reasons(self.coefficients.location, means, self.averages.notes + notes)
+
+    def _title(self, ratio: bool) -> str:
+        """Say what `pairwise` compares."""
+        if self.back is None or not ratio:
+            return f"Differences between marginal means of {self.scale}"
+        if self.family.link.name == "logit":
+            return f"Odds ratios of {self.back.name}"
+        return f"Ratios of marginal means of {self.back.name}"
 
     def pairwise(self, adjust: str | None, reverse: bool, alpha: float) -> pd.DataFrame:
         """Return the table of `MarginalMeans.pairwise`."""
@@ -136,7 +165,8 @@ class GridMeans:
             )
         first, second = np.tril_indices(size, -1) if reverse else np.triu_indices(size, 1)
         starts = size * np.arange(self.by.size)[:, None]
-        ratio = self.back and self.family.link.name in ("log", "logit")
+        exponent = None if self.back is None else self.back.exponent(self.family.link.name)
+        ratio = exponent is not None
         cells = zip(*map(labels_of, self.levels.columns.values()), strict=True)
         levels = [cell[0] if len(cell) == 1 else " ".join(map(tables.text, cell)) for cell in cells]
         names = tables.label_axis("contrast", contrast_names(levels, first, second, ratio))
@@ -144,6 +174,9 @@ class GridMeans:
         with numerics():
             changes = self.averages.differences((starts + first).ravel(), (starts + second).ravel())
             contrasts = self._estimate(changes)
+            if exponent is not None:
+                value, root = exponent * contrasts.value, exponent * contrasts.root
+                contrasts = replace(contrasts, value=value, root=root)
             known = contrasts.known.reshape(self.by.size, len(first), -1)
             compared = np.zeros((self.by.size, size, known.shape[2]), dtype=bool)
             for side in (first, second):
@@ -151,7 +184,22 @@ class GridMeans:
             pvalue, c = _adjusted(contrasts, compared.sum(axis=1), adjust, alpha)
             table = contrast_table(labels, contrasts, pvalue, c, ratio)
         tables.caution(reasons(self.coefficients.location, contrasts, changes.notes))
-        return table
+        note = self.back.note if ratio and self.back else ""
+        adjusted = _adjustment(
+            adjust, size, len(self.averages.value) > size or self.outcomes[0] > 1
+        )
+        return table.titled(self._title(ratio)).noted([*self.grid, note, adjusted])
+
+
+def _adjustment(adjust: str, size: int, in_groups: bool) -> str:
+    """Say how `_adjusted` allows for the number of comparisons among ``size`` means."""
+    if adjust == "none":
+        return "Not adjusted."
+    if size == 2:
+        return f"Not adjusted, since there is one comparison{' in each group' * in_groups}."
+    intervals = "tukey" if adjust == "tukey" else "bonferroni"
+    where = " within each group" * in_groups
+    return f"Adjusted{where}: p-values by {adjust}, intervals by {intervals}."
 
 
 def _method(adjust: str | None) -> str:
@@ -167,12 +215,20 @@ def grid_means(fit: Fit, specs: Any, by: Any, at: Any, scale: str, weights: str)
     choose("scale", scale, ("link", "response"))
     choose("weights", str(weights), WEIGHTS)
     with numerics():
-        population = Population.of(fit)
+        whole, at = Population.of(fit), as_mapping(at)
+        made = {s.name for s in whole.variables.inputs if s.levels and not s.is_variable}
+        setting, asking = (
+            [v for v in vs if v not in made] for vs in (at, as_list(specs) + as_list(by))
+        )
+        original = posed(fit, whole, setting, asking)
+        population = with_own_factors(original, at)
         variables, theta, family = population.variables, population.theta, fit.family
-        specs, by = (variables.several(() if names is None else names) for names in (specs, by))
+        specs, by = variables.several(specs), variables.several(by)
         if twice := set(specs) & set(by):
             raise InputError(f"{twice.pop()!r} cannot be both compared and in by.")
-        grid = ReferenceGrid.of(population, [*by, *specs], variables.settings(at), weights)
+        grid = ReferenceGrid.of(
+            population, [*by, *specs], variables.settings(at), weights, original
+        )
         affine, parts = scale == "link" or family.outcomes is None, list[Averages | None]()
         if affine:
             C, outcomes = _link_scale(theta)
@@ -185,6 +241,10 @@ def grid_means(fit: Fit, specs: Any, by: Any, at: Any, scale: str, weights: str)
         blank = np.full((1, axis[0]), np.nan)
         empty = Averages(blank, np.zeros((*blank.shape, theta.size)), blank > 0, notes=(_EMPTY,))
         averages = Averages.stack([part or empty for part in parts])
+        back = response_scale(fit) if affine and scale == "response" else None
     groups, levels = (Grid({v: grid.focal.axes[v] for v in names}) for names in (by, specs))
-    back = affine and scale == "response"
-    return GridMeans(family, fit.coefficients, averages, affine, back, groups, levels, axis)
+    link, of = family.link.name, fit.spec.response
+    of += f", on the {link} scale" if affine and link != "identity" else ""
+    return GridMeans(
+        family, fit.coefficients, averages, affine, back, groups, levels, axis, of, grid.notes()
+    )

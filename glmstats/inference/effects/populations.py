@@ -1,8 +1,8 @@
 """The rows that an effect is averaged over: the fitted ones or a typical one, by group."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from operator import methodcaller
 from typing import Any
 
@@ -12,8 +12,8 @@ import pandas as pd
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
 from glmstats.data.factors import Factor
+from glmstats.data.frame import Frame
 from glmstats.data.learners import together
-from glmstats.data.new_rows import EXPOSURE
 from glmstats.data.quantiles import median
 from glmstats.data.reading import read
 from glmstats.data.sources import Block, Source
@@ -75,6 +75,11 @@ def _merged(parts: Sequence[Rows]) -> Rows:
     return _distinct(columns, np.concatenate([rows.weights for rows in parts]))
 
 
+def _commonest(w: Array) -> Array:
+    """Return the place of the first of the largest weights, which rounding must not decide."""
+    return np.flatnonzero(w >= w.max() * (1 - 1e-12))[:1]
+
+
 def _labels(key: Key) -> tuple[Any, ...]:
     """Return what names a group in every block, however each codes it."""
     return tuple(label for _, label in key)
@@ -94,6 +99,10 @@ class Population:
     ----------
     by : list of str
         The names of the groupings.
+    exposure : callable, optional
+        Gives the rows' own exposures, if ``weighted`` averages are to count by those too.
+    held : dict
+        The variables that have one value in every average, without the question's setting them.
     """
 
     variables: Variables
@@ -101,7 +110,8 @@ class Population:
     source: Source[tuple[Block, Sequence[Column]]] | Source[Block]
     by: Sequence[str] = ()
     weighted: bool = False
-    per_exposure: bool = False  # whether rows weigh as their own exposures do
+    exposure: Callable[[Frame], Column] | None = None
+    held: Mapping[str, Column] = field(default_factory=dict)
 
     @staticmethod
     def of(fit: Fit, by: Any = None, weighted: bool = False) -> "Population":
@@ -130,8 +140,8 @@ class Population:
         for key, block in _split(*item) if self.by else _split(item, ()):
             w = block.weights if self.weighted else block.freq_weights
             w = np.ones(len(block)) if w is None else w
-            if self.per_exposure and block.variables is not None:
-                w = w * block.variables[EXPOSURE].values
+            if self.weighted and self.exposure is not None and block.variables is not None:
+                w = w * self.exposure(block.variables).values
             yield key, Rows(w, block)
 
     def _read(self, rows: Rows, names: Sequence[str]) -> dict[str, Column]:
@@ -232,7 +242,7 @@ class Population:
                 chosen = dict.fromkeys(centres, levels.take(np.array([place])))
             else:
                 chosen = {
-                    key: rows.columns[name].take(np.array([rows.weights.argmax()]))
+                    key: rows.columns[name].take(_commonest(rows.weights))
                     for key, rows in self.cells([name]).items()
                 }
             centres = {key: columns | {name: chosen[key]} for key, columns in centres.items()}
@@ -242,8 +252,8 @@ class Population:
         self, f: Callable[[Scenarios], Any], others: str, fixed: Iterable[str]
     ) -> dict[Key, Any]:
         """Add up ``f`` over each group's own rows or, as ``others`` says, its typical row."""
-        variables, theta = self.variables, self.theta
+        base = partial(Scenarios, self.variables, self.theta, changes=self.held)
         if others not in TYPICAL:
-            return self.sum(lambda rows: f(Scenarios(variables, theta, rows)))
-        typical = self.typical(others, fixed)
-        return {key: f(Scenarios(variables, theta, rows)) for key, rows in typical.items()}
+            return self.sum(lambda rows: f(base(rows)))
+        typical = self.typical(others, [*fixed, *self.held])
+        return {key: f(base(rows)) for key, rows in typical.items()}

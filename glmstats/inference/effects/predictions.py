@@ -1,7 +1,6 @@
 """Average predictions, and their differences and ratios."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -16,11 +15,13 @@ from glmstats.families.base import BaseFamily
 from glmstats.inference.distributions import critical
 from glmstats.inference.effects import tables
 from glmstats.inference.effects.averages import NO_LOGARITHM, Averages, Means, reasons
+from glmstats.inference.effects.exposure import PER_UNIT, posed
 from glmstats.inference.effects.populations import TYPICAL, Population, reference_level
 from glmstats.inference.effects.scenarios import Grid, Scenarios
-from glmstats.inference.effects.variables import labels_of
+from glmstats.inference.effects.variables import as_mapping, labels_of
 from glmstats.inference.estimate import Estimate
 from glmstats.inference.fit import Fit
+from glmstats.inference.frames import ResultFrame
 from glmstats.parallel import numerics
 
 _LOGIT = links.Logit()
@@ -34,8 +35,6 @@ def _averages(population: Population, grid: Grid, others: str) -> tuple[Averages
     def totals(rows: Scenarios) -> Averages:
         return Averages.stack([Means(batch).total() for batch in rows.over(grid)])
 
-    if population.weighted and population.variables.sets_exposure(grid.axes):
-        population = replace(population, per_exposure=True)
     groups = population.average(totals, others, grid.axes)
     averages = Averages.stack([total.finish() for total in groups.values()])
     return averages, tables.group_axis(population.by, groups)
@@ -43,7 +42,7 @@ def _averages(population: Population, grid: Grid, others: str) -> tuple[Averages
 
 def mean_table(
     family: BaseFamily, labels: pd.DataFrame, means: Estimate, alpha: float
-) -> pd.DataFrame:
+) -> ResultFrame:
     """Tabulate means with limits that are built on the link scale, or for classes the logit."""
     mu, se = means.value, means.se
     margin = critical(alpha, means.df) * se
@@ -65,14 +64,15 @@ def average_predictions(
         variables = population.variables
         if isinstance(at, str) and at in variables.schema and not variables.is_measured(at):
             at = {at: labels_of(population.levels(at))}
-        grid = Grid(variables.settings(at))
+        population = posed(fit, population, as_mapping(at))
+        grid = Grid(population.variables.settings(at))
         averages, groups = _averages(population, grid, others)
         means = averages.estimate(fit.coefficients)
         outcomes = tables.label_axis("outcome", fit.family.outcomes)
         labels = tables.crossed(groups, tables.grid_axis(grid), outcomes)
         table = mean_table(fit.family, labels, means, alpha)
     tables.caution(reasons(fit.location, means, averages.notes))
-    return table
+    return table.noted([PER_UNIT] if population.held else [])
 
 
 def _pairs(pairs: str, size: int, reference: int) -> Array:
@@ -94,7 +94,7 @@ def contrast_names(labels: Sequence[Any], first: Array, second: Array, ratio: bo
 
 def contrast_table(
     labels: pd.DataFrame, contrasts: Estimate, pvalue: Array, c: Array, ratio: bool
-) -> pd.DataFrame:
+) -> ResultFrame:
     """Tabulate contrasts with limits ± c · se. Those of a ``ratio`` are of its logarithm."""
     value, se = contrasts.value, contrasts.se
     low, high = value - c * se, value + c * se
@@ -142,7 +142,7 @@ def average_contrasts(
     """Return the table of `GLMResults.average_contrasts`."""
     choose("kind", kind, _SCALES)
     with numerics():
-        population = Population.of(fit, by, weighted)
+        population = posed(fit, Population.of(fit, by, weighted), [*as_mapping(at), variable])
         variables, scale = population.variables, _SCALES[kind]
         name, settings = variables.named(variable), variables.settings(at)
         if name in settings:
@@ -171,4 +171,4 @@ def average_contrasts(
         c = critical(alpha, contrasts.df)
         table = contrast_table(labels, contrasts, contrasts.pvalue, c, ratio)
     tables.caution(reasons(fit.location, contrasts, notes))
-    return table
+    return table.noted([PER_UNIT] if population.held else [])

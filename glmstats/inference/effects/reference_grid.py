@@ -2,18 +2,21 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
+from glmstats.data.frame import Frame
+from glmstats.inference.effects import tables
 from glmstats.inference.effects.linear import Linear
 from glmstats.inference.effects.populations import Population
 from glmstats.inference.effects.scenarios import Grid, Rows, Scenarios
-from glmstats.inference.effects.variables import labels_of
+from glmstats.inference.effects.variables import Input, Variables, labels_of
 from glmstats.lazy import cached_property
 
 WEIGHTS = ("equal", "proportional", "outer", "cells", "flat")
@@ -34,6 +37,47 @@ def _two_valued(population: Population, names: Sequence[str]) -> set[str]:
     return {name for name, values in zip(names, seen, strict=True) if len(set(values)) == 2}
 
 
+def _steps(variables: Variables) -> list[int]:
+    """Return the factors that calls make of measurements, such as cut(age, 3) or I(age > 40)."""
+    return [
+        f
+        for f, source in enumerate(variables.inputs)
+        if source.levels is not None and any(map(variables.is_measured, source.reads))
+    ]
+
+
+def _banded(variables: Variables) -> set[str]:
+    """Find the measurements that are cut into levels, whose values emmeans treats as a factor's.
+
+    One that has both a slope and a mere condition, as in a broken line, stays a covariate.
+    """
+    steps, found = _steps(variables), set[str]()
+    for f in steps:
+        source = variables.inputs[f]
+        for name in filter(variables.is_measured, source.reads):
+            if not source.is_condition or set(variables.readers[name]) <= set(steps):
+                found.add(name)
+    return found
+
+
+def with_own_factors(population: Population, fixed: Collection[Any]) -> Population:
+    """Make a variable of each step whose measurements are neither ``fixed`` nor used elsewhere."""
+    variables = population.variables
+    for f in _steps(variables):
+        reads = variables.inputs[f].reads
+        if all(variables.readers[v] == [f] and v not in fixed for v in reads):
+            variables = variables.with_detached(f)
+    return replace(population, variables=variables)
+
+
+def _spans(population: Population, source: Input) -> Array:
+    """Count the distinct values of a measurement in each band that a call cuts it into."""
+    assert source.factor is not None
+    (name,) = source.made_from
+    values = population.levels(name)
+    return np.bincount(source.factor.evaluate(Frame({name: values}, len(values.values))))
+
+
 def _places(column: Column, among: Column) -> Array:
     """Return the place of each value among some others, or −1."""
     place = {label: i for i, label in enumerate(labels_of(among))}
@@ -52,6 +96,9 @@ class ReferenceGrid:
         The values of the other variables.
     counted : list of str
         The factors whose values' frequencies can serve as weights.
+    spans : dict
+        For each factor that is cut from one measurement, how many of its values each band holds.
+        With equal weights, emmeans counts each of those values once.
     """
 
     population: Population
@@ -59,17 +106,24 @@ class ReferenceGrid:
     others: Mapping[str, Column]
     counted: Sequence[str]
     weights: str
+    spans: Mapping[str, Array]
 
     @staticmethod
     def of(
-        population: Population, focal: Sequence[str], at: Mapping[str, Column], weights: str
+        population: Population,
+        focal: Sequence[str],
+        at: Mapping[str, Column],
+        weights: str,
+        original: Population,
     ) -> "ReferenceGrid":
+        """Build the grid. ``original`` is the population before `with_own_factors`."""
         variables = population.variables
         measured = [v for v in variables.schema if variables.is_measured(v)]
-        binary = _two_valued(population, [v for v in variables.predictors if v in measured])
-        covariates = [v for v in measured if v not in binary and v not in at]
+        levelled = _two_valued(population, [v for v in variables.predictors if v in measured])
+        levelled |= _banded(variables)
+        covariates = [v for v in measured if v not in levelled and v not in at]
         axes = population.centres("mean", covariates)[()] | dict(at)
-        counted = [v for v in variables.schema if v not in measured or v in binary]
+        counted = [v for v in variables.schema if v not in measured or v in levelled]
         for name in list(counted):
             if name not in at:
                 axes[name] = population.levels(name)
@@ -77,7 +131,35 @@ class ReferenceGrid:
                 counted.remove(name)
         others = {name: column for name, column in axes.items() if name not in focal}
         grid = Grid({name: axes[name] for name in focal})
-        return ReferenceGrid(replace(population, weighted=True), grid, others, counted, weights)
+        spans = {
+            source.name: _spans(original, source)
+            for source in variables.inputs
+            if source.detached and not source.is_condition and len(source.made_from) == 1
+            if weights == "equal" and source.name in others and source.name not in at
+        }
+        population = replace(population, weighted=True)
+        return ReferenceGrid(population, grid, others, counted, weights, spans)
+
+    def notes(self) -> list[str]:
+        """Say what is averaged over, and where the other variables are held."""
+        variables, over = self.population.variables, []
+        for name in self.averaged:
+            if name in self.spans:
+                made_from = variables.inputs[variables.readers[name][0]].made_from[0]
+                over.append(f"the {self.spans[name].sum():,} values of {made_from}")
+            elif variables.is_measured(name) and (size := len(self.others[name].values)) > 2:
+                over.append(f"{size:,} values of {name}")
+            else:
+                over.append(name)
+        held = [
+            f"{name.lstrip(chr(0))} = {tables.text(labels_of(column)[0], 5)}"
+            for name, column in self.others.items()
+            if len(column.values) == 1
+        ]
+        return [
+            f"Averaged over {', '.join(over)}, with {self.weights!r} weights." * bool(over),
+            f"At {', '.join(held)}." * bool(held),
+        ]
 
     @property
     def averaged(self) -> list[str]:
@@ -101,6 +183,7 @@ class ReferenceGrid:
     def _shares(self) -> dict[str, Array]:
         """The weight of each of a variable's values, where the variables count independently."""
         shares: dict[str, Array] = {v: np.ones(len(self.others[v].values)) for v in self.averaged}
+        shares |= self.spans
         names = [v for v in self.averaged if v in self.counted and self.weights == "outer"]
         cells = self._cells(names)
         for name in names:

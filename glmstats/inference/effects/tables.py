@@ -17,9 +17,9 @@ Axis = tuple[int, Mapping[str, Any]]  # a length, and columns of labels of that 
 STATISTICS = ("estimate", "std_error", "statistic", "pvalue", "conf_low", "conf_high")
 
 
-def text(label: Any) -> str:
+def text(label: Any, digits: int = 7) -> str:
     """Write a level or a value."""
-    return f"{label:.7g}" if isinstance(label, float) else str(label)
+    return f"{label:.{digits}g}" if isinstance(label, float) else str(label)
 
 
 def group_axis(by: Sequence[str], keys: Iterable[Key]) -> Axis:
@@ -53,7 +53,7 @@ def crossed(*axes: Axis) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.RangeIndex(places.shape[1]))
 
 
-def with_statistics(labels: pd.DataFrame, **statistics: Array) -> pd.DataFrame:
+def with_statistics(labels: pd.DataFrame, **statistics: Array) -> ResultFrame:
     """Append columns of statistics to the labels."""
     return ResultFrame(pd.concat([labels, pd.DataFrame(statistics)], axis=1))
 

@@ -1,8 +1,10 @@
 """The variables of a model, and the way from each of them to the columns of X."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,13 +30,15 @@ _REAL = Column(np.empty(0), "real")
 class Input:
     """A function of some variables: a factor of the formula, a column of a matrix, or an offset.
 
-    Without a ``factor``, it is its one variable or, if ``logged``, the logarithm of that.
+    Without a ``factor``, it is its one variable or, if ``logged``, the logarithm of that. A factor
+    that is ``detached`` reads its own levels, as a variable, and not those that it was made from.
     """
 
     name: str
     reads: tuple[str, ...]
     factor: Factor | None = None
     logged: bool = False
+    detached: bool = False
 
     @property
     def levels(self) -> tuple[Any, ...] | None:
@@ -46,13 +50,25 @@ class Input:
         if self.factor is None:
             return not self.logged
         expression = self.factor.expression
-        return expression.is_column or expression.levelled is not None
+        return self.detached or expression.is_column or expression.levelled is not None
+
+    @property
+    def is_condition(self) -> bool:
+        """Whether it is False or True."""
+        return self.factor is not None and self.factor.indicator
+
+    @property
+    def made_from(self) -> tuple[str, ...]:
+        """The columns of the data behind it."""
+        return self.reads if self.factor is None else self.factor.expression.columns
 
     def evaluate(self, frame: Frame) -> Array:
         """Return level codes, or a list of numeric columns."""
         if self.factor is None:
             x = frame[self.reads[0]].numbers(self.name)
             return [np.log(x) if self.logged else x]
+        if self.detached:
+            return frame[self.name].labels().with_levels(self.levels or ()).values
         return self.factor.evaluate(frame)
 
 
@@ -77,6 +93,7 @@ class Variables:
         encoder = spec.encoder
         self.columns, self.is_formula = encoder.names, isinstance(encoder, FormulaEncoder)
         self._stored: dict[str, str | int] = {}  # a name in the frame, or a sparse column's place
+        self._derived: dict[str, Callable[[Frame], Column]] = {}
         if isinstance(encoder, FormulaEncoder):
             self._of_formula(encoder)
         else:
@@ -88,6 +105,10 @@ class Variables:
                 self.inputs.append(Input(role, (name,), logged=role == "exposure"))
                 if name not in self.schema:
                     self.schema[name], self._stored[name] = _REAL, key
+        self._connect()
+
+    def _connect(self) -> None:
+        """Index the ways from variables to inputs, and from inputs to strips."""
         self.offsets = range(self._factors, len(self.inputs))
         self.readers: dict[str, list[int]] = defaultdict(list)
         for f, source in enumerate(self.inputs):
@@ -125,7 +146,9 @@ class Variables:
         columns, rest = {}, None
         for name in names:
             key = self._stored.get(name, name)
-            if isinstance(key, int):
+            if name in self._derived:
+                columns[name] = self._derived[name](frame)
+            elif isinstance(key, int):
                 rest = sparse.csc_array(frame[SPARSE].values) if rest is None else rest
                 columns[name] = Column(rest[:, [key]].toarray()[:, 0], "real")
             else:
@@ -136,16 +159,18 @@ class Variables:
         """Return the variable that a name, the name of its factor, or a role stands for."""
         if name in self.schema:
             return str(name)
-        for f, source in enumerate(self.inputs):
-            if source.name == name and (source.is_variable or f in self.offsets):
+        for source in self.inputs:
+            if source.name == name and (source.is_variable or source.factor is None):
                 return source.reads[0]
+        made = [s.name for s in self.inputs if s.detached and s.made_from == (name,)]
+        if len(made) == 1:
+            return made[0]
         known = [name for name in self.schema if not name.startswith("\0")]
         raise InputError(f"The model has no variable {name!r}. {nearest(name, known)}")
 
     def several(self, names: Any) -> list[str]:
         """Return the distinct variables that one name, or a list of them, stands for."""
-        names = names if pd.api.types.is_list_like(names) else [names]
-        return list(dict.fromkeys(map(self.named, names)))
+        return list(dict.fromkeys(map(self.named, as_list(names))))
 
     def behind(self, strip: Strip) -> set[str]:
         """Return the variables that a strip is made from."""
@@ -192,17 +217,60 @@ class Variables:
         named = tuple(levels[i] for i in found)
         return column if named == own.levels else read([named[i] for i in own.values], name)
 
-    def sets_exposure(self, names: Iterable[str]) -> bool:
-        """Say whether the model has an exposure, and it is among these variables."""
-        return any(source.logged and set(source.reads) & set(names) for source in self.inputs)
+    def _value(self, f: int, frame: Frame) -> Array:
+        """Evaluate an input, given the frame of a block."""
+        source = self.inputs[f]
+        return source.evaluate(Frame(self.read(frame, source.reads), frame.size))
+
+    def size(self, offsets: Sequence[int], frame: Frame) -> Column:
+        """Return the exposure that some offsets add up to, given the frame of a block."""
+        logarithm = sum((self._value(f, frame)[0] for f in offsets), np.zeros(frame.size))
+        return Column(np.exp(logarithm), "real")
+
+    def _levels(self, f: int, frame: Frame) -> Column:
+        return Column(self._value(f, frame), "category", self.inputs[f].levels or ())
+
+    def _with(
+        self, inputs: list[Input], name: str, like: Column, derive: Callable[[Frame], Column]
+    ) -> "Variables":
+        """Return the same model over other inputs, one of which reads a new variable."""
+        new, read = copy.copy(self), {v for source in inputs for v in source.reads}
+        new.inputs, new._derived = inputs, self._derived | {name: derive}
+        new.schema = {v: c for v, c in (self.schema | {name: like}).items() if v in read}
+        new._connect()
+        return new
+
+    def with_exposure(self, offsets: Sequence[int]) -> tuple["Variables", str]:
+        """Return the model with one exposure in place of some offsets, and that variable's name."""
+        inputs = [source for f, source in enumerate(self.inputs) if f not in offsets]
+        taken = {v for source in inputs for v in source.reads}
+        own = [self.inputs[f].reads[0] for f in offsets if self.inputs[f].logged]
+        name = next(v for v in (*own, "exposure", EXPOSURE) if v not in taken)
+        inputs.append(Input("exposure", (name,), logged=True))
+        return self._with(inputs, name, _REAL, partial(self.size, offsets)), name
+
+    def with_detached(self, f: int) -> "Variables":
+        """Return the model in which a factor that a call makes is a variable, as a column is."""
+        inputs, name = list(self.inputs), self.inputs[f].name
+        inputs[f] = replace(inputs[f], reads=(name,), detached=True)
+        like = Column(np.empty(0, dtype=int), "category", inputs[f].levels or ())
+        return self._with(inputs, name, like, partial(self._levels, f))
 
     def settings(self, at: Any) -> dict[str, Column]:
         """Read a mapping from variables to their values."""
-        if not isinstance(at, Mapping | None):
-            raise InputError(
-                f"at must map variables to values, as in {{'age': [40, 60]}}, not {at!r}."
-            )
-        return {(v := self.named(name)): self.column(v, x) for name, x in (at or {}).items()}
+        return {(v := self.named(name)): self.column(v, x) for name, x in as_mapping(at).items()}
+
+
+def as_mapping(at: Any) -> Mapping[Any, Any]:
+    """Check the argument that sets variables."""
+    if not isinstance(at, Mapping | None):
+        raise InputError(f"at must map variables to values, as in {{'age': [40, 60]}}, not {at!r}.")
+    return at or {}
+
+
+def as_list(names: Any) -> list[Any]:
+    """Read one name, several or none."""
+    return [] if names is None else list(names) if pd.api.types.is_list_like(names) else [names]
 
 
 def _held(strip: Strip) -> tuple[int, ...]:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from glmstats.errors import InputError
 from glmstats.inference.diagnostics.classification import has_classes
+from glmstats.inference.effects.exposure import PER_UNIT, posed
 from glmstats.inference.effects.populations import Population
 from glmstats.inference.effects.predictions import average_predictions
-from glmstats.inference.effects.variables import labels_of
+from glmstats.inference.effects.variables import as_mapping, labels_of
 from glmstats.inference.fit import Fit
 from glmstats.report.plots import canvas
 from glmstats.report.plots.canvas import Axes, Figure, literal
@@ -43,7 +44,8 @@ def _across(population: Population, name: str) -> Sequence[Any]:
     x, w = _numbers(population, name)
     if len(seen := pd.unique(x)) <= 5:
         return sorted(seen)
-    return list(np.unique(np.quantile(x, [0.1, 0.5, 0.9], weights=w, method="inverted_cdf")))
+    shares = np.array([0.1, 0.5, 0.9]) - 1e-12  # so that rounding in the weights decides no tie
+    return list(np.unique(np.quantile(x, shares, weights=w, method="inverted_cdf")))
 
 
 def _label(value: Any) -> str:
@@ -78,12 +80,15 @@ def effects(
     by: str | None,
     at: Mapping[str, Any] | None,
     others: str,
+    weighted: bool,
     alpha: float,
     ax: "Axes | None",
 ) -> "Axes | Figure":
     """Draw `average_predictions` along a variable. Classes in groups get a panel for each group."""
     canvas.pyplot()
     population, family = Population.of(fit), fit.family
+    own = [by] if isinstance(by, str) and by in population.variables.schema else []
+    population = posed(fit, population, [*as_mapping(at), variable, *own])
     variables, classes = population.variables, family.outcomes is not None
     x, sizes = (
         variables.named(variable),
@@ -105,8 +110,7 @@ def effects(
         )
     groups = np.size(grid.get(by or "", 0))
     if groups <= _GROUPS:
-        rates = variables.sets_exposure(map(variables.named, grid))
-        table = average_predictions(fit, grid, None if by in grid else by, others, rates, alpha)
+        table = average_predictions(fit, grid, None if by in grid else by, others, weighted, alpha)
         groups = 1 if by is None else table[by].nunique()
     if groups > _GROUPS:
         raise InputError(f"{by!r} has {groups:,} groups, too many to draw. Choose some with at=.")
@@ -127,8 +131,9 @@ def effects(
         if label is not None:
             panel.set_title(literal(f"{by} = {_label(label)}", 36), fontsize="medium")
     what = "Probability" if classes else "Probability of" if has_classes(family) else "Mean of"
+    unit = " per unit of exposure" * (PER_UNIT in table.attrs.get("notes", ()))
     for panel in panels[::columns]:
-        panel.set_ylabel(what if classes else literal(f"{what} {fit.spec.response}"))
+        panel.set_ylabel(what if classes else literal(f"{what} {fit.spec.response}") + unit)
     if hue is not None:
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(panels) > 1 else {}
         canvas.legend(
