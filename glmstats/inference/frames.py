@@ -116,7 +116,7 @@ class ResultFrame(pd.DataFrame):  # type: ignore[misc]
             "".join(f"<p>{escape(line)}</p>" for line in lines if line)
             for lines in ([self.attrs.get("title")], self.attrs.get("notes", ()))
         )
-        return table and above + table + below
+        return f"{above}{table}{below}" if table else None
 
 
 def _derived(*args: Any, **options: Any) -> ResultFrame:

@@ -12,6 +12,8 @@ from glmstats.inference.coefficients import Coefficients, Location
 from glmstats.inference.effects.linear import Linear
 from glmstats.inference.effects.scenarios import Scenarios
 from glmstats.inference.estimate import Estimate
+from glmstats.inference.fit import Fit
+from glmstats.inference.wald import causes
 from glmstats.lazy import cached_property
 
 OUTSIDE = "Some predicted means are outside their possible range: the model does not extend so far."
@@ -93,29 +95,33 @@ class Averages:
         return Estimate(value, G @ coefficients.root, known, range(len(value)), coefficients.df)
 
 
-def reasons(location: Location, estimate: Estimate, notes: Sequence[str]) -> list[str]:
-    """Say why any estimate or standard error is NaN."""
-    found = list(notes)
-    if estimate.known.all():
-        return found
-    unknown = np.isnan(estimate.value)
-    causes = {"aliased columns": location.null, "separation": location.cone}
-    cause = " or ".join(name for name, present in causes.items() if present is not None)
-    if unknown.any() and cause:
-        found.append(
-            f"Some estimates are NaN. Because of {cause}, the fit does not determine them: the "
-            "fitted rows hold no such combination of predictors."
-        )
-    if (~estimate.known & ~unknown).any():
-        found.append(
-            "Some estimates have no standard error, because they "
-            + (
-                "depend on the boundary that the maximum lies on."
-                if location.cone is None
-                else "are limits under separation."
+@dataclass(frozen=True)
+class Gaps:
+    """What, in a fit, can leave an estimate or its standard error NaN. It holds no rows."""
+
+    location: Location
+    causes: Sequence[str]
+
+    @staticmethod
+    def of(fit: Fit) -> "Gaps":
+        return Gaps(fit.location, causes(fit, aliasing=False))
+
+    def reasons(self, estimate: Estimate, notes: Sequence[str]) -> list[str]:
+        """Say why any estimate or standard error is NaN."""
+        found, location, unknown = list(notes), self.location, np.isnan(estimate.value)
+        loose = {"aliased columns": location.null, "separation": location.cone}
+        cause = " or ".join(name for name, present in loose.items() if present is not None)
+        if unknown.any() and cause:
+            found.append(
+                f"Some estimates are NaN. Because of {cause}, the fit does not determine them: "
+                "the fitted rows hold no such combination of predictors."
             )
-        )
-    return found
+        if (np.isnan(estimate.se) & ~unknown).any():
+            why = f". For each, {', or '.join(self.causes)}" if self.causes else ""
+            if location.cone is not None and len(self.causes) == 1:
+                why = ", because they are limits under separation"
+            found.append(f"Some estimates have no standard error{why}.")
+        return found
 
 
 def _relative_deriv(family: BaseFamily, eta: Array) -> Array:

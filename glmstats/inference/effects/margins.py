@@ -12,7 +12,7 @@ from glmstats.arrays import Array
 from glmstats.data.sources import Block
 from glmstats.errors import InputError, choose
 from glmstats.inference.effects import tables
-from glmstats.inference.effects.averages import Averages, Means, reasons
+from glmstats.inference.effects.averages import Averages, Gaps, Means
 from glmstats.inference.effects.exposure import PER_UNIT, posed
 from glmstats.inference.effects.populations import TYPICAL, Population
 from glmstats.inference.effects.questions import Change, Question, Slope, ask
@@ -202,7 +202,7 @@ def margins(
         estimate = effects.estimate(fit.coefficients)
     if others == "overall" and not grid.axes and fit.location.cone is None:
         notes += _flat(plan, effects)
-    notes = reasons(fit.location, estimate, [*notes, *effects.notes])
+    notes = Gaps.of(fit).reasons(estimate, [*notes, *effects.notes])
     tables.caution(notes)
     axes = (
         tables.group_axis(population.by, groups),

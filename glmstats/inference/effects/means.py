@@ -14,7 +14,7 @@ from glmstats.inference import multiplicity
 from glmstats.inference.coefficients import Coefficients
 from glmstats.inference.distributions import critical
 from glmstats.inference.effects import tables, tukey
-from glmstats.inference.effects.averages import OUTSIDE, Averages, Means, reasons
+from glmstats.inference.effects.averages import OUTSIDE, Averages, Gaps, Means
 from glmstats.inference.effects.exposure import posed
 from glmstats.inference.effects.linear import Linear, Parameters
 from glmstats.inference.effects.populations import Population
@@ -101,6 +101,7 @@ class GridMeans:
     outcomes: tables.Axis
     scale: str
     grid: Sequence[str]
+    gaps: Gaps
 
     def _estimate(self, averages: Averages) -> Estimate:
         if not self.affine:
@@ -141,7 +142,7 @@ class GridMeans:
         of = self.scale if self.back is None else self.back.name
         note = "" if self.back is None else self.back.note
         table.titled(f"Marginal means of {of}").noted([*self.grid, note])
-        return table, reasons(self.coefficients.location, means, self.averages.notes + notes)
+        return table, self.gaps.reasons(means, self.averages.notes + notes)
 
     def _title(self, ratio: bool) -> str:
         """Say what `pairwise` compares."""
@@ -183,7 +184,7 @@ class GridMeans:
                 np.logical_or.at(compared.swapaxes(0, 1), side, known.swapaxes(0, 1))
             pvalue, c = _adjusted(contrasts, compared.sum(axis=1), adjust, alpha)
             table = contrast_table(labels, contrasts, pvalue, c, ratio)
-        tables.caution(reasons(self.coefficients.location, contrasts, changes.notes))
+        tables.caution(self.gaps.reasons(contrasts, changes.notes))
         note = self.back.note if ratio and self.back else ""
         adjusted = _adjustment(
             adjust, size, len(self.averages.value) > size or self.outcomes[0] > 1
@@ -245,6 +246,5 @@ def grid_means(fit: Fit, specs: Any, by: Any, at: Any, scale: str, weights: str)
     groups, levels = (Grid({v: grid.focal.axes[v] for v in names}) for names in (by, specs))
     link, of = family.link.name, fit.spec.response
     of += f", on the {link} scale" if affine and link != "identity" else ""
-    return GridMeans(
-        family, fit.coefficients, averages, affine, back, groups, levels, axis, of, grid.notes()
-    )
+    words = of, grid.notes(), Gaps.of(fit)
+    return GridMeans(family, fit.coefficients, averages, affine, back, groups, levels, axis, *words)

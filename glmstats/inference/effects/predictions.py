@@ -14,7 +14,7 @@ from glmstats.errors import InputError, choose
 from glmstats.families.base import BaseFamily
 from glmstats.inference.distributions import critical
 from glmstats.inference.effects import tables
-from glmstats.inference.effects.averages import NO_LOGARITHM, Averages, Means, reasons
+from glmstats.inference.effects.averages import NO_LOGARITHM, Averages, Gaps, Means
 from glmstats.inference.effects.exposure import PER_UNIT, posed
 from glmstats.inference.effects.populations import TYPICAL, Population, reference_level
 from glmstats.inference.effects.scenarios import Grid, Scenarios
@@ -71,7 +71,7 @@ def average_predictions(
         outcomes = tables.label_axis("outcome", fit.family.outcomes)
         labels = tables.crossed(groups, tables.grid_axis(grid), outcomes)
         table = mean_table(fit.family, labels, means, alpha)
-    tables.caution(reasons(fit.location, means, averages.notes))
+    tables.caution(Gaps.of(fit).reasons(means, averages.notes))
     return table.noted([PER_UNIT] if population.held else [])
 
 
@@ -170,5 +170,5 @@ def average_contrasts(
         )
         c = critical(alpha, contrasts.df)
         table = contrast_table(labels, contrasts, contrasts.pvalue, c, ratio)
-    tables.caution(reasons(fit.location, contrasts, notes))
+    tables.caution(Gaps.of(fit).reasons(contrasts, notes))
     return table.noted([PER_UNIT] if population.held else [])

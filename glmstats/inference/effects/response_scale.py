@@ -246,7 +246,7 @@ def _is_column(fit: Fit, name: str) -> bool:
     """Say whether the fitted rows hold a column of numbers by this name."""
 
     def lacks(block: Block) -> int:
-        columns = block.variables or {}
-        return int(name not in columns or not columns[name].is_numeric)
+        columns = block.variables
+        return int(columns is None or name not in columns or not columns[name].is_numeric)
 
     return not fit.sample.source.sum(lacks)
