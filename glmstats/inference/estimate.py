@@ -160,14 +160,14 @@ class Estimate:
     def tidy(self, alpha: float = 0.05, exponentiate: bool = False) -> pd.DataFrame:
         """Return a frame of estimate, std_error, statistic, pvalue, conf_low and conf_high.
 
-        Exponentiating changes the estimate and its limits; as in R's broom, the standard error
-        and the test stay on the link scale.
+        Exponentiating changes the estimate, its limits and, by the delta method, its standard
+        error. The test stays on the link scale.
         """
-        value, limits = self.value, self.conf_int(alpha)
+        value, se, limits = self.value, self.se, self.conf_int(alpha)
         if exponentiate:
-            with np.errstate(over="ignore"):
-                value, limits = np.exp(value), np.exp(limits)
-        table = np.column_stack([value, self.se, self.statistic, self.pvalue, limits])
+            with np.errstate(over="ignore", invalid="ignore"):
+                value, se, limits = np.exp(value), se * np.exp(value), np.exp(limits)
+        table = np.column_stack([value, se, self.statistic, self.pvalue, limits])
         columns = ["estimate", "std_error", "statistic", "pvalue", "conf_low", "conf_high"]
         return pd.DataFrame(table, pd.Index(self.names), columns)
 

@@ -97,8 +97,8 @@ class Estimates(Part):
         Parameters
         ----------
         exponentiate : bool, default False
-            Give exp(coef) and its limits, which are odds or rate ratios. As in R's broom, the
-            standard error stays on the link scale.
+            Give exp(coef) and its limits, which are odds or rate ratios. The standard error is
+            then the ratio's own, exp(coef) × `bse`.
         alpha : float, default 0.05
             One minus the intervals' coverage.
 

@@ -146,11 +146,12 @@ def test_the_table_of_coefficients_is_consistent(name):
     assert_allclose(np.diag(res.cov_params()), se**2)
 
 
-def test_ratios_keep_their_standard_errors_on_the_link_scale():
+def test_ratios_have_their_own_standard_errors():
     res = fit("Binomial")
     plain, ratios, ends = res.tidy(), res.tidy(exponentiate=True), ["conf_low", "conf_high"]
     assert_allclose(ratios[["estimate", *ends]], np.exp(plain[["estimate", *ends]]))
-    assert_allclose(ratios[["std_error", "pvalue"]], plain[["std_error", "pvalue"]])
+    assert_allclose(ratios.std_error, plain.std_error * ratios.estimate)
+    assert_allclose(ratios.pvalue, plain.pvalue)
 
 
 @every_model

@@ -326,3 +326,18 @@ def test_too_many_comparisons_are_refused(table):
     means = gs.glm("amount ~ x", table).marginal_means("x", at={"x": range(500)})
     with pytest.raises(InputError, match="124,750 comparisons"):
         means.pairwise()
+
+
+def test_a_ratio_has_one_standard_error_in_every_table(table):
+    res = gs.glm("count ~ h", table, gs.Poisson())
+    a, b = table.groupby("h")["count"].sum()
+    ratio = np.exp(res.params.iloc[1])
+    expected = ratio * np.sqrt(1 / a + 1 / b)
+    for found in (
+        res.tidy(exponentiate=True),
+        res.average_contrasts("h", kind="ratio"),
+        res.marginal_means("h", scale="response").pairwise(reverse=True),
+        res.delta_method(np.exp).tidy(),
+    ):
+        assert_allclose(found[["estimate", "std_error"]].iloc[-1], [ratio, expected], rtol=1e-6)
+    assert f"({expected:.5f})" in str(gs.compare(res, exponentiate=True, show="se", digits=5))
