@@ -88,7 +88,7 @@ class _Function:
     def gradient(self, theta: Array) -> Array:
         """Return ∂f/∂θ, with a column for each parameter, reported or not."""
         value, point = self(theta), self.fit.location.point
-        se = np.nan_to_num(np.sqrt(row_squares(self.fit.coefficients.root)))
+        se = np.nan_to_num(np.sqrt(row_squares(abs(self.fit.coefficients.root))))
         G = np.zeros((self.size, len(point)))
 
         def at(j: int, b: float) -> Array:
@@ -144,7 +144,7 @@ def _in_the_limit(f: _Function, cone: Cone, at_infinity: Array) -> tuple[Array, 
     G, N = np.full((f.size, len(N)), np.nan), N / np.abs(N).max(axis=0)
     for distance in np.unique(reached[np.isfinite(value)]):
         near, far = (f.gradient(f.point + t * first) for t in (distance, 2 * distance))
-        se, drift = (np.sqrt(row_squares(A @ root)) for A in (near, far - near))
+        se, drift = (np.sqrt(row_squares(abs(A @ root))) for A in (near, far - near))
         level = np.abs(near @ N) <= 1e-6 * (np.abs(near) @ np.abs(N) + se[:, None])
         own = (reached == distance) & (drift < 1e-6 * se) & level.all(axis=1)
         G[own] = near[own]

@@ -4,7 +4,7 @@
 one model. Each can be asked about "exposure", and each has the same weighted averages.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -51,42 +51,50 @@ def _as_set(population: Population, offsets: list[int], fixed: set[str]) -> Popu
     return population if free else replace(population, exposure=partial(variables.size, offsets))
 
 
+def _as_one(population: Population, offsets: list[int], is_set: bool) -> Population:
+    """Put one variable in place of the offsets. Unless it is set, weighted means are per unit."""
+    variables, name = population.variables.with_exposure(offsets)
+    per_unit = population.weighted and bool(offsets) and not is_set
+    return replace(
+        population,
+        variables=variables,
+        exposure=partial(population.variables.size, offsets) if is_set or per_unit else None,
+        held={name: Column(np.ones(1), "real")} if per_unit else {},
+    )
+
+
 def posed(
-    fit: Fit, population: Population, setting: Collection[Any], asking: Iterable[Any] = ()
+    fit: Fit, population: Population, setting: Collection[Any], asking: Collection[Any] = ()
 ) -> Population:
     """Prepare for a question that sets some variables, and asks about others.
 
-    Unless it names the variables behind the exposure, the exposure becomes one variable. A
-    weighted average is then per unit of it, if the question does not set it.
+    Unless it names the variables behind the exposure, the exposure becomes one variable.
     """
-    variables, asking = population.variables, list(asking)
+    variables = population.variables
     if fit.family.link.name != "log" or not (variables.offsets or _has_weights(fit)):
         return population
-    role = {"exposure"} - set(variables.schema)
+    role = [] if "exposure" in variables.schema else ["exposure"]
+    is_set, is_asked = (any(v in role for v in names) for names in (setting, asking))
     fixed, asked = ({variables.named(v) for v in vs if v not in role} for vs in (setting, asking))
     offsets = _offsets(fit, variables, fixed)
-    is_set, is_named = bool(role & set(setting)), bool(role & {*setting, *asking})
-    if replaced := [f for f in offsets if fixed & set(variables.inputs[f].reads)]:
-        if not is_set:
-            return _as_set(population, replaced, fixed)
-        if twice := {v for f in replaced for v in variables.inputs[f].reads} - set(
-            variables.predictors
-        ):
-            raise InputError(f"The exposure is set twice: as 'exposure', and by {twice.pop()!r}.")
-    if is_named and variables.offsets and not offsets:
-        name = variables.inputs[variables.offsets[0]].reads[0]
+    behind = {v for f in offsets for v in variables.inputs[f].reads}
+    own = behind - set(variables.predictors)
+    if fixed & behind and not is_set:
+        replaced = [f for f in offsets if fixed & set(variables.inputs[f].reads)]
+        return _as_set(population, replaced, fixed)
+    if fixed & own:
+        raise InputError(f"The exposure is set twice: as 'exposure', and by {min(fixed & own)!r}.")
+    if population.weighted and not is_set and (is_asked or asked & own):
+        raise InputError(
+            "Weighted effects are per unit of exposure, so the exposure itself has none. Leave out "
+            "weighted=True."
+        )
+    if (is_set or is_asked) and variables.offsets and not offsets:
         raise InputError(
             "The model has both weights and an offset, and either could be its exposure. Set "
-            f"{name!r} instead, or fit with exposure=."
+            f"{variables.inputs[variables.offsets[0]].reads[0]!r} instead, or fit with exposure=."
         )
-    per_unit = population.weighted and bool(offsets) and not is_set
-    reads = {v for f in offsets for v in variables.inputs[f].reads}
-    if not (is_named or per_unit) and (not offsets or reads & {*asked, *variables.predictors}):
-        return population
-    single, name = variables.with_exposure(offsets)
-    return replace(
-        population,
-        variables=single,
-        exposure=partial(variables.size, offsets) if is_set or per_unit else None,
-        held={name: Column(np.ones(1), "real")} if per_unit else {},
-    )
+    is_apart = behind == own and not asked & behind
+    if is_set or is_asked or (offsets and (population.weighted or is_apart)):
+        return _as_one(population, offsets, is_set)
+    return population

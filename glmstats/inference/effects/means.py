@@ -217,7 +217,7 @@ def grid_means(fit: Fit, specs: Any, by: Any, at: Any, scale: str, weights: str)
     choose("weights", str(weights), WEIGHTS)
     with numerics():
         whole, at = Population.of(fit), as_mapping(at)
-        made = {s.name for s in whole.variables.inputs if s.levels and not s.is_variable}
+        made = [s.name for s in whole.variables.inputs if s.levels and not s.is_variable]
         setting, asking = (
             [v for v in vs if v not in made] for vs in (at, as_list(specs) + as_list(by))
         )

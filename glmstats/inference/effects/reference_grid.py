@@ -61,11 +61,15 @@ def _banded(variables: Variables) -> set[str]:
 
 
 def with_own_factors(population: Population, fixed: Collection[Any]) -> Population:
-    """Make a variable of each step whose measurements are neither ``fixed`` nor used elsewhere."""
-    variables = population.variables
-    for f in _steps(variables):
-        reads = variables.inputs[f].reads
-        if all(variables.readers[v] == [f] and v not in fixed for v in reads):
+    """Make a variable of each step whose measurements are neither ``fixed`` nor used elsewhere.
+
+    Conditions may share a measurement, as boolean columns made from it would.
+    """
+    before = variables = population.variables
+    conditions = {f for f in _steps(before) if before.inputs[f].is_condition}
+    for f in _steps(before):
+        reads, kin = before.inputs[f].reads, conditions if f in conditions else {f}
+        if all(set(before.readers[v]) <= kin and v not in fixed for v in reads):
             variables = variables.with_detached(f)
     return replace(population, variables=variables)
 

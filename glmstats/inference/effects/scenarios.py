@@ -33,8 +33,9 @@ class Grid:
     def size(self) -> int:
         size = math.prod(len(column.values) for column in self.axes.values())
         if size > GRID_ROWS:
+            names = (v.strip() for v, column in self.axes.items() if len(column.values) > 1)
             raise LimitError(
-                f"The values of {', '.join(self.axes)} make {size:,} combinations, and the limit "
+                f"The values of {', '.join(names)} make {size:,} combinations, and the limit "
                 f"is {GRID_ROWS:,}. Fix some of them with at=."
             )
         return size

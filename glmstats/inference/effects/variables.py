@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -157,6 +157,8 @@ class Variables:
 
     def named(self, name: Any) -> str:
         """Return the variable that a name, the name of its factor, or a role stands for."""
+        if not isinstance(name, Hashable):
+            raise InputError(f"A variable has one name, not {name!r}.")
         if name in self.schema:
             return str(name)
         for source in self.inputs:

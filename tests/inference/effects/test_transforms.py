@@ -90,6 +90,15 @@ def test_a_condition_is_averaged_over_as_its_column_is(people, model, weights, c
     assert_allclose(inside, outside, rtol=1e-6)
 
 
+def test_conditions_on_one_measurement_are_averaged_over_as_columns_are(people):
+    data = people.assign(a=people.age > 25, b=people.age > 50)
+    inside, outside = (
+        gs.glm(f"amount ~ g + {terms}", data).marginal_means("g")[COLUMNS]
+        for terms in ("I(age > 25) + I(age > 50)", "a + b")
+    )
+    assert_allclose(inside, outside)
+
+
 def test_bands_can_be_compared_and_balanced(people):
     call, bands = "pd.cut(age, [0, 25, 40, 99])", pd.cut(people.age, [0, 25, 40, 99])
     inside, outside = (gs.glm(f"amount ~ g + {t}", people.assign(b=bands)) for t in (call, "b"))

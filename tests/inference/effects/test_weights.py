@@ -105,6 +105,10 @@ def test_an_unclear_question_about_exposure_is_refused(data):
         res.average_predictions({"t": 1}, weighted=True)
     with pytest.raises(InputError, match="set twice"):
         res.average_predictions({"t": 1, "exposure": 1})
+    with pytest.raises(InputError, match="itself has none"):
+        res.get_margeff(variables="t", weighted=True)
+    with pytest.raises(InputError, match="one name"):
+        res.average_contrasts(["g"])
     with pytest.raises(InputError, match="no by or weighted"):
         res.get_margeff("all", weighted=True)
 
