@@ -7,10 +7,9 @@ import numpy as np
 
 from glmstats.arrays import Array, Matrix, row_squares
 from glmstats.data.encoders import FormulaEncoder
-from glmstats.data.sources import Block
 from glmstats.errors import count, listing
 from glmstats.inference import leverage, sandwich
-from glmstats.inference.clusters import Labelled, labelled
+from glmstats.inference.clusters import labelled
 from glmstats.inference.coefficients import Location
 from glmstats.inference.specification import Specification
 
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
     from glmstats.inference.fit import Fit
 
 _MOST_LOOKED_AT = 128  # coefficients, those of the smallest terms first
+_LEAST_COVERAGE = 0.9  # of a 95% interval, below which its clusters are too few
+_FEWEST_ROWS = 3.5  # in effect; HC0 then covers 80%
 
 
 @dataclass(frozen=True)
@@ -45,24 +46,23 @@ def parameters_of(spec: Specification, columns: Array) -> Array:
     return at[at >= 0]
 
 
-def _few_clusters(
-    fit: "Fit", shares: leverage.Shares, sizes: tuple[int, ...], known: Array
-) -> list[str]:
-    """Name the coefficients that rest on so few clusters that their intervals cover too seldom."""
-    spec, intercept = fit.spec, fit.spec.encoder.intercept
+def _slopes(spec: Specification, known: Array) -> list[int]:
+    """Return the known parameters that are worth a look, those of the smallest terms first."""
+    intercept = spec.encoder.intercept
     terms = sorted(spec.encoder.terms.values(), key=len)[:_MOST_LOOKED_AT]
     slopes = (at for at in terms if not (intercept and at.tolist() == [intercept[0]]))
     asked = [j for at in slopes for j in parameters_of(spec, at).tolist() if known[j]]
-    if not (asked := asked[:_MOST_LOOKED_AT]):
-        return []
-    effective = shares.effective_clusters(asked)
+    return asked[:_MOST_LOOKED_AT]
+
+
+def _few_clusters(names: list[str], effective: Array, sizes: tuple[int, ...]) -> list[str]:
+    """Name the coefficients that rest on so few clusters that their intervals cover too seldom."""
     covers = np.array(
         [leverage.coverage(n, G, min(sizes) - 1) for n, G in zip(effective, sizes, strict=True)]
     )
-    if not len(few := np.flatnonzero(covers.min(axis=0) < leverage.LEAST_COVERAGE)):
+    if not len(few := np.flatnonzero(covers.min(axis=0) < _LEAST_COVERAGE)):
         return []
     way, j = np.unravel_index(np.nanargmin(covers), covers.shape)
-    names = [spec.names[i] for i in asked]
     return [
         f"Only a few clusters determine {listing((names[i] for i in few), 5)}: in effect "
         f"{effective[way, j]:.1f} of {count(sizes[way], 'group')} for {names[j]!r}, whose 95% "
@@ -72,15 +72,18 @@ def _few_clusters(
     ]
 
 
-def _units(fit: "Fit") -> Labelled:
-    """Pair each block with the label of each row's cluster, or else of the row itself."""
-    source, groups = fit.goodness.rows.objective.source, (fit.options.cov_kwds or {}).get("groups")
-    return source.map(_own_places) if groups is None else labelled(fit.sample, source, groups)
-
-
-def _own_places(block: Block) -> tuple[Block, list[Array]]:
-    assert block.rows is not None
-    return block, [np.arange(block.rows.start, block.rows.stop)]
+def _few_rows(names: list[str], effective: Array, fit: "Fit") -> list[str]:
+    """Name the coefficients that rest on so few rows that no sandwich can tell their variance."""
+    if not len(few := np.flatnonzero(effective < _FEWEST_ROWS)):
+        return []
+    j = np.nanargmin(effective)
+    own = "cov_type='nonrobust'" + ", scale='X2'" * fit.spec.uncounted
+    pooled = "" if fit.is_sampled else f"; or, if the variance function holds, use {own}"
+    return [
+        f"Only a few rows determine {listing((names[i] for i in few), 5)}: in effect "
+        f"{effective[j]:.1f} for {names[j]!r}. A robust interval from so few covers too seldom. "
+        f"Merge rare levels, or transform a column with outliers{pooled}."
+    ]
 
 
 def robust(fit: "Fit", meat: sandwich.Meat) -> Robust:
@@ -88,20 +91,26 @@ def robust(fit: "Fit", meat: sandwich.Meat) -> Robust:
     to_user, R = fit.solution.basis.to_user, fit.inverse_root(fit.information)
     root, is_singular = sandwich.sandwich_root(R, meat.matrix, to_user(R))
     R = R if fit.information == "expected" else fit.inverse_root("expected")
-    if not np.isfinite(row_squares(R)).all():
+    if not (R.shape[1] and np.isfinite(row_squares(R)).all()):
         return Robust(root, None, [])
+    rows, groups = fit.goodness.rows, (fit.options.cov_kwds or {}).get("groups")
+    clusters = None if groups is None else labelled(fit.sample, rows.objective.source, groups)
+    shares = leverage.Shares(rows, clusters, not (meat.sizes or fit.is_sampled), R, to_user(R))
+    unit_variances = row_squares(shares.to_user)
     # At a maximum, the scores along such a direction are all 0, so a meat of full rank has none.
     at_maximum = not fit.options.firth and fit.options.tol <= 1e-7
-    is_noise = row_squares(abs(root)).sum() < 1e-8 * fit.scale * row_squares(to_user(R)).sum()
+    is_noise = row_squares(abs(root)).sum() < 1e-8 * fit.scale * unit_variances.sum()
     is_sound = at_maximum and not (is_singular or is_noise) and len(meat.sizes) <= 1
-    if not R.shape[1] or (is_sound and not meat.sizes):
-        return Robust(root, None, [])
-    shares = leverage.Shares(fit.goodness.rows, _units(fit), R, to_user(R))
-    unseen = None if is_sound else shares.unseen(repeats=not (meat.sizes or fit.is_sampled))
-    known = np.isfinite(fit.location.values()) & (row_squares(shares.to_user) > 0)
+    unseen = None if is_sound else shares.unseen()
+    known = np.isfinite(fit.location.values()) & (unit_variances > 0)
     for direction in (unseen, fit.withheld):
         known &= direction is None or direction == 0
-    return Robust(root, unseen, _few_clusters(fit, shares, meat.sizes, known) if meat.sizes else [])
+    if not (asked := _slopes(fit.spec, known)):
+        return Robust(root, unseen, [])
+    names, effective = [fit.spec.names[j] for j in asked], shares.effective_clusters(asked)
+    if meat.sizes:
+        return Robust(root, unseen, _few_clusters(names, effective, meat.sizes))
+    return Robust(root, unseen, _few_rows(names, effective[0], fit))
 
 
 def absorbed(spec: Specification, location: Location) -> dict[str, str]:

@@ -179,7 +179,7 @@ def relativities(fit: Fit, base: Any, alpha: float) -> pd.DataFrame:
         parts, is_base = zip(*(tariff.contrasts(*table, bases) for table in tables), strict=True)
         labels = [label for table in tables for label in tariff.labels(*table)]
         estimate = fit.coefficients.linear(fit.padded(sparse.vstack(parts, format="csr")), labels)
-    values = np.exp(np.column_stack([estimate.value, estimate.conf_int(alpha)]))
+        values = np.exp(np.column_stack([estimate.value, estimate.conf_int(alpha)]))
     terms, levels = zip(*labels, strict=True)
     # Levels keep their own types, except that an index cannot tell True from 1.
     levels = tuple(str(level) if isinstance(level, bool) else level for level in levels)

@@ -8,7 +8,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import glmstats as gs
-from glmstats.errors import AliasingWarning, DataError, InferenceWarning, InputError
+from glmstats.errors import AliasingWarning, InferenceWarning, InputError
 
 
 @pytest.mark.parametrize(("kind", "cov_type"), [("cases", "HC0"), ("parametric", "nonrobust")])

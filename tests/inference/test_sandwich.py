@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmstats as gs
-from glmstats.errors import DataError, InputError, SeparationWarning
+from glmstats.errors import DataError, SeparationWarning
 
 KINDS = [
     *({"cov_type": kind} for kind in ("HC0", "HC1", "HC2", "HC3")),

@@ -94,7 +94,7 @@ def test_only_small_functions_go_out_and_only_sums_come_back(client, monkeypatch
     monkeypatch.setattr(partitions, "total", measured_total)
     res = gs.glm("event ~ x + z + g", dd.from_pandas(data, 2), gs.Binomial(), cov_type="HC3")
     res.summary().as_text()
-    res.fit(cov_type="cluster", cov_kwds={"groups": "site"})
+    res.fit(cov_type="cluster", cov_kwds={"groups": "f"})
     assert len(sizes) > 20
     assert max(sizes) < len(data)  # less than a byte a row
 

@@ -118,7 +118,7 @@ def test_transforms_learn_from_all_partitions(table, terms, weights):
 
 def test_fractional_frequencies_are_refused_in_any_partition(table):
     data = table.assign(w=np.where(table.index < 100, table.f, table.z))
-    with pytest.raises(DataError, match="whole numbers.*sample_weights"):
+    with pytest.raises(DataError, match=r"whole numbers.*sample_weights"):
         gs.glm("amount ~ x", cut(data, 100), freq_weights="w")
 
 
