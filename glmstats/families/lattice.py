@@ -31,4 +31,6 @@ class Lattice:
         return self.counts.pmf(self.count(y))
 
     def rvs(self, **options: Any) -> Array:
-        return self.counts.rvs(**options) / np.round(1 / self.phi, 10)
+        w = 1 / self.phi  # a whole number of trials must come back whole, for a share of 1
+        whole = np.rint(w)
+        return self.counts.rvs(**options) / np.where(np.abs(w - whole) < 1e-12 * w, whole, w)
