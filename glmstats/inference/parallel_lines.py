@@ -1,17 +1,18 @@
 """Test that an ordinal model's slopes are the same at every cut point."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
 from glmstats.data.sources import Block
 from glmstats.errors import InferenceWarning, InputError, choose, listing, warn
 from glmstats.families.base import RowTerms
 from glmstats.families.categorical import Ordinal
 from glmstats.inference import sandwich
 from glmstats.inference.coefficients import Coefficients
+from glmstats.inference.diagnostics.terms import margins
 from glmstats.inference.estimate import Test
 from glmstats.inference.estimation import estimate
 from glmstats.inference.fit import Fit
@@ -23,19 +24,29 @@ OVERALL = "Overall"
 
 
 def _refit(fit: Fit, family: Ordinal) -> Fit:
-    """Fit the same rows under another ordinal family, by maximum likelihood."""
-    encoder = fit.spec.encoder
-    spec = replace(fit.spec, family=family, loadings=family.loadings(encoder.names, encoder.terms))
+    """Fit the same rows under another ordinal family, by unconstrained maximum likelihood."""
+    loadings = family.loadings(fit.spec.encoder.names, fit.spec.encoder.terms)
+    spec = replace(fit.spec, family=family, loadings=loadings, constraints=None)
     return estimate(spec, fit.sample, replace(fit.options, start_params=None, firth=False))
 
 
 def _likelihood_ratios(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
     if fit.is_robust:
         raise InputError("A sandwich covariance has no likelihood-ratio test. Use test='wald'.")
-    base, own = _refit(fit, family) if fit.options.firth else fit, tuple(family.nonparallel or ())  # type: ignore[arg-type]
+    own = tuple(family.nonparallel or ())  # type: ignore[arg-type]
+
+    @cache
+    def freeing(*freed: str) -> Fit:
+        if not freed and not fit.options.firth and fit.spec.constraints is None:
+            return fit
+        return _refit(fit, family.evolve(nonparallel=(*own, *freed)))
+
+    # What an interaction means without the terms within it depends on their coding.
+    within = {term: [t for t in margins(fit, term) if t in terms] for term in terms}
+    steps = [(OVERALL, [], terms), *((term, within[term], [term]) for term in terms)]
     tests, crossing = [], []
-    for name, freed in [(OVERALL, terms), *((term, [term]) for term in terms)]:
-        wider = _refit(fit, family.evolve(nonparallel=(*own, *freed)))
+    for name, before, freed in steps:
+        base, wider = freeing(*before), freeing(*before, *freed)
         chi2, df = max(base.deviance - wider.deviance, 0.0) / fit.scale, wider.rank - base.rank
         tests.append(Test.of("LR", chi2 if df else np.nan, df))
         crossing += [name] * bool(wider.account["on_boundary"])
@@ -76,7 +87,8 @@ def _walds(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
     K, size, columns = family.K, len(wide.spec.names), fit.spec.encoder.terms
     grid = wide.spec.loadings.entries[:-K].reshape(K, -1)
 
-    def test(at: Array) -> Test:
+    def joint(names: list[str]) -> Test:
+        at = np.concatenate([columns[name] for name in names])
         slopes = grid[:, at][:, ~np.isin(grid[0, at], wide.location.aliased)]
         L, rows = np.zeros((slopes[1:].size, size)), np.arange(slopes[1:].size)
         L[rows, slopes[1:].ravel()], L[rows, slopes[:-1].ravel()] = 1.0, -1.0
@@ -84,8 +96,15 @@ def _walds(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
         known = replace(coefficients, location=replace(wide.location, null=None))
         return known.linear(L, range(len(L))).wald(np.inf)
 
-    tests = [test(np.concatenate([columns[term] for term in terms]))]
-    tests += [test(np.asarray(columns[term])) for term in terms]
+    def alone(term: str) -> Test:
+        """Test a term given that the interactions that contain it are parallel, as in type 2."""
+        if not (above := [other for other in terms if term in margins(fit, other)]):
+            return joint([term])
+        both, rest = joint([term, *above]), joint(above)
+        chi2, df = both.statistic - (rest.statistic if rest.df else 0.0), both.df - rest.df
+        return Test.of("Wald", chi2 if df else np.nan, df)
+
+    tests = [joint(terms), *map(alone, terms)]
     lost = [n for n, t in zip([OVERALL, *terms], tests, strict=True) if t.df and np.isnan(t.pvalue)]
     if lost:
         cause = (

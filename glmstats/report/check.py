@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from glmstats.errors import count
-from glmstats.inference.diagnostics import checks
+from glmstats.inference.diagnostics import checks, moments
 from glmstats.inference.fit import Fit
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
@@ -64,6 +64,11 @@ def report(fit: Fit, alpha: float) -> Checks:
     notes += cautions
     if fit.is_robust:
         notes.append("The standard errors are robust, so only the model for the mean is tested.")
+    elif moments.has_times_to_event(fit):
+        notes.append(
+            "No row has more than one event, as when follow-up ends at the event, so the zeros and "
+            "the variance function are not tested."
+        )
     if checks.is_crowded(fit):
         notes.append(
             "With so many coefficients for its rows, the link, calibration, variance and shape "

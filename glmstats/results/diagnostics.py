@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.inference.diagnostics import added, classification, moments, simulation
+from glmstats.inference.diagnostics import alternatives, classification, moments, simulation
 from glmstats.inference.diagnostics.collinearity import variance_inflation
 from glmstats.inference.diagnostics.influence import Deletions
 from glmstats.inference.diagnostics.moments import Excess
@@ -70,7 +70,7 @@ class Diagnostics(Plots):
         """Draw responses from the fitted distribution, at the fitted rows and estimates.
 
         An estimated dispersion is the maximum-likelihood one times n / df_resid, which for the
-        Gaussian is `scale`.
+        Gaussian is `scale`. At a Tweedie power of 1 it is `scale`, and a draw is φ times a count.
 
         Parameters
         ----------
@@ -93,6 +93,9 @@ class Diagnostics(Plots):
         It is det R₁₁ det R₂₂ / det R, where R holds the model-based correlations of the slopes,
         and 1 marks the term's own. Aliased and infinite coefficients are left out.
 
+        Unlike car's, it does not depend on contrasts or origins where there are interactions: a
+        term is judged without those that contain it, and given those that it contains.
+
         Returns
         -------
         DataFrame
@@ -114,7 +117,8 @@ class Diagnostics(Plots):
         Returns
         -------
         Excess
-            With ``statistic``, ``pvalue``, and ``ratio``, which is Pearson's χ² over its df.
+            With ``statistic`` and ``pvalue``. Its ``ratio``, Pearson's χ² over its df, is another
+            statistic, which weighs the rows differently and which ``pvalue`` does not test.
         """
         return moments.overdispersion(self._fit, alternative)
 
@@ -139,10 +143,13 @@ class Diagnostics(Plots):
     def link_test(self) -> Test:
         """Test the link, by the score test for γ = 0 in g(μ) = η + γη² (Pregibon, 1980).
 
+        η leaves out any offset, so a count with its exposure has the test of the rate. Three or
+        more unordered classes have a γ for each choice of the reference.
+
         It uses the fit's dispersion, and F if `use_t`. With a sandwich covariance, the variance of
         the score comes from the rows or clusters, and HC2 and HC3 both divide by 1 − h.
         """
-        return added.link_test(self._fit)
+        return alternatives.link_test(self._fit)
 
     def hosmer_lemeshow(self, groups: int = 10) -> Test:
         """Test fitted probabilities by Σ(O − E)²/E, over classes and groups of like risk.
@@ -150,12 +157,15 @@ class Diagnostics(Plots):
         For c classes and g groups, it has (g − 2)(c − 1) degrees of freedom, and c − 2 more if
         the classes are ordered, as in Fagerland and Hosmer's extensions.
 
+        With a sandwich covariance or sampling weights, it is the robust score test for a shift of
+        η in each group, which follows the clusters and ignores the scale of the weights.
+
         Parameters
         ----------
         groups : int, default 10
             They are cut at quantiles of the risk. Ties stay together, so there may be fewer.
         """
-        return classification.grouped_test(*classification.risk_groups(self._fit, groups))
+        return classification.hosmer_lemeshow(self._fit, groups)
 
     def auc(self) -> float:
         """Return the chance that an event has a higher fitted probability than a non-event.

@@ -23,6 +23,9 @@ class Influence:
     weight zero has none. A row of leverage 1 cannot be left out, and gets NaN. For a Dask
     frame, each is a lazy Dask Series or frame.
 
+    With a sandwich covariance, Cook's distances, DFBETAS and DFFITS are in its standard errors. A
+    row with a sampling weight is one observation, whose leverage and influence include its weight.
+
     For classes, the leverage is the trace of the row's block of the hat matrix, and the residuals
     are lengths, without a sign (Lesaffre and Albert, 1989).
     """
@@ -40,8 +43,12 @@ class Influence:
 
     @cached_property
     def cooks_distance(self) -> tuple[Array, Array]:
-        """Cook's distances, D = r² h / (pφ(1 − h)²) for Pearson's r, and P(F > D) for each."""
-        D, df = self._deletions.cooks, (self._fit.rank, self._fit.df_resid)
+        """Cook's distances, D = δᵀV⁻¹δ / p, and P(F > D) for each.
+
+        δ is `d_params` and V is the fit's covariance, of rank p. Without a sandwich, that is
+        r² h / (pφ(1 − h)²) for Pearson's r.
+        """
+        D, df = self._deletions.cooks, (self._deletions.dimensions, self._fit.df_resid)
         return self._rows(D), self._rows(lambda d: upper_tail(D(d), *df), idle=1.0)
 
     @cached_property
@@ -79,13 +86,14 @@ class Influence:
         """The changes in the coefficients in standard errors, (rows, coefficients).
 
         As in R's ``dfbetas``, the step uses the deviance residual, and the standard error uses
-        the deviance without the row. For classes it is `d_params` over the standard errors.
+        the deviance without the row. For classes, and with a sandwich covariance, it is `d_params`
+        over the standard errors.
         """
         return self._rows(self._deletions.scaled_changes, self._fit.spec.names)
 
     @cached_property
     def d_fittedvalues_scaled(self) -> Array:
-        """The change in each row's own fitted value, in standard errors: ±√(pD)."""
+        """The change in each row's own fitted value, in standard errors; if model-based, ±√(pD)."""
         return self._rows(self._deletions.dffits)
 
     @property

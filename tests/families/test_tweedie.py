@@ -167,3 +167,16 @@ def test_refusals(call, message):
 @pytest.mark.parametrize("y", [DATA.amount, pd.Series([0] * 50 + [350, 1200, 80, 15_000, 640])])
 def test_amounts_with_zeros_suggest_tweedie(y):
     assert gs.suggest_family(y).family == Tweedie()
+
+
+@pytest.mark.parametrize("phi", [0.2, 5e4, 3e11])
+def test_a_power_of_one_draws_counts_times_the_dispersion(phi):
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=300), rng.integers(1, 4, 300)
+    y = phi * rng.poisson(w * np.exp(1 + x / 2)) / w
+    res = glm("y ~ x", {"x": x, "y": y}, Tweedie(var_power=1), var_weights=w)
+    counts = res.simulate(200, seed=1).to_numpy() * w[:, None] / res.scale
+    assert_allclose(counts, np.rint(counts), atol=1e-9)
+    assert np.mean(counts.var(axis=1) / (w * res.mu / res.scale)) == pytest.approx(1, abs=0.03)
+    assert_allclose(res.bootstrap(150, kind="parametric", seed=0).bse, res.bse, rtol=0.2)
+    assert res.check().ok

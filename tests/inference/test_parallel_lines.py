@@ -154,3 +154,49 @@ def test_separation_withholds_only_its_own_term():
 def test_nothing_to_test(formula, family):
     with pytest.raises(gs.InputError, match="arallel lines"):
         fit(family, formula).parallel_lines_test()
+
+
+def interacting():
+    rng = np.random.default_rng(0)
+    g, h, x = rng.choice(list("abc"), 900), rng.choice(list("uv"), 900), rng.normal(size=900)
+    y = np.digitize(rng.logistic(size=900) * np.where((g == "a") & (h == "v"), 2, 1), [-1, 0, 1])
+    return pd.DataFrame({"g": g, "h": h, "x": x, "y": y})
+
+
+@pytest.mark.parametrize("test", ["brant", "lr"])
+def test_codings_and_origins_change_nothing(test):
+    data = interacting()
+    moved = data.assign(g=pd.Categorical(data["g"], list("cab")), x=data["x"] + 50)
+    fits = [
+        glm("y ~ g * h + x * h", data, Ordinal()),
+        glm("y ~ g * C(h, Sum) + x * C(h, Sum)", moved, Ordinal()),
+    ]
+    assert_allclose(*(res.parallel_lines_test(test) for res in fits), rtol=1e-5)
+
+
+def test_an_interaction_is_freed_after_the_terms_within_it():
+    data = interacting()
+    deviances = [
+        glm("y ~ g * h", data, Ordinal(nonparallel=free)).deviance for free in (["g", "h"], True)
+    ]
+    table = glm("y ~ g * h", data, Ordinal()).parallel_lines_test("lr")
+    assert_allclose(table.loc["g:h", ["df", "statistic"]], [4, -np.diff(deviances)[0]])
+
+
+def test_a_term_within_an_interaction_is_tested_as_in_type_2():
+    data, options = interacting(), {"cov_type": "HC0"}
+    free = glm("y ~ x * h", data, Ordinal("adjacent", nonparallel=True), **options)
+
+    def wald(*columns):
+        pairs = (f"{c}[0/1] = {c}[1/2], {c}[1/2] = {c}[2/3]" for c in columns)
+        return free.wald_test(", ".join(pairs)).statistic
+
+    table = glm("y ~ x * h", data, Ordinal("adjacent"), **options).parallel_lines_test()
+    assert_allclose(table.statistic["x"], wald("x", "x:h[T.v]") - wald("x:h[T.v]"))
+
+
+@pytest.mark.parametrize("test", ["brant", "lr"])
+def test_a_false_constraint_does_not_pass_for_unequal_slopes(test):
+    res = fit(Ordinal())
+    tied = res.fit_constrained("x = 0")
+    assert_allclose(tied.parallel_lines_test(test), res.parallel_lines_test(test), rtol=1e-6)

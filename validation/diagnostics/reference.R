@@ -49,16 +49,34 @@ hosmer_lemeshow <- function(risk, observed, expected, groups) {
   sum((rowsum(observed, group) - rowsum(expected, group))^2 / rowsum(expected, group))
 }
 
+# With interactions car's depends on the coding. Here a term's covariance in the model without the
+# terms that contain it is compared with that in the model of only the terms that it contains.
+marginal_vif <- function(m) {
+  X <- model.matrix(m); owner <- attr(X, "assign"); has <- attr(terms(m), "factors") > 0
+  volume <- function(term, among) {
+    at <- owner %in% c(0, which(among))
+    det(solve(crossprod(X[, at] * sqrt(m$weights)))[owner[at] == term, owner[at] == term, drop = FALSE])
+  }
+  t(sapply(seq_len(ncol(has)), function(j) {
+    contains <- colSums(has[has[, j], , drop = FALSE]) == sum(has[, j]) & seq_len(ncol(has)) != j
+    gvif <- volume(j, !contains) / volume(j, colSums(has & !has[, j]) == 0)
+    c(gvif, sum(owner == j), gvif^(1 / (2 * sum(owner == j))))
+  }))
+}
+
 scalar <- function(name) {
   m <- models[[name]]
   y <- m$y; mu <- fitted(m); w <- m$prior.weights; h <- stats::hatvalues(m)
   phi <- summary(m)$dispersion
+  estimated <- m$linear.predictors - if (is.null(m$offset)) 0 else m$offset
   out <- list(hat = h, cooks = cooks.distance(m), dfbetas = stats::dfbetas(m),
               rstandard = rstandard(m), pearson = rstandard(m, type = "pearson"),
               rstudent = rstudent(m),
-              link = glm.scoretest(m, m$linear.predictors^2, phi)^2)
+              link = glm.scoretest(m, estimated^2, phi)^2)
   if (name == "zero_weights") out$link <- NULL
   if (name != "aliased") out$vif <- suppressMessages(car::vif(m))
+  if (name == "logit") stopifnot(all.equal(marginal_vif(m), out$vif, check.attributes = FALSE))
+  if (name == "cloglog") out$vif <- marginal_vif(m)
   if (name == "gamma") out$quantile <- qresiduals(m)
   if (name == "inverse_gaussian") out$quantile <- qresiduals(m, phi)
   if (name %in% c("poisson", "aliased")) {
@@ -91,7 +109,7 @@ scalar <- function(name) {
 # Classes: VGAM's leverages, and the rest from the probabilities by numerical differentiation.
 X <- model.matrix(~ x + z + g, d)
 Y <- outer(d$class, 0:2, "==") * 1
-classes <- function(m, theta, predictors, inverse, risk) {
+classes <- function(m, theta, predictors, inverse, risk, squares) {
   P <- inverse(predictors(theta))
   pieces <- function(f, at) {
     D <- numDeriv::jacobian(function(b) c(f(b)), at)
@@ -104,7 +122,9 @@ classes <- function(m, theta, predictors, inverse, risk) {
   rows <- pieces(function(b) inverse(predictors(b)), theta)
   H <- total(rows, "H")
   step <- t(sapply(rows, function(r) solve(H - r$H, r$U)))
-  wider <- pieces(function(b) inverse(predictors(b[-1]) + b[1] * predictors(theta)^2), c(0, theta))
+  Z <- squares(predictors(theta)); own <- seq_along(Z)
+  wider <- pieces(function(b) inverse(predictors(b[-own]) + Reduce(`+`, Map(`*`, b[own], Z))),
+                  c(0 * own, theta))
   U <- total(wider, "U")
   colnames(P) <- 0:2
   list(hat = rowSums(hatvalues(m)), d_params = step,
@@ -117,11 +137,17 @@ classes <- function(m, theta, predictors, inverse, risk) {
 control <- vglm.control(epsilon = 1e-14, maxit = 300)
 m <- vglm(factor(class) ~ x + z + g, multinomial(refLevel = 1), d, control = control)
 multinomial <- classes(m, c(coef(m, matrix = TRUE)), function(b) X %*% matrix(b, 5),
-                       function(e) cbind(1, exp(e)) / (1 + rowSums(exp(e))), c(0, 1, 1))
+                       function(e) cbind(1, exp(e)) / (1 + rowSums(exp(e))),
+                       1 * (1:3 != which.max(colSums(Y))),
+                       function(e) lapply(1:3, function(reference) {
+                         squared <- (cbind(0, e) - cbind(0, e)[, reference])^2
+                         squared[, -1] - squared[, 1]
+                       }))
 m <- vglm(ordered(class) ~ x + z + g, cumulative(parallel = TRUE), d, control = control)
 ordinal <- classes(m, c(-coef(m)[-(1:2)], coef(m)[1:2]),
                    function(b) outer(-drop(X[, -1] %*% b[1:4]), b[5:6], "+"),
-                   function(e) cbind(plogis(e), 1) - cbind(0, plogis(e)), 0:2)
+                   function(e) cbind(plogis(e), 1) - cbind(0, plogis(e)), 0:2,
+                   function(e) list(e^2))
 ordinal$vif <- car::vif(polr(ordered(class) ~ x + z + g, d, Hess = TRUE, control = list(reltol = 1e-15)))
 
 answers <- c(sapply(names(models), scalar, simplify = FALSE),

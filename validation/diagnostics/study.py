@@ -113,23 +113,83 @@ FAULTY = {
 }
 
 
+def follow_up(rng, rate, events=1, longest=10.0):
+    """Return the events seen and the time at risk, which ends at the last event or by censoring."""
+    times = rng.exponential(1 / rate, (events, len(rate))).cumsum(axis=0)
+    end = rng.uniform(longest / 2, longest, len(rate))
+    return (times < end).sum(axis=0), np.minimum(times[-1], end)
+
+
+def households(rng, rate):
+    """Add up the follow-up of three people who share a rate."""
+    return np.sum([follow_up(rng, rate) for _ in range(3)], axis=0)
+
+
+# Correct models of a rate. Each is a family, and a draw of (events, time) given (rng, exp(eta)).
+PERSON_TIME = {
+    "Person-time, a third have the event": (gs.Poisson(), lambda r, m: follow_up(r, m / 20)),
+    "Person-time, no censoring": (gs.Poisson(), lambda r, m: follow_up(r, m, longest=1e9)),
+    "Person-time, up to three events": (gs.Poisson(), lambda r, m: follow_up(r, m / 3, 3)),
+    "Person-time, summed in threes": (gs.Poisson(), lambda r, m: households(r, m / 5)),
+    "Person-time, quasi-Poisson": (gs.QuasiPoisson(), lambda r, m: follow_up(r, m / 20)),
+}
+
+
+def sampled(rng, y):
+    """Return the weights of a sample that favours large responses; 0 for the rows left out."""
+    chance = np.where(y > np.mean(y), 0.9, 0.3)
+    return (rng.random(len(y)) < chance) / chance
+
+
+def covariates(rng, n):
+    """Return the rows and their linear predictor."""
+    x, z, g = rng.normal(size=n), rng.uniform(-1, 1, n), rng.integers(3, size=n)
+    data = pd.DataFrame({"x": x, "z": z, "g": pd.Categorical(g), "trials": 8.0})
+    return data, 0.4 * x - 0.5 * z + 0.3 * (g - 1)
+
+
+def check(data, family, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gs.GLMWarning)  # a sparse level may separate
+        res = gs.glm("y ~ x + z + g", data, family, **options)
+    return res.check()
+
+
+def person_time_reports(replicates, n, family, draw):
+    """Yield the checks of a model of events with their time at risk."""
+    rng = np.random.default_rng(n)
+    for _ in range(replicates):
+        data, eta = covariates(rng, n)
+        y, t = draw(rng, np.exp(eta))
+        yield check(data.assign(y=y, t=t), family, exposure="t")
+
+
+def survey_reports(replicates, n, family, draw):
+    """Yield the checks of a weighted sample of about n rows."""
+    rng = np.random.default_rng(n)
+    for _ in range(replicates):
+        data, eta = covariates(rng, 2 * n)
+        y = draw(rng, eta, data["x"].to_numpy())
+        yield check(data.assign(y=y, w=sampled(rng, y)), family, sample_weights="w")
+
+
 def reports(replicates, n, family, draw, options=None):
     """Yield the checks of ``y ~ x + z + g`` on fresh data."""
     rng = np.random.default_rng(n)
     for _ in range(replicates):
-        x, z, g = rng.normal(size=n), rng.uniform(-1, 1, n), rng.integers(3, size=n)
-        y = draw(rng, 0.4 * x - 0.5 * z + 0.3 * (g - 1), x)
-        data = pd.DataFrame({"y": y, "x": x, "z": z, "g": pd.Categorical(g), "trials": 8.0})
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", gs.GLMWarning)  # a sparse level may separate
-            res = gs.glm("y ~ x + z + g", data, family, **(options or {}))
-        yield res.check()
+        data, eta = covariates(rng, n)
+        y = draw(rng, eta, data["x"].to_numpy())
+        yield check(data.assign(y=y), family, **(options or {}))
 
 
 def main(replicates):
     print("| Correct model | 100 rows | 1,000 rows | Failed checks |\n|---|--:|--:|---|")
-    for name, case in CORRECT.items():
-        runs = [list(reports(replicates, n, *case)) for n in (100, 1000)]
+    designs = {name: (reports, case) for name, case in CORRECT.items()}
+    designs |= {name: (person_time_reports, case) for name, case in PERSON_TIME.items()}
+    for name in ("Binomial, 0/1", "Poisson"):
+        designs[f"{name}, sampled by the response"] = survey_reports, CORRECT[name]
+    for name, (run, case) in designs.items():
+        runs = [list(run(replicates, n, *case)) for n in (100, 1000)]
         rates = [f"{np.mean([not c.ok for c in run]):.1%}" for run in runs]
         which = Counter(check for run in runs for c in run for check in c.problems)
         print("|", " | ".join([name, *rates, str(dict(which))]), "|", flush=True)

@@ -1,7 +1,8 @@
 """Score tests for what the linear predictor leaves out. None of them needs another fit.
 
 An alternative is η + Zγ. With Z̃ for the part of Z that the model's own columns do not explain,
-the score for γ is U = Σ Z̃ᵀu, and its variance is φ Σ Z̃ᵀWZ̃.
+the score for γ is U = Σ Z̃ᵀu, and its variance is φ Σ Z̃ᵀWZ̃. The columns explain Z whatever
+constraints their coefficients are under, so that a false constraint does not pass for a curve.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array, Matrix
+from glmstats.arrays import Array, Matrix, dense, row_squares
 from glmstats.data.design import Design, Layout
 from glmstats.data.sources import Block
 from glmstats.families.power import Gaussian
@@ -19,17 +20,15 @@ from glmstats.fitting.objective import Objective
 from glmstats.fitting.predictor import Predictor
 from glmstats.inference import sandwich
 from glmstats.inference.diagnostics.influence import deleted_score
-from glmstats.inference.diagnostics.rows import (
-    NotApplicableError,
-    design_columns,
-    frequencies,
-    require_interior,
-    require_residuals,
-)
+from glmstats.inference.diagnostics.rows import frequencies, sampling_weights
+from glmstats.inference.diagnostics.terms import user_predictor
 from glmstats.inference.estimate import Test
 from glmstats.inference.fit import Fit
 from glmstats.inference.scores import Contributions
 from glmstats.parallel import numerics
+
+_HELD = 1e-10  # the model holds a probe if it leaves less than this share of it unexplained
+_ROUNDING = 1e-13  # a share below this is rounding error in a sum of squares
 
 
 @dataclass(frozen=True)
@@ -43,30 +42,17 @@ class Probe:
 
 @dataclass(frozen=True)
 class Score:
-    """A probe's χ², by the model's variance, by the rows' own, and on request by the jackknife."""
+    """A probe's χ², by the model's variance, by the rows' own, and on request by the jackknife.
+
+    If the model already holds the probe, ``df`` is 0 and ``held_by`` has the columns that make it.
+    """
 
     name: str
     df: int
-    model: float
-    empirical: float
-    jackknife: Callable[[], float]
-
-
-def squared_predictor(fit: Fit) -> Probe:
-    """Return Pregibon's alternative to the link, η + γη²."""
-    predictor, K = fit.goodness.rows.objective.predictor, fit.family.K
-    bound = predictor.bind(fit.goodness.rows.theta)  # finite, even under separation
-    return Probe("link", 1, lambda b: predictor.eta(b.X, bound, b.offset)[None, :K] ** 2)
-
-
-def column_probe(name: str, columns: Array, power: int, directions: Array) -> Probe:
-    """Return the alternative that adds a power of some columns of X along each direction of η."""
-
-    def added(block: Block) -> Array:
-        Z = design_columns(block, columns)[:, None, None] ** power * directions[:, :, None]
-        return Z.reshape(-1, *Z.shape[2:])
-
-    return Probe(name, len(columns) * len(directions), added)
+    model: float = np.nan
+    empirical: float = np.nan
+    jackknife: Callable[[], float] = lambda: np.nan
+    held_by: frozenset[int] = frozenset()
 
 
 def _pieces(
@@ -85,9 +71,26 @@ def _times(W: Array, Z: Array) -> Array:
     return np.einsum("klm,rlm->rkm", W, Z)
 
 
-def _regress(fit: Fit, probes: Sequence[Probe]) -> tuple[Array, Array]:
+def _unconstrained_root(fit: Fit) -> Matrix:
+    """Return a root of the inverse information, as if no constraint tied the coefficients."""
+    if fit.spec.constraints is None:
+        return fit.inverse_root("expected")
+    rows = fit.goodness.rows
+    H = dense(rows.objective.likelihood(rows.theta, "expected").information)
+    return _whitening(H, H.diagonal()).T
+
+
+def _whitening(V: Array, squares: Array) -> Array:
+    """Return T with TVTᵀ = I, without the directions in which V is nothing beside ``squares``."""
+    size = np.where(squares > 0, squares, np.inf) ** -0.5
+    values, vectors = np.linalg.eigh(V * size * size[:, None])
+    kept = (values > _ROUNDING * max(1.0, values[-1])) & (values[-1] > _HELD)
+    return vectors[:, kept].T * size / np.sqrt(values[kept, None])
+
+
+def _regress(fit: Fit, probes: Sequence[Probe], root: Matrix) -> tuple[Array, Array]:
     """Return the coefficients of each added column on the model's, and its sum of squares."""
-    rows, root = fit.goodness.rows, fit.inverse_root("expected")
+    rows = fit.goodness.rows
     predictor, width = rows.objective.predictor, sum(probe.width for probe in probes)
     shapes = rows.objective.family.K - rows.K  # they are orthogonal to the mean
 
@@ -104,18 +107,24 @@ def _regress(fit: Fit, probes: Sequence[Probe]) -> tuple[Array, Array]:
     return (root @ (root.T @ total[:, :-1].T)).T, total[:, -1]
 
 
+def nearest_parameters(fit: Fit, probe: Probe) -> Array:
+    """Return, for each added column, the user's parameters that come closest to making it."""
+    return fit.solution.basis.to_user(_regress(fit, [probe], _unconstrained_root(fit))[0].T).T
+
+
 @dataclass(frozen=True)
 class _Unexplained:
     """Z̃ = Z − JB, for some probes.
 
     Given the ``root`` of the inverse information, variances use each row's score at the fit
-    without that row, as HC3 does.
+    without that row, as HC3 does. If ``sampled``, a row is one observation whatever its weight.
     """
 
     rows: Contributions
     probes: Sequence[Probe]
     B: Array
     root: Matrix | None = None
+    sampled: bool = False
 
     def pieces(self, block: Block) -> Iterator[tuple[Array, ...]]:
         """Yield Z̃, W, u, the u for variances, and the frequencies."""
@@ -125,7 +134,8 @@ class _Unexplained:
             Z -= predictor.eta(part.X, bound)[:, : rows.K]
             u = v = rows.score(part)[: rows.K]
             if self.root is not None:
-                v = np.nan_to_num(deleted_score(u, W.T @ rows.covariance(part, self.root)))
+                own = W * sampling_weights(part, self.sampled)
+                v = np.nan_to_num(deleted_score(u, own.T @ rows.covariance(part, self.root)))
             yield Z, W, u, v, frequencies(part)
 
     def sums(self, block: Block) -> tuple[Any, ...]:
@@ -134,7 +144,7 @@ class _Unexplained:
         U, V, M = np.zeros(r), np.zeros((r, r)), np.zeros((r, r))
         for Z, W, u, v, f in self.pieces(block):
             e = np.einsum("rkm,km->rm", Z, v)
-            U, M = U + np.tensordot(Z, u * f), M + (e * f) @ e.T
+            U, M = U + np.tensordot(Z, u * f), M + (e * (f * f if self.sampled else f)) @ e.T
             V = V + _times(W * f, Z).reshape(r, -1) @ Z.reshape(r, -1).T
         return U, V, M
 
@@ -179,42 +189,43 @@ def _quadratic(U: Array, M: Array) -> float:
     return float(U @ np.linalg.pinv(M, 1e-12, hermitian=True) @ U)
 
 
+def _holders(fit: Fit, root: Matrix, B: Array, squares: Array) -> Array:
+    """Mark, for each added column, the user's parameters that it cannot be made without."""
+    to_user = fit.solution.basis.to_user
+    supplied = to_user(B.T).T ** 2  # over its variance, a coefficient's own share of the squares
+    return supplied > 1e-8 * np.outer(squares, row_squares(to_user(root)))
+
+
 def score_tests(fit: Fit, probes: Sequence[Probe], leverage: bool) -> list[Score]:
-    """Test each alternative by itself, leaving out those that the model already holds.
+    """Test each alternative by itself.
 
     With ``leverage``, the empirical variance allows for the fit's pull towards each row.
     """
-    if not probes:
-        return []
-    rows, scores, end = fit.goodness.rows, [], 0
+    rows, column, scores, end = fit.goodness.rows, user_predictor(fit).column, [], 0
     with numerics():
-        B, squares = _regress(fit, probes)
-        together = _Unexplained(rows, probes, B, fit.inverse_root("expected") if leverage else None)
+        root = _unconstrained_root(fit)
+        B, squares = _regress(fit, probes, root)
+        pull = fit.inverse_root("expected") if leverage else None
+        together = _Unexplained(rows, probes, B, pull, fit.is_sampled)
         U, V, M = rows.objective.source.sum(together.sums)
-        if fit.options.cov_type in sandwich.KEYWORDS:  # the rows are not independent
+        if fit.cov_type in sandwich.KEYWORDS:  # the rows are not independent
             M = together.meat(fit)
+        holders = _holders(fit, root, B, squares)
         for probe in probes:
             own = slice(end, end := end + probe.width)
-            size = np.where(squares[own] > 0, squares[own], np.inf) ** -0.5
-            values, vectors = np.linalg.eigh(V[own, own] * size * size[:, None])
-            if (new := values > max(1e-16, 1e-10 * values[-1])).any():
-                T = vectors[:, new].T * size / np.sqrt(values[new, None])
-                z = T @ U[own]
-                model, empirical = float(z @ z / fit.scale), _quadratic(z, T @ M[own, own] @ T.T)
-                jackknife = partial(_Unexplained(rows, [probe], B[own]).jackknife, T, z)
-                scores.append(Score(probe.name, len(z), model, empirical, jackknife))
+            if not len(T := _whitening(V[own, own], squares[own])):
+                held_by = frozenset(column[holders[own].any(axis=0)].tolist())
+                scores.append(Score(probe.name, 0, held_by=held_by))
+                continue
+            z = T @ U[own]
+            model, empirical = float(z @ z / fit.scale), _quadratic(z, T @ M[own, own] @ T.T)
+            jackknife = partial(_Unexplained(rows, [probe], B[own]).jackknife, T, z)
+            scores.append(Score(probe.name, len(z), model, empirical, jackknife))
     return scores
 
 
-def link_test(fit: Fit) -> Test:
-    """Test the link by the score for η²."""
-    require_interior(fit, "The link test")
-    require_residuals(fit, "The link test")
-    scores = score_tests(fit, [squared_predictor(fit)], fit.options.cov_type in ("HC2", "HC3"))
-    if not scores:
-        raise NotApplicableError(
-            "This model gives the same fit under any link, since it has a parameter for each "
-            "distinct mean or separates every row. There is no link to test."
-        )
-    statistic = scores[0].empirical if fit.is_robust else scores[0].model
-    return Test.of("Link", statistic, 1, fit.coefficients.df)
+def single_test(fit: Fit, name: str, probe: Probe) -> Test | None:
+    """Test one alternative by the fit's own kind of variance; None if the model holds it."""
+    (score,) = score_tests(fit, [probe], fit.cov_type in ("HC2", "HC3"))
+    statistic = score.empirical if fit.is_robust else score.model
+    return Test.of(name, statistic, score.df, fit.coefficients.df) if score.df else None

@@ -10,7 +10,7 @@ import numpy as np
 
 from glmstats.errors import listing
 from glmstats.inference.diagnoses import diagnose
-from glmstats.inference.diagnostics import added, classification, moments
+from glmstats.inference.diagnostics import added, alternatives, classification, moments
 from glmstats.inference.diagnostics.collinearity import variance_inflation
 from glmstats.inference.diagnostics.influence import Deletions
 from glmstats.inference.diagnostics.rows import (
@@ -18,18 +18,12 @@ from glmstats.inference.diagnostics.rows import (
     require_interior,
     require_residuals,
 )
-from glmstats.inference.diagnostics.terms import (
-    measurements,
-    slope_terms,
-    user_predictor,
-    variables,
-)
+from glmstats.inference.diagnostics.terms import margins, variables
 from glmstats.inference.distributions import critical, two_sided, upper_tail
 from glmstats.inference.fit import Fit
 
 T = TypeVar("T")
 
-_WIDEST = 120  # the most columns that one check tries adding
 _VIF_SLOPES = 2000  # beyond this many, the inflation factors cost more than the fit
 _ROBUST = "cov_type='HC3'"
 
@@ -55,13 +49,11 @@ class Finding:
     advice: str
 
 
-def _least(fit: Fit, probes: list[added.Probe]) -> tuple[added.Score, float, int]:
+def _least(fit: Fit, tests: Callable[[Fit], list[added.Score]]) -> tuple[added.Score, float, int]:
     """Return the most telling of some alternatives, its Bonferroni p-value, and their number."""
     require_interior(fit, "A score test")
     require_residuals(fit, "A score test")
-    widths = np.cumsum([probe.width * (probe.width <= _WIDEST) for probe in probes])
-    kept = [p for p, end in zip(probes, widths, strict=True) if max(p.width, end) <= _WIDEST]
-    scores = added.score_tests(fit, kept, leverage=fit.is_robust)
+    scores = [score for score in tests(fit) if score.df]
     if not scores:
         raise NotApplicableError("There is nothing to add.")
 
@@ -78,7 +70,12 @@ def _least(fit: Fit, probes: list[added.Probe]) -> tuple[added.Score, float, int
 
 
 def _link(fit: Fit) -> Finding:
-    p = _least(fit, [added.squared_predictor(fit)])[1]
+    def tests(fit: Fit) -> list[added.Score]:
+        probe = alternatives.squared_predictor(fit)
+        too_wide = probe.width > alternatives.WIDEST
+        return [] if too_wide else added.score_tests(fit, [probe], fit.is_robust)
+
+    p = _least(fit, tests)[1]
     advice = (
         f"The fit is systematically off at low and high predictions. Try a link other than "
         f"{fit.family.link.name}, or add the curves or interactions that it may lack."
@@ -87,9 +84,7 @@ def _link(fit: Fit) -> Finding:
 
 
 def _linearity(fit: Fit) -> Finding:
-    slopes = fit.spec.loadings.slopes[: fit.family.K].T
-    probes = [added.column_probe(name, at, 2, slopes) for name, at in measurements(fit).items()]
-    score, p, tried = _least(fit, probes)
+    score, p, tried = _least(fit, alternatives.curves)
     advice = (
         f"The effect of {score.name!r} is curved on the link scale. See it with "
         f"plot_partial_residuals({score.name!r}), and try a spline, a square or a logarithm."
@@ -100,16 +95,10 @@ def _linearity(fit: Fit) -> Finding:
 
 
 def _parallel(fit: Fit) -> Finding:
-    grid, K = user_predictor(fit).grid, fit.family.K
-    probes = [
-        added.column_probe(name, at, 1, np.eye(K)[1:])
-        for name, at in slope_terms(fit).items()
-        if K > 1 and (grid[:, at] == grid[0, at]).all()
-    ]
-    score, p, tried = _least(fit, probes)
+    score, p, tried = _least(fit, alternatives.unequal_slopes)
     advice = (
         f"The effect of {score.name!r} differs between the cut points. Try "
-        f"Ordinal(nonparallel=[{score.name!r}]), or Multinomial()."
+        f"Ordinal(nonparallel={[*margins(fit, score.name), score.name]!r}), or Multinomial()."
     )
     evidence = f"{score.name}" + f", the worst of {tried}" * (tried > 1)
     return Finding("parallel slopes", evidence, p, advice)
@@ -142,11 +131,14 @@ def _dispersion(fit: Fit) -> Finding:
             "The response varies less than the family implies, so the standard errors are too "
             f"large. Try {quasi} or {_ROBUST}."
         )
-    return Finding("dispersion", f"Pearson chi2 / df = {test.ratio:.3g}", test.pvalue, advice)
+    return Finding(
+        "dispersion", f"Dean's score test, z = {test.statistic:.2f}", test.pvalue, advice
+    )
 
 
 def _zeros(fit: Fit) -> Finding:
-    test = moments.excess_zeros(fit, "two-sided")
+    # Follow-up that ends at an event leaves fewer zeros than its length implies, and is no fault.
+    test = moments.excess_zeros(fit, "greater" if moments.has_exposures(fit) else "two-sided")
     cause = (
         "There are more zeros than the model expects. Overdispersion alone can cause that, so "
         "mend any first. Otherwise model"
@@ -163,6 +155,7 @@ def _zeros(fit: Fit) -> Finding:
 def _variance(fit: Fit) -> Finding:
     if not (fit.estimates_scale or fit.spec.family.n_shape):
         raise NotApplicableError("The test for overdispersion covers this.")
+    moments.refuse_times_to_event(fit, "The test of the variance")
     z = moments.variance_trend(fit)
     pace, power = ("faster", "higher") if z > 0 else ("more slowly", "lower")
     advice = (

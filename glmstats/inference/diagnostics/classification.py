@@ -5,6 +5,7 @@ A row of several trials counts as that many single ones.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -15,13 +16,17 @@ from glmstats.arrays import Array
 from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily
+from glmstats.inference.diagnostics.added import Probe, single_test
 from glmstats.inference.diagnostics.rows import (
     NotApplicableError,
     distinct,
+    quantile_ends,
     quantile_groups,
+    require_interior,
 )
 from glmstats.inference.estimate import Test
 from glmstats.inference.fit import Fit
+from glmstats.lazy import cached_property
 from glmstats.parallel import numerics
 
 
@@ -68,10 +73,23 @@ class Forecasts:
         labels = family.outcomes or getattr(family, "_labels", None) or (0, 1)
         return Forecasts(rows, labels, binary, not binary and family.link.ordered)
 
-    def risk(self, pi: Array) -> Array:
-        """Return what orders the rows: the expected rank, or the chance of not being in class 0."""
-        ranks = np.arange(len(pi))
-        return np.einsum("k,km->m", ranks if self.ordered else ranks.clip(max=1), pi)
+    @cached_property
+    def _commonest(self) -> int:
+        """The most frequent class. A tie goes by label, so that the classes' order is nothing."""
+        totals = self.rows.sum(lambda table: table[1].sum(axis=1))
+        tied = np.flatnonzero(totals >= totals.max() * (1 - 1e-12)).tolist()
+        return int(min(tied, key=lambda k: str(self.labels[k])))
+
+    @property
+    def scores(self) -> Array:
+        """What each class adds to the risk: its rank or, unordered, 1 unless it is commonest."""
+        ranks = np.arange(len(self.labels))
+        return ranks if self.ordered or len(ranks) == 2 else 1 * (ranks != self._commonest)
+
+    @property
+    def risk(self) -> Callable[[Array], Array]:
+        """The function of the probabilities that orders the rows: their expected score."""
+        return partial(np.einsum, "k,km->m", self.scores)
 
     def grouped(self, key: Callable[[Array], Array], groups: int) -> tuple[Array, Array]:
         """Return the observed and expected counts, (classes, groups), by quantiles of key(π)."""
@@ -151,16 +169,57 @@ def risk_groups(fit: Fit, groups: int) -> tuple[Array, Array, bool]:
     f = Forecasts.of(fit, "The Hosmer-Lemeshow test")
     if fit.estimates_scale:
         raise NotApplicableError("The Hosmer-Lemeshow test assumes that the dispersion is 1.")
+    if fit.spec.uncounted:
+        raise NotApplicableError(
+            "The Hosmer-Lemeshow test compares counts, but the response times its var_weights is "
+            "not whole. Give sampling weights as sample_weights, or leave cov_type to its default."
+        )
     return *f.grouped(f.risk, groups), f.ordered
+
+
+def _require_three(groups: int) -> None:
+    if groups < 3:
+        raise NotApplicableError(
+            "The Hosmer-Lemeshow test needs at least three distinct fitted probabilities."
+        )
 
 
 def grouped_test(observed: Array, expected: Array, ordered: bool) -> Test:
     """Refer Pearson's statistic to χ², with the degrees of freedom of Fagerland and Hosmer."""
     classes, groups = observed.shape
-    if groups < 3:
-        raise NotApplicableError(
-            "The Hosmer-Lemeshow test needs at least three distinct fitted probabilities."
-        )
+    _require_three(groups)
     chi2 = ((observed - expected) ** 2 / np.where(expected > 0, expected, np.inf)).sum()
     df = (groups - 2) * (classes - 1) + ordered * (classes - 2)
     return Test.of("Hosmer-Lemeshow", float(chi2), df)
+
+
+def _robust_grouped_test(fit: Fit, groups: int) -> Test:
+    """Test a shift of η in each group of like risk, by its score and the fit's own sandwich."""
+    check_groups(groups, 3)
+    f, goodness, K = Forecasts.of(fit, "The Hosmer-Lemeshow test"), fit.goodness, fit.family.K
+    require_interior(fit, "The Hosmer-Lemeshow test")
+    risk, binary = f.risk, f.binary
+    with numerics():
+        keys = f.rows.map(lambda table: np.array([risk(table[0]), table[1].sum(axis=0)]))
+        ends = quantile_ends(keys, groups, fit.n)
+        _require_three(len(quantile_groups(keys.map(lambda t: t[[0, 1, 1]]), groups, fit.n)[0]))
+
+    def shifts(block: Block) -> Array:
+        pi = goodness.mean(block)
+        group = np.searchsorted(ends, pi[0] if binary else risk(pi))
+        member = np.equal.outer(np.arange(len(ends) + 1), group)
+        return (member[:, None, None] * np.eye(K)[..., None]).reshape(-1, K, len(block))
+
+    test = single_test(fit, "Robust Hosmer-Lemeshow", Probe("risk", K * (len(ends) + 1), shifts))
+    if test is None:
+        raise NotApplicableError(
+            "The model has a parameter for each group of like risk, so it fits them exactly."
+        )
+    return test
+
+
+def hosmer_lemeshow(fit: Fit, groups: int) -> Test:
+    """Test the calibration: by Pearson's statistic or, with a sandwich, by a robust score."""
+    if fit.is_robust:
+        return _robust_grouped_test(fit, groups)
+    return grouped_test(*risk_groups(fit, groups))

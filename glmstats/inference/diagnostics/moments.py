@@ -9,11 +9,14 @@ from scipy import special
 from glmstats.arrays import Array, Matrix
 from glmstats.data.sources import Block
 from glmstats.errors import choose
+from glmstats.families.counts import are_fractional
 from glmstats.families.scalar import Family
 from glmstats.inference.diagnostics import simulation
+from glmstats.inference.diagnostics.alternatives import predictor_without_offset
 from glmstats.inference.diagnostics.rows import (
     NotApplicableError,
     frequencies,
+    log_exposures,
     places,
     precisions,
     require_interior,
@@ -38,7 +41,8 @@ class Excess:
         A z score, which is positive for an excess.
     pvalue : float
     observed, expected : float
-        Pearson's χ² and its degrees of freedom, or the numbers of zeros.
+        The numbers of zeros; or Pearson's χ² and its degrees of freedom, which describe the
+        dispersion but are not what Dean's statistic tests.
     """
 
     name: str
@@ -54,7 +58,17 @@ class Excess:
 
     def __repr__(self) -> str:
         p = "p < 1e-300" if self.pvalue < 1e-300 else f"p = {self.pvalue:.4g}"
-        return f"{self.name} test: ratio = {self.ratio:.4g}, z = {self.statistic:.5g}, {p}"
+        return f"{self.name} test: {self._size}z = {self.statistic:.5g}, {p}"
+
+    @property
+    def _size(self) -> str:
+        return f"ratio = {self.ratio:.4g}, "
+
+
+class _Overdispersion(Excess):
+    """Dean's test. Pearson's ratio can point the other way, so it is not printed beside p."""
+
+    _size = ""
 
 
 def _pvalue(z: float, skewness: float, alternative: str, step: float = 0.0) -> float:
@@ -69,12 +83,49 @@ def _pvalue(z: float, skewness: float, alternative: str, step: float = 0.0) -> f
 def _numeric(fit: Fit, what: str) -> Family:
     require_interior(fit, what)
     require_residuals(fit, what)
+    if fit.is_sampled:
+        raise NotApplicableError(
+            f"{what} rests on the family's distribution, which says nothing of how a weighted "
+            "sample varies. The design-based standard errors do not assume it. Use check() for "
+            "the model of the mean."
+        )
     if not isinstance(fit.family, Family):
         raise NotApplicableError(
             f"{what} is for counts. In one draw from several classes, the probabilities fix "
             "the whole distribution."
         )
     return fit.family
+
+
+def has_exposures(fit: Fit) -> bool:
+    """Say whether the response is a count, or a rate, over exposures that differ."""
+    family = fit.family
+    if not (isinstance(family, Family) and family.support[:3] == (0, np.inf, True)):
+        return False
+
+    def ends(block: Block) -> list[float]:
+        logs = log_exposures(block)
+        return [logs.min(), logs.max()] if len(block) else []
+
+    return bool(np.ptp(fit.goodness.rows.objective.source.sum(ends)) > 1e-9)
+
+
+def has_times_to_event(fit: Fit) -> bool:
+    """Say whether exposures differ, and no row has more than one event."""
+
+    def is_other(y: Array, eta: Array, w: Array) -> Array:
+        return (y != 0) & (np.abs(y * w - 1) > 0.1)  # a printed rate is rounded
+
+    return has_exposures(fit) and not fit.goodness.total(is_other)
+
+
+def refuse_times_to_event(fit: Fit, what: str) -> None:
+    """Refuse rows of person-time, whose likelihood is Poisson's although their counts are not."""
+    if has_times_to_event(fit):
+        raise NotApplicableError(
+            f"{what} takes the exposures as fixed, but no row has more than one event, as when "
+            "follow-up ends at the event. A correct model of the rate then fails it."
+        )
 
 
 def _squares(family: Family, y: Array, eta: Array, w: Array, phi: float) -> tuple[Array, ...]:
@@ -92,6 +143,11 @@ def overdispersion(fit: Fit, alternative: str = "greater") -> Excess:
         raise NotApplicableError(
             f"This {family.name} model estimates its dispersion, so it cannot be overdispersed. "
             "Test the model in which the dispersion is fixed."
+        )
+    if fit.spec.uncounted and fit.is_robust and fit.options.scale is None:
+        raise NotApplicableError(
+            "The test for overdispersion needs counts, but the response times its var_weights is "
+            "not whole, so its variance depends on its units. The sandwich does not assume one."
         )
     goodness, root, phi = fit.goodness, fit.inverse_root("expected"), fit.scale
     # V″/2, which is a constant for every standard family whose dispersion is known.
@@ -119,7 +175,7 @@ def overdispersion(fit: Fit, alternative: str = "greater") -> Excess:
         )
     z = float(total / variance**0.5)
     p = _pvalue(z, third / variance**1.5, alternative)
-    return Excess("Overdispersion", z, p, fit.pearson_chi2 / phi, fit.df_resid)
+    return _Overdispersion("Overdispersion", z, p, fit.pearson_chi2 / phi, fit.df_resid)
 
 
 def _require_counts(fit: Fit) -> None:
@@ -131,17 +187,13 @@ def _require_counts(fit: Fit) -> None:
             f"which this {family.name} model does not have."
         )
     high = family.support.high
-
-    def kinds(y: Array, eta: Array, w: Array) -> Array:
-        return np.array([np.abs(y * w - np.rint(y * w)) > 1e-6 * (1 + y * w), w * high + 0 * y > 1])
-
-    broken, roomy = fit.goodness.total(kinds)
-    if broken:
+    if fit.goodness.rows.objective.source.sum(lambda b: int(are_fractional(b.y, b.var_weights))):
         raise NotApplicableError(
             "The test for excess zeros needs whole counts, but the response times its "
             "var_weights is not whole."
         )
-    if not roomy:
+    refuse_times_to_event(fit, "The test for excess zeros")
+    if not fit.goodness.total(lambda y, eta, w: w * high + 0 * y > 1):
         raise NotApplicableError("In single trials, the model for the mean is that for the zeros.")
 
 
@@ -207,14 +259,16 @@ def variance_trend(fit: Fit) -> float:
     """Return a z score that is positive if the variance grows faster with μ than V(μ) does.
 
     It correlates the squared residuals with η, as Koenker's (1981) test does, and takes the
-    larger of two estimates of the variance, since those squares are very skewed.
+    larger of two estimates of the variance, since those squares are very skewed. As for a rate,
+    η leaves out any offset.
     """
     family, goodness, phi = _numeric(fit, "The test of the variance"), fit.goodness, fit.scale
+    estimated = predictor_without_offset(fit)
 
     def parts(block: Block) -> Array:
         eta = goodness.eta(block)
         m, V, _ = _squares(family, block.y, eta, precisions(block), phi)
-        x = np.where(V > 0, eta[0] * np.sign(family.mean_deriv(eta)[0, 0]), 0.0)
+        x = np.where(V > 0, estimated(block)[0] * np.sign(family.mean_deriv(eta)[0, 0]), 0.0)
         return np.array([V > 0, x, m])
 
     source = goodness.rows.objective.source
@@ -258,7 +312,7 @@ def outlier(fit: Fit) -> tuple[int, float]:
     family, goodness = _numeric(fit, "The test for outliers"), fit.goodness
     if not simulation.has_distribution(fit) or family.support.high == 1:
         raise NotApplicableError("The test for outliers needs an unbounded distribution.")
-    phi = family.dispersion or goodness.ml_dispersion
+    phi = goodness.ml_dispersion if simulation.maximises_dispersion(fit) else fit.scale
 
     def least_likely(block: Block) -> list[tuple[float, float, int]]:
         eta, w = goodness.eta(block), precisions(block)

@@ -27,6 +27,22 @@ def frequencies(block: Block) -> Array:
     return np.ones(len(block)) if block.freq_weights is None else block.freq_weights
 
 
+def sampling_weights(block: Block, sampled: bool) -> Array:
+    """Return the weight that each single observation has in the fit's sums."""
+    return frequencies(block) if sampled else np.ones(len(block))
+
+
+def log_exposures(block: Block) -> Array:
+    """Return the log of what a count's rate is multiplied by, as an offset or as a weight."""
+    return np.log(precisions(block)) + (0.0 if block.offset is None else block.offset)
+
+
+def residual_dispersion(fit: Fit) -> float:
+    """Return the φ that standardises residuals: Pearson's, if a φ of 1 has no counts to rest on."""
+    baseless = fit.spec.uncounted and fit.is_robust and fit.options.scale is None
+    return fit.pearson_chi2 / fit.df_resid if baseless else fit.scale
+
+
 def design_columns(block: Block, columns: Array) -> Array:
     """Return some columns of X, as rows."""
     layout = block.X.layout
@@ -76,24 +92,34 @@ def distinct(key: Array, amounts: Array) -> tuple[Array, Array]:
     return key[starts], np.add.reduceat(amounts[:, order], starts, axis=1)
 
 
-def quantile_groups(rows: Source[Array], groups: int) -> Array:
-    """Add up amounts between the quantiles of a key, as R's ``cut`` and ``quantile`` do.
+def quantile_ends(rows: Source[Array], groups: int, n: float | None = None) -> Array:
+    """Return where groups of a key end, as R's ``cut`` and ``quantile`` have it.
 
-    Each block is a stack of the key, the weight and the amounts. A row counts as often as its
-    weight, keys that only rounding parts stay together, and no group is empty.
+    Each block starts with the key and the weight. A row counts as often as its weight or, for
+    weights that are not counts, as its share of ``n`` observations. Keys that only rounding parts
+    stay together.
     """
     size = rows.sum(lambda table: table.shape[1])
 
     def ranks(total: float) -> Array:
-        n = max(total, size)  # for weights that are not counts
+        count = n or max(total, size)
         # A quantile lies at or just above this order statistic, which therefore ends a group.
-        place = np.floor(1 + (n - 1) * np.arange(1, groups) / groups + 1e-9)
-        return place * (1 - 1e-12) * total / n
+        place = np.floor(1 + (count - 1) * np.arange(1, groups) / groups + 1e-9)
+        return place * (1 - 1e-12) * total / count
 
     ends = np.unique(together([order_statistics(itemgetter(0, 1), ranks)], rows)[0])
+    return ends + 1e-13 * np.abs(ends)
+
+
+def quantile_groups(rows: Source[Array], groups: int, n: float | None = None) -> Array:
+    """Add up amounts between the `quantile_ends`, leaving out any group that is empty.
+
+    Each block is a stack of the key, the weight and the amounts.
+    """
+    ends = quantile_ends(rows, groups, n)
 
     def sums(table: Array) -> Array:
-        group = np.searchsorted(ends + 1e-13 * np.abs(ends), table[0])
+        group = np.searchsorted(ends, table[0])
         return np.array([np.bincount(group, amount, len(ends) + 1) for amount in table[1:]])
 
     totals = rows.sum(sums)

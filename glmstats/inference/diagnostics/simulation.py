@@ -25,6 +25,11 @@ def has_distribution(fit: Fit) -> bool:
     return fit.family.has_likelihood and fit.family.dispersion in (None, fit.scale)
 
 
+def maximises_dispersion(fit: Fit) -> bool:
+    """Say whether the likelihood has φ as a parameter. At a Tweedie power of 1, it holds φ at 1."""
+    return fit.family.has_likelihood and fit.family.n_nuisance > fit.family.n_shape
+
+
 def dispersion(fit: Fit) -> float:
     """Return the φ of the fitted distribution: ``scale=`` cannot change that of a count."""
     phi = fit.family.dispersion or fit.scale
@@ -78,7 +83,13 @@ def simulate(fit: Fit, n: int, seed: Any) -> Any:
     if not isinstance(n, Integral) or n < 1:
         raise InputError(f"n is the number of simulations, a whole number from 1, not {n!r}.")
     goodness, family, phi, key = fit.goodness, fit.family, dispersion(fit), _key(seed)
-    if family.dispersion is None and fit.options.scale is None and family.has_likelihood:
+    if fit.spec.uncounted:
+        raise NotApplicableError(
+            f"The {family.name} family draws whole counts, but the response times its var_weights "
+            "is not whole, so the draws would not resemble it. Give the trials or the exposure "
+            "or, for amounts, use Tweedie()."
+        )
+    if fit.options.scale is None and maximises_dispersion(fit):
         # A few large responses can inflate Pearson's φ until the draws look nothing like the data.
         phi = goodness.ml_dispersion * fit.n / fit.df_resid
 

@@ -37,11 +37,26 @@ def variables(fit: Fit) -> dict[str, set[str]]:
     }
 
 
+def margins(fit: Fit, term: str) -> list[str]:
+    """Return the terms that an interaction contains."""
+    encoder = fit.spec.encoder
+    if not isinstance(encoder, FormulaEncoder) or len(encoder.structure.factors[term]) < 2:
+        return []
+    factors = encoder.structure.factors
+    return [other for other in factors if set() < set(factors[other]) < set(factors[term])]
+
+
 def measurements(fit: Fit) -> dict[str, Array]:
-    """Return the terms that are one column made of one variable, which is not taken as levels."""
-    made_of, levelled = variables(fit), fit.spec.encoder.levelled
+    """Return the terms that are made of one variable, as numbers and not as levels."""
+    made_of, encoder = variables(fit), fit.spec.encoder
+
+    def is_numeric(term: str) -> bool:
+        return not isinstance(encoder, FormulaEncoder) or all(
+            encoder.factors[f].levels is None for f in encoder.structure.factors[term]
+        )
+
     return {
         term: at
         for term, at in slope_terms(fit).items()
-        if len(at) == len(made_of[term]) == 1 and min(made_of[term]) not in levelled
+        if len(at) and len(made_of[term]) == 1 and is_numeric(term)
     }

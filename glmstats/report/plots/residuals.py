@@ -1,5 +1,7 @@
 """Residuals, leverage and calibration."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
@@ -15,6 +17,8 @@ from glmstats.inference.diagnostics.rows import (
     precisions,
     quantile_groups,
     require_residuals,
+    residual_dispersion,
+    sampling_weights,
 )
 from glmstats.inference.distributions import critical
 from glmstats.inference.fit import Fit
@@ -33,12 +37,35 @@ def _observations(f: Array) -> Array:
     return np.searchsorted(np.cumsum(f), (np.arange(size) + 0.5) * (f.sum() / size))
 
 
-def _residuals(fit: Fit, seed: object) -> tuple[Array, Array, str]:
-    """Return each observation's fitted value and its most nearly normal residual, by name."""
-    goodness, family, phi, scale = fit.goodness, fit.family, simulation.dispersion(fit), fit.scale
+class _Residuals(NamedTuple):
+    """Each observation's fitted value, most nearly normal residual, and weight."""
+
+    x: Array
+    r: Array
+    weight: Array
+    name: str
+
+
+def _has_rates(fit: Fit) -> bool:
+    """Say whether an offset multiplies the mean. Counts would then show little but the exposure."""
+    given, own = (
+        fit.spec.beside.keys() & {"offset", "exposure"},
+        getattr(fit.spec.encoder, "offsets", ()),
+    )
+    return bool(given or own) and fit.family.link.name == "log" and not has_classes(fit.family)
+
+
+def _exposures(block: Block, rates: bool) -> Array | float:
+    return np.exp(block.offset) if rates and block.offset is not None else 1.0
+
+
+def _residuals(fit: Fit, seed: object) -> _Residuals:
+    """Repeat each row as often as its frequency. A sampled row stays one, with its weight."""
+    goodness, family, phi = fit.goodness, fit.family, simulation.dispersion(fit)
+    scale, rates = residual_dispersion(fit), _has_rates(fit)
 
     def place(block: Block) -> Array:
-        mu = goodness.mean(block)
+        mu = goodness.mean(block) / _exposures(block, rates)
         return np.array(
             [frequencies(block), mu[0] if len(mu) == 1 else np.arange(1, len(mu) + 1) @ mu]
         )
@@ -47,7 +74,8 @@ def _residuals(fit: Fit, seed: object) -> tuple[Array, Array, str]:
         return family.residuals("deviance", b.y, goodness.eta(b)) * np.sqrt(precisions(b) / scale)
 
     f, x = gather(fit, place)
-    rows = _observations(f)
+    rows = np.arange(len(f)) if fit.is_sampled else _observations(f)
+    weight = f if fit.is_sampled else np.ones(len(rows))
     try:
         if not simulation.has_distribution(fit):
             raise NotApplicableError("The fit has no distribution.")
@@ -55,33 +83,39 @@ def _residuals(fit: Fit, seed: object) -> tuple[Array, Array, str]:
             fit, lambda b: simulation.bounds(family, b.y, goodness.eta(b), precisions(b), phi)
         )
     except NotApplicableError:  # a quasi-likelihood, or counts that are not whole
-        return x[rows], gather(fit, deviance)[rows], "Scaled deviance residual"
+        return _Residuals(x[rows], gather(fit, deviance)[rows], weight, "Scaled deviance residual")
     position = np.random.default_rng(seed).random(len(rows))  # type: ignore[arg-type]
-    return x[rows], simulation.normal_scores(ends[:, rows], position), "Quantile residual"
+    r = simulation.normal_scores(ends[:, rows], position)
+    return _Residuals(x[rows], r, weight, "Quantile residual")
 
 
-def _against_fit(fit: Fit, ax: Axes, x: Array, y: Array, level: float) -> None:
+def _against_fit(fit: Fit, ax: Axes, x: Array, y: Array, weight: Array, level: float) -> None:
     log = x.min() > 0 and x.max() > 5 * np.median(x) and not has_classes(fit.family)
     canvas.cloud(ax, x, y, log)
     ax.axhline(level, **GUIDE)
-    canvas.trend(ax, x, y, np.ones(len(x)), len(x))
-    what = "probability" if has_classes(fit.family) else "mean"
+    canvas.trend(ax, x, y, weight, len(x))
+    what = "probability" if has_classes(fit.family) else "rate" if _has_rates(fit) else "mean"
     ax.set_xlabel(f"Fitted {what}" if fit.family.outcomes is None else "Expected class number")
     if log:
         canvas.log_axis(ax)
 
 
-def _normal_quantiles(ax: Axes, r: Array) -> None:
-    """Draw order statistics against the normal's, in a band that holds each 95% of the time."""
-    r, n = np.sort(r), len(r)
+def _normal_quantiles(ax: Axes, r: Array, weight: Array) -> None:
+    """Draw order statistics against the normal's, in a band that holds each 95% of the time.
+
+    Unequal weights make the ranks those of a sample of Kish's effective size.
+    """
+    order, n = np.argsort(r), len(r)
+    size = weight.sum() ** 2 / (weight @ weight)
+    rank = (np.cumsum(weight[order]) - weight[order] / 2) * (size / weight.sum()) + 0.5
     # Ranks that are evenly spaced on the page include every one in the tails.
     k = np.unique((special.ndtr(np.linspace(-6, 6, 1500)) * n).astype(int).clip(max=n - 1))
     k = np.arange(n) if n <= 1000 else k
-    z = special.ndtri((k + 0.625) / (n + 0.25))
-    low, high = (special.ndtri(special.betaincinv(k + 1, n - k, p)) for p in (0.025, 0.975))
+    z = special.ndtri((rank[k] - 0.375) / (size + 0.25))
+    low, high = special.ndtri(special.betaincinv(rank[k], size + 1 - rank[k], [[0.025], [0.975]]))
     ax.fill_between(z, low, high, color="0.88", linewidth=0)
     ax.plot(z[[0, -1]], z[[0, -1]], **GUIDE)
-    ax.scatter(z, r[k], 20 if n < 100 else 9, "C0", linewidths=0, zorder=2)
+    ax.scatter(z, r[order[k]], 20 if n < 100 else 9, "C0", linewidths=0, zorder=2)
     ax.set_xlabel("Normal quantile")
 
 
@@ -110,7 +144,7 @@ def _name_largest(fit: Fit, ax: Axes, x: Array, y: Array, size: Array) -> None:
 
 
 def leverage(deletions: Deletions, ax: "Axes | None") -> Axes:
-    """Draw standardised residuals against leverage, with contours of Cook's distance."""
+    """Draw standardised residuals against leverage, with any contours of Cook's distance."""
     fit = deletions.fit
     h, r, D = deletions.gather(deletions.leverage, deletions.standardised(), deletions.cooks)
     ax = canvas.panel(ax)
@@ -121,7 +155,8 @@ def leverage(deletions: Deletions, ax: "Axes | None") -> Axes:
     if fit.family.outcomes is None:
         ax.axhline(0, **GUIDE)
         at = np.linspace(0, min(right, 1), 200)[1:]
-        for level, style in ((0.5, ":"), (1.0, "--")):
+        # By a sandwich, Cook's distance is no function of these two.
+        for level, style in () if fit.is_robust else ((0.5, ":"), (1.0, "--")):
             edge = np.sqrt(level * fit.rank * (1 - at) / at)
             if edge[-1] < max(high, -low):
                 x, y = np.r_[at, np.nan, at], np.r_[edge, np.nan, -edge]
@@ -144,37 +179,50 @@ def by_row(fit: Fit, values: Array, label: str, ax: "Axes | None") -> Axes:
     return ax
 
 
-def _shares(f: Forecasts, k: int, groups: int, z: float, phi: float) -> tuple[Array, ...]:
-    """Return a class's predicted and observed shares by group, and Wilson's limits."""
-    observed, expected = f.grouped(lambda pi: pi[k], groups)
-    n = observed.sum(axis=0)
-    p, c = observed[k] / n, z * z * phi / n
+def _shares(fit: Fit, f: Forecasts, k: int, groups: int, z: float) -> tuple[Array, ...]:
+    """Return a class's predicted and observed shares by group, and Wilson's limits.
+
+    With a sandwich, each row is one draw, and a group has the size that its own variance implies.
+    """
+    if fit.is_robust:
+        predicted, p, V, n = _means(fit, k - f.binary, groups)
+        mixed = (p * (1 - p) > 1e-12) & (V > 0)
+        n[mixed] = (p * (1 - p))[mixed] / V[mixed]
+    else:
+        observed, expected = f.grouped(lambda pi: pi[k], groups)
+        trials = observed.sum(axis=0)
+        predicted, p, n = expected[k] / trials, observed[k] / trials, trials / fit.scale
+    c = z * z / n
     half = np.sqrt(c * np.abs(p * (1 - p)) + c * c / 4)
-    return expected[k] / n, p, (p + c / 2 - half) / (1 + c), (p + c / 2 + half) / (1 + c)
+    return predicted, p, (p + c / 2 - half) / (1 + c), (p + c / 2 + half) / (1 + c)
 
 
-def _has_rates(fit: Fit) -> bool:
-    """Say whether an offset multiplies the mean. Counts would then show little but the exposure."""
-    given, own = (
-        fit.spec.beside.keys() & {"offset", "exposure"},
-        getattr(fit.spec.encoder, "offsets", ()),
-    )
-    return bool(given or own) and fit.family.link.name == "log"
+def _means(fit: Fit, k: int, groups: int) -> tuple[Array, ...]:
+    """Return the predicted and observed means by group, and the variance of their difference.
 
-
-def _means(fit: Fit, groups: int, z: float) -> tuple[Array, ...]:
-    """Return the predicted and observed means by group, and limits from the model's variance."""
-    goodness, rates = fit.goodness, _has_rates(fit)
+    That is the model's variance or, with a sandwich, the rows' own. Last comes the number of
+    equally weighted rows that a group is worth.
+    """
+    goodness, family, rates = fit.goodness, fit.family, _has_rates(fit)
+    robust, sampled, phi = fit.is_robust, fit.is_sampled, fit.scale
 
     def table(block: Block) -> Array:
-        mu, w = goodness.mean(block)[0], precisions(block) * frequencies(block)
-        V = goodness.family.variance(mu)  # type: ignore[attr-defined]
-        size = np.exp(block.offset) if rates and block.offset is not None else 1.0
-        return np.array([mu / size, w * size, w * size, w * mu, w * block.y, w * V])
+        eta, size = goodness.eta(block), _exposures(block, rates)
+        mu, e = family.mean(eta)[k], np.atleast_2d(family.residuals("response", block.y, eta))[k]
+        w = precisions(block) * frequencies(block)
+        squared = w * precisions(block) * sampling_weights(block, sampled)
+        V = squared * e * e if robust else phi * w * family.variance(mu)  # type: ignore[attr-defined]
+        return np.array([mu / size, w * size, w * size, w * mu, w * e, V, squared * size**2])
 
-    w, expected, observed, V = quantile_groups(goodness.rows.objective.source.map(table), groups)
-    half = z * np.sqrt(fit.scale * V)
-    return expected / w, observed / w, (observed - half) / w, (observed + half) / w
+    source = goodness.rows.objective.source.map(table)
+    w, expected, excess, V, squares = quantile_groups(source, groups, fit.n)
+    return expected / w, (expected + excess) / w, V / w**2, w**2 / squares
+
+
+def _curve(fit: Fit, groups: int, z: float) -> tuple[Array, ...]:
+    """Return the predicted and observed means by group, and normal limits."""
+    predicted, observed, V, _ = _means(fit, 0, groups)
+    return predicted, observed, observed - z * np.sqrt(V), observed + z * np.sqrt(V)
 
 
 def calibration(fit: Fit, groups: int, alpha: float, ax: "Axes | None") -> Axes:
@@ -185,10 +233,10 @@ def calibration(fit: Fit, groups: int, alpha: float, ax: "Axes | None") -> Axes:
         if has_classes(fit.family):
             f, names = Forecasts.of(fit, "Calibration"), ("probability", "share")
             classes = range(int(f.binary), len(f.labels))
-            curves, ordered = [_shares(f, k, groups, z, fit.scale) for k in classes], f.ordered
+            curves, ordered = [_shares(fit, f, k, groups, z) for k in classes], f.ordered
         else:
             curves, ordered, names = (
-                [_means(fit, groups, z)],
+                [_curve(fit, groups, z)],
                 False,
                 ("rate" if _has_rates(fit) else "mean",) * 2,
             )
@@ -208,16 +256,17 @@ def diagnostics(fit: Fit, seed: object) -> Figure:
     """Draw the four panels that show most faults."""
     canvas.pyplot()
     require_residuals(fit, "A diagnostic plot")
-    x, r, name = _residuals(fit, seed)
+    x, r, weight, name = _residuals(fit, seed)
     first, second, third, fourth = canvas.grid(4, 2, (4.8, 3.6))
-    _against_fit(fit, first, x, r, 0.0)
+    _against_fit(fit, first, x, r, weight, 0.0)
     first.set(title="Residuals against the fit", ylabel=name)
-    _normal_quantiles(second, r)
+    _normal_quantiles(second, r, weight)
     second.set(title="Normal quantiles", ylabel=name)
     if has_classes(fit.family):
         calibration(fit, 10, 0.05, third).set_title("Calibration")
     else:
-        _against_fit(fit, third, x, np.sqrt(np.abs(r)), 2**0.25 * special.gamma(0.75) / np.pi**0.5)
+        level = 2**0.25 * special.gamma(0.75) / np.pi**0.5
+        _against_fit(fit, third, x, np.sqrt(np.abs(r)), weight, level)
         third.set(title="Spread against the fit", ylabel=f"√|{name}|")
     try:
         leverage(Deletions(fit), fourth).set_title("Influence")

@@ -7,7 +7,16 @@ from scipy import stats
 
 import glmstats as gs
 from glmstats.inference.diagnostics import moments
-from validation.diagnostics.study import CORRECT, FAULTY, reports
+from validation.diagnostics.study import (
+    CORRECT,
+    FAULTY,
+    PERSON_TIME,
+    covariates,
+    follow_up,
+    person_time_reports,
+    reports,
+    survey_reports,
+)
 
 
 @pytest.fixture
@@ -20,6 +29,56 @@ def data():
 def test_false_alarms_are_near_the_stated_rate():
     alarms = [not c.ok for case in CORRECT.values() for c in reports(30, 300, *case)]
     assert 0.01 < np.mean(alarms) < 0.07
+
+
+def test_correct_models_of_person_time_pass():
+    alarms = [
+        [not c.ok for c in person_time_reports(16, 1000, *case)] for case in PERSON_TIME.values()
+    ]
+    assert np.mean(alarms) < 0.09
+    assert np.sum(alarms, axis=1).max() <= 3
+
+
+def test_a_curve_is_still_found_in_person_time():
+    rng = np.random.default_rng(0)
+    data, eta = covariates(rng, 1000)
+    y, t = follow_up(rng, np.exp(eta + 0.3 * data["x"].to_numpy() ** 2) / 20)
+    res = gs.glm("y ~ x + z + g", data.assign(y=y, t=t), gs.Poisson(), exposure="t")
+    assert "The effect of 'x' is curved" in " ".join(res.check().notes)
+    assert "follow-up ends at the event" in " ".join(res.check().notes)
+    with pytest.raises(gs.InputError, match="follow-up ends at the event"):
+        res.zero_inflation_test("two-sided")
+
+
+def test_correct_models_of_a_weighted_sample_pass():
+    assert np.mean([not c.ok for c in survey_reports(50, 400, *CORRECT["Poisson"])]) <= 0.1
+
+
+@pytest.mark.parametrize("formula", ["x + I(x**2)", "poly(x, 2)"])
+def test_a_model_with_the_square_is_tested_for_the_cube(data, formula):
+    report = gs.glm(f"I(y + x**3) ~ {formula} + z", data).check()
+    assert report.summary_frame().loc["linearity", "evidence"].startswith(formula.split(" +")[0])
+    assert "linearity" in report.problems
+
+
+@pytest.mark.parametrize("constraint", ["b = 0", "x = 0", "x = 3, b = -1"])
+def test_a_false_constraint_does_not_pass_for_a_curve(constraint):
+    rng = np.random.default_rng(0)
+    x, b = rng.exponential(size=300), rng.integers(0, 2, 300)
+    res = gs.glm("y ~ x + b", {"x": x, "b": b, "y": x + b + rng.normal(size=300)})
+    found = res.fit_constrained(constraint).check().summary_frame()
+    assert found.loc["linearity", "evidence"] == "x"
+    assert not found["failed"].filter(["link", "linearity"]).any()
+
+
+def test_the_dispersion_shown_is_the_one_tested():
+    # Large counts vary too much and small ones too little, so Pearson's ratio is below 1.
+    y = np.r_[np.tile([1, 2], 100), np.tile([80, 120], 10)]
+    res = gs.glm("y ~ big", {"y": y, "big": y > 2}, gs.Poisson())
+    test = res.overdispersion_test("two-sided")
+    assert test.ratio < 1 < test.statistic
+    assert "ratio" not in repr(test)
+    assert f"z = {test.statistic:.2f}" in res.check().summary_frame().loc["dispersion", "evidence"]
 
 
 @pytest.mark.parametrize("name", FAULTY)
@@ -85,6 +144,8 @@ def test_a_saved_model_cannot_pass_for_want_of_rows(data, tmp_path):
 
 def test_rates_that_are_not_counts_get_the_checks_that_still_apply(data):
     report = gs.glm("exp(y) ~ x + z", data, gs.Poisson()).check()
+    assert list(report.summary_frame().index) == ["link", "linearity"]
+    report = gs.glm("exp(y) ~ x + z", data, gs.Poisson(), cov_type="nonrobust").check()
     assert list(report.summary_frame().index) == ["link", "linearity", "dispersion"]
 
 
