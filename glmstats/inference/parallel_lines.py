@@ -12,7 +12,7 @@ from glmstats.families.base import RowTerms
 from glmstats.families.categorical import Ordinal
 from glmstats.inference import sandwich
 from glmstats.inference.coefficients import Coefficients
-from glmstats.inference.diagnostics.terms import margins
+from glmstats.inference.diagnostics.alternatives import terms_within
 from glmstats.inference.estimate import Test
 from glmstats.inference.estimation import estimate
 from glmstats.inference.fit import Fit
@@ -41,8 +41,8 @@ def _likelihood_ratios(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test
             return fit
         return _refit(fit, family.evolve(nonparallel=(*own, *freed)))
 
-    # What an interaction means without the terms within it depends on their coding.
-    within = {term: [t for t in margins(fit, term) if t in terms] for term in terms}
+    # What a term means without those within it depends on their codings and origins.
+    within = {term: [t for t in lower if t in terms] for term, lower in terms_within(fit).items()}
     steps = [(OVERALL, [], terms), *((term, within[term], [term]) for term in terms)]
     tests, crossing = [], []
     for name, before, freed in steps:
@@ -85,7 +85,7 @@ def _walds(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
     shared = isinstance(link, Splits) and not fit.is_robust
     coefficients = _brant_covariance(wide, link) if shared else wide.coefficients
     K, size, columns = family.K, len(wide.spec.names), fit.spec.encoder.terms
-    grid = wide.spec.loadings.entries[:-K].reshape(K, -1)
+    grid, within = wide.spec.loadings.entries[:-K].reshape(K, -1), terms_within(fit)
 
     def joint(names: list[str]) -> Test:
         at = np.concatenate([columns[name] for name in names])
@@ -97,8 +97,8 @@ def _walds(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
         return known.linear(L, range(len(L))).wald(np.inf)
 
     def alone(term: str) -> Test:
-        """Test a term given that the interactions that contain it are parallel, as in type 2."""
-        if not (above := [other for other in terms if term in margins(fit, other)]):
+        """Test a term given that those that contain it are parallel, as a type 2 test does."""
+        if not (above := [other for other in terms if term in within[other]]):
             return joint([term])
         both, rest = joint([term, *above]), joint(above)
         chi2, df = both.statistic - (rest.statistic if rest.df else 0.0), both.df - rest.df

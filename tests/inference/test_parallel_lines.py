@@ -163,13 +163,13 @@ def interacting():
     return pd.DataFrame({"g": g, "h": h, "x": x, "y": y})
 
 
-@pytest.mark.parametrize("test", ["brant", "lr"])
-def test_codings_and_origins_change_nothing(test):
+@pytest.mark.parametrize(("test", "link"), [("brant", "logit"), ("lr", "adjacent")])
+def test_codings_and_origins_change_nothing(test, link):
     data = interacting()
     moved = data.assign(g=pd.Categorical(data["g"], list("cab")), x=data["x"] + 50)
     fits = [
-        glm("y ~ g * h + x * h", data, Ordinal()),
-        glm("y ~ g * C(h, Sum) + x * C(h, Sum)", moved, Ordinal()),
+        glm("y ~ g * h + x * h + I(x**2)", data, Ordinal(link)),
+        glm("y ~ g * C(h, Sum) + x * C(h, Sum) + I(x**2)", moved, Ordinal(link)),
     ]
     assert_allclose(*(res.parallel_lines_test(test) for res in fits), rtol=1e-5)
 

@@ -4,8 +4,9 @@ Each alternative spans the same space, with the model, however the model is spel
 raised to a power is centred first, or rounding would hide the curve of a column far from zero.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from glmstats.data.sources import Block
 from glmstats.inference.diagnostics.added import Probe, Score, score_tests, single_test
 from glmstats.inference.diagnostics.rows import (
     NotApplicableError,
+    column_sums,
     design_columns,
     require_interior,
     require_residuals,
@@ -114,75 +116,94 @@ def _affordable(widths: dict[str, int]) -> list[str]:
     return [name for name, end in zip(fitting, ends, strict=True) if end <= WIDEST]
 
 
-def _centred_columns(fit: Fit, columns: Iterable[int]) -> Array:
-    """Return the centre of each of some columns of X, in its place among them all."""
-    at, centres = np.unique(list(columns)), np.zeros(len(fit.spec.encoder.names))
-    centres[at] = _centre(fit, partial(design_columns, columns=at))
-    return centres
+class _Polynomial(NamedTuple):
+    """The columns that supply a variable's powers, by degree, and the test of the next power."""
+
+    powers: list[frozenset[int]]
+    next_power: Score
+
+    @property
+    def columns(self) -> frozenset[int]:
+        return frozenset().union(*self.powers)
 
 
-def curves(fit: Fit) -> list[Score]:
-    """Test, for each numeric term, the lowest power of it that the model does not hold.
-
-    That is the square, or the cube if the model has the square, and so on. A column that supplies
-    such a power is not tested by itself: its own square would depend on the variable's origin.
-    """
-    directions, terms = _slope_directions(fit), measurements(fit)
-    names = _affordable(dict.fromkeys(terms, len(directions)))
+def _polynomials(fit: Fit) -> dict[str, _Polynomial]:
+    """Try each measurement's square, then its cube if the model holds the square, and so on."""
+    directions, found = _slope_directions(fit), measurements(fit)
+    names = _affordable(dict.fromkeys(found, len(directions)))
     if not names:
-        return []
-    first = {name: int(terms[name][0]) for name in names}
-    centres, shifts = _centred_columns(fit, first.values()), spans_constant(fit)
-    numeric = {j for at in terms.values() for j in at.tolist()}
+        return {}
+    means = _centre(fit, partial(column_sums, groups=[found[name].columns for name in names]))
+    centres, shifts = dict(zip(names, means, strict=True)), spans_constant(fit)
+    numeric = {j for name in found for j in fit.spec.encoder.terms.get(name, ())}
 
     def probe(name: str, degree: int) -> Probe:
-        at = np.array([first[name]])
+        groups, centre = [found[name].columns], centres[name]
 
         def columns(block: Block) -> Array:
-            z = _power(design_columns(block, at), centres[at], degree, shifts)
-            return _along(directions, z)
+            return _along(directions, _power(column_sums(block, groups), centre, degree, shifts))
 
         return Probe(name, len(directions), columns)
 
-    powers, scores, degree = {name: {j} for name, j in first.items()}, [], 2
+    powers, last = {name: [frozenset(found[name].columns)] for name in names}, {}
     while names:
-        found, names = score_tests(fit, [probe(n, degree) for n in names], fit.is_robust), []
-        for score in found:
-            if score.df and len(powers[score.name]) >= len(terms[score.name]):  # not a spline
-                scores.append(score)
-            elif not score.df and (more := (score.held_by & numeric) - powers[score.name]):
-                powers[score.name] |= more
+        probes, names = [probe(name, len(powers[name]) + 1) for name in names], []
+        for score in score_tests(fit, probes, fit.is_robust):
+            last[score.name] = score
+            if more := (score.held_by & numeric).difference(*powers[score.name]):
+                powers[score.name].append(more)
                 names.append(score.name)
-        degree += 1
-    bases = _bases(first, powers)
-    return [score for score in scores if score.name in bases]
+    # The first column of a spline is not the variable, and the model has none of its powers.
+    whole = (name for name in powers if len(powers[name]) >= found[name].width)
+    return _without_powers({name: _Polynomial(powers[name], last[name]) for name in whole})
 
 
-def _bases(first: dict[str, int], powers: dict[str, set[int]]) -> set[str]:
-    """Return the terms that are not a power of another, given the columns of each one's powers."""
-    bases, taken = set(), set[int]()
-    for name in sorted(first, key=lambda name: -len(powers[name])):
-        if first[name] not in taken:
-            bases.add(name)
-            taken |= powers[name]
-    return bases
+def _without_powers(polynomials: dict[str, _Polynomial]) -> dict[str, _Polynomial]:
+    """Leave out what is a power of another: its own square depends on the variable's origin."""
+    kept: dict[str, _Polynomial] = {}
+    for name in sorted(polynomials, key=lambda name: -len(polynomials[name].powers)):
+        if not any(polynomials[name].powers[0] <= other.columns for other in kept.values()):
+            kept[name] = polynomials[name]
+    return kept
+
+
+def curves(fit: Fit) -> list[Score]:
+    """Test, for each numeric variable, the lowest power of it that the model does not hold."""
+    return [polynomial.next_power for polynomial in _polynomials(fit).values()]
+
+
+def terms_within(fit: Fit) -> dict[str, list[str]]:
+    """Return, for each term, those without which its meaning depends on codings and origins.
+
+    They are the margins of an interaction, and the lower powers of a power.
+    """
+    terms = slope_terms(fit)
+    within = {term: margins(fit, term) for term in terms}
+    owner = {j: term for term, at in terms.items() for j in at.tolist()}
+    for polynomial in _polynomials(fit).values():
+        ladder = list(dict.fromkeys(owner[j] for at in polynomial.powers for j in sorted(at)))
+        for degree, term in enumerate(ladder):
+            within[term] += ladder[:degree]
+    return within
 
 
 def unequal_slopes(fit: Fit) -> list[Score]:
     """Test a slope for each cut point, for each term that has one for all.
 
-    An interaction is freed with the terms within it, since what it means alone depends on coding.
+    A term is freed together with the `terms_within` it.
     """
     grid, terms, directions = user_predictor(fit).grid, slope_terms(fit), np.eye(fit.family.K)[1:]
-    freed = {
-        name: np.concatenate([terms[term] for term in (*margins(fit, name), name)])
-        for name, at in terms.items()
-        if len(directions) and len(at) and (grid[:, at] == grid[0, at]).all()
-    }
+    shared = [name for name, at in terms.items() if len(at) and (grid[:, at] == grid[0, at]).all()]
+    if not (shared and len(directions)):
+        return []
+    within = terms_within(fit)
+    freed = {name: np.concatenate([terms[t] for t in (*within[name], name)]) for name in shared}
     names = _affordable({name: len(at) * len(directions) for name, at in freed.items()})
     if not names:
         return []
-    centres = _centred_columns(fit, (j for name in names for j in freed[name]))
+    used = np.unique(np.concatenate([freed[name] for name in names]))
+    centres = np.zeros(grid.shape[1])
+    centres[used] = _centre(fit, partial(design_columns, columns=used))
 
     def probe(name: str, at: Array) -> Probe:
         def columns(block: Block) -> Array:

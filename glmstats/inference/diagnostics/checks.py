@@ -85,9 +85,11 @@ def _link(fit: Fit) -> Finding:
 
 def _linearity(fit: Fit) -> Finding:
     score, p, tried = _least(fit, alternatives.curves)
+    plot = f"See it with plot_partial_residuals({score.name!r}), and try"
     advice = (
-        f"The effect of {score.name!r} is curved on the link scale. See it with "
-        f"plot_partial_residuals({score.name!r}), and try a spline, a square or a logarithm."
+        f"The effect of {score.name!r} is curved on the link scale. "
+        f"{plot if score.name in fit.spec.encoder.terms else 'Try'} a spline, a square or a "
+        "logarithm."
     )
     return Finding(
         "linearity", f"{score.name}" + f", the worst of {tried}" * (tried > 1), p, advice

@@ -1,6 +1,6 @@
 """What the diagnostics share: the fitted rows, and the ways of ordering and grouping them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 
 import numpy as np
@@ -45,8 +45,15 @@ def residual_dispersion(fit: Fit) -> float:
 
 def design_columns(block: Block, columns: Array) -> Array:
     """Return some columns of X, as rows."""
-    layout = block.X.layout
-    return block.X.dot(layout.spread(np.equal.outer(columns, np.arange(layout.size)) * 1.0))
+    return column_sums(block, columns[:, None].tolist())
+
+
+def column_sums(block: Block, groups: Sequence[Sequence[int]]) -> Array:
+    """Return the sum of each group of columns of X, as rows."""
+    B = np.zeros((len(groups), block.X.layout.size))
+    for row, columns in zip(B, groups, strict=True):
+        row[list(columns)] = 1.0
+    return block.X.dot(block.X.layout.spread(B))
 
 
 def gather(fit: Fit, f: Callable[[Block], Array]) -> Array:

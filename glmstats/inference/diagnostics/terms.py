@@ -1,10 +1,13 @@
 """The model's terms and rows, as the user names them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.data.design import Layout
 from glmstats.data.encoders import FormulaEncoder
+from glmstats.data.structure import Strip
 from glmstats.fitting.predictor import Predictor
 from glmstats.inference.fit import Fit
 from glmstats.inference.terms import Terms
@@ -46,17 +49,31 @@ def margins(fit: Fit, term: str) -> list[str]:
     return [other for other in factors if set() < set(factors[other]) < set(factors[term])]
 
 
-def measurements(fit: Fit) -> dict[str, Array]:
-    """Return the terms that are made of one variable, as numbers and not as levels."""
-    made_of, encoder = variables(fit), fit.spec.encoder
+class Measurement(NamedTuple):
+    """A numeric variable in the model: the sum of some ``columns`` of X, in a term of ``width``."""
 
-    def is_numeric(term: str) -> bool:
-        return not isinstance(encoder, FormulaEncoder) or all(
-            encoder.factors[f].levels is None for f in encoder.structure.factors[term]
-        )
+    columns: tuple[int, ...]
+    width: int = 1
 
-    return {
-        term: at
-        for term, at in slope_terms(fit).items()
-        if len(at) and len(made_of[term]) == 1 and is_numeric(term)
-    }
+
+def _is_by_level(strip: Strip) -> bool:
+    """Say whether a strip has a slope for each level, as in ``g / x``."""
+    return not strip.binary and bool((strip.coding.sum(axis=1) == 1).all())
+
+
+def measurements(fit: Fit) -> dict[str, Measurement]:
+    """Return what the model takes from each single variable as numbers, and not as levels.
+
+    Of a term with several columns, such as a polynomial, that is the first.
+    """
+    encoder, terms = fit.spec.encoder, slope_terms(fit)
+    if not isinstance(encoder, FormulaEncoder):
+        return {name: Measurement((int(at[0]),)) for name, at in terms.items()}
+    found = {}
+    for strip in encoder.structure.strips:
+        if len(strip.numeric) == 1 and (not strip.categorical or _is_by_level(strip)):
+            factor = encoder.factors[strip.numeric[0][0]]
+            if len(set(factor.expression.columns)) == 1 and factor.name not in found:
+                width = len(terms.get(factor.name, factor.fields or strip.numeric))
+                found[factor.name] = Measurement(tuple(strip.position.tolist()), width)
+    return found

@@ -69,10 +69,19 @@ def test_a_response_far_from_zero():
     assert_same(*fits, rtol=1e-5)
 
 
+@pytest.mark.parametrize("nested", ["g / x", "C(g, Sum) / x", "0 + g + g:x"])
+def test_a_slope_for_each_level(nested):
+    data = rows("Poisson").assign(y=lambda d: d["y"] + (d["x"].abs() > 1.5))
+    found = [gs.glm(f"y ~ {t}", data, gs.Poisson()).check() for t in ("g * x", nested)]
+    pd.testing.assert_frame_equal(*(report.summary_frame() for report in found))
+
+
 def test_polynomials():
     data = rows("Poisson").assign(year=lambda d: 2000 + 5 * d["x"], square=lambda d: d["x"] ** 2)
+    data["y"] += data["x"] > 2
     terms = ["x + I(x**2)", "year + I(year**2)", "poly(year, 2)", "square + x"]
     found = [gs.glm(f"y ~ {t} + z", data, gs.Poisson()).check().summary_frame() for t in terms]
+    assert found[0].loc["linearity", "pvalue"] < 1
     for other in found[1:]:
         assert_allclose(other["pvalue"], found[0]["pvalue"], rtol=1e-5)
         assert other.loc["linearity", "evidence"].endswith("the worst of 2")
