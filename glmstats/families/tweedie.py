@@ -37,8 +37,8 @@ class Tweedie(AnyPower):
     Notes
     -----
     The density is exact for p = 0 and every p ≥ 1. At p = 1 the likelihood is Poisson's, with
-    φ = 1, although the standard errors use the estimated dispersion. For p < 0 it is not
-    computed, and ``llf`` and ``aic`` are NaN.
+    φ = 1, although the standard errors use the estimated dispersion, and a draw is that dispersion
+    times a count. For p < 0 the density is not computed, and ``llf`` and ``aic`` are NaN.
     """
 
     default_link = links.Log

@@ -58,7 +58,8 @@ class Measurement(NamedTuple):
 
 def _is_by_level(strip: Strip) -> bool:
     """Say whether a strip has a slope for each level, as in ``g / x``."""
-    return not strip.binary and bool((strip.coding.sum(axis=1) == 1).all())
+    coding = strip.coding
+    return coding is not None and not strip.binary and bool((coding.sum(axis=1) == 1).all())
 
 
 def measurements(fit: Fit) -> dict[str, Measurement]:
