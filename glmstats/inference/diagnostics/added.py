@@ -20,7 +20,7 @@ from glmstats.fitting.objective import Objective
 from glmstats.fitting.predictor import Predictor
 from glmstats.inference import sandwich
 from glmstats.inference.diagnostics.influence import deleted_score
-from glmstats.inference.diagnostics.rows import frequencies, sampling_weights
+from glmstats.inference.diagnostics.rows import NotApplicableError, frequencies, sampling_weights
 from glmstats.inference.diagnostics.terms import user_predictor
 from glmstats.inference.estimate import Test
 from glmstats.inference.fit import Fit
@@ -186,6 +186,10 @@ class _Unexplained:
 
 
 def _quadratic(U: Array, M: Array) -> float:
+    """Return UᵀM⁻¹U, or NaN if M is no variance, as can happen with crossed clusters."""
+    values = np.linalg.eigvalsh(M)
+    if values[0] < -1e-8 * values[-1]:
+        return np.nan
     return float(U @ np.linalg.pinv(M, 1e-12, hermitian=True) @ U)
 
 
@@ -228,4 +232,9 @@ def single_test(fit: Fit, name: str, probe: Probe) -> Test | None:
     """Test one alternative by the fit's own kind of variance; None if the model holds it."""
     (score,) = score_tests(fit, [probe], fit.cov_type in ("HC2", "HC3"))
     statistic = score.empirical if fit.is_robust else score.model
+    if score.df and np.isnan(statistic):
+        raise NotApplicableError(
+            "The crossed clusters give this test's score a variance that is not positive. "
+            "Cluster in one way."
+        )
     return Test.of(name, statistic, score.df, fit.coefficients.df) if score.df else None

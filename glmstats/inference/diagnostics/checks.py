@@ -53,7 +53,7 @@ def _least(fit: Fit, tests: Callable[[Fit], list[added.Score]]) -> tuple[added.S
     """Return the most telling of some alternatives, its Bonferroni p-value, and their number."""
     require_interior(fit, "A score test")
     require_residuals(fit, "A score test")
-    scores = [score for score in tests(fit) if score.df]
+    scores = [score for score in tests(fit) if np.isfinite(score.empirical)]
     if not scores:
         raise NotApplicableError("There is nothing to add.")
 

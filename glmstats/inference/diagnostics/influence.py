@@ -107,7 +107,9 @@ class _Axes(NamedTuple):
         if means < len(R) or not np.array_equal(R, bread):  # it may be the other information
             A = np.linalg.lstsq(R[:means] / size, bread[:means] / size)[0] @ bread.T
         values, vectors = np.linalg.eigh(A @ (fit.meat.matrix @ A.T))
-        seen = values > _UNSEEN * values.max(initial=0)
+        least = _UNSEEN * values.max(initial=0)
+        # Crossed clusters can give negative variances, and then no length has a meaning.
+        seen = (values > least) & (values.min(initial=0) >= -least)
         return _Axes(R @ vectors[:, seen], values[seen], R @ vectors[:, ~seen])
 
 

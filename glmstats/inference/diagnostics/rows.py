@@ -40,7 +40,7 @@ def log_exposures(block: Block) -> Array:
 def residual_dispersion(fit: Fit) -> float:
     """Return the φ that standardises residuals: Pearson's, if a φ of 1 has no counts to rest on."""
     baseless = fit.spec.uncounted and fit.is_robust and fit.options.scale is None
-    return fit.pearson_chi2 / fit.df_resid if baseless else fit.scale
+    return fit.pearson_chi2 / max(fit.df_informative, 1) if baseless else fit.scale
 
 
 def design_columns(block: Block, columns: Array) -> Array:

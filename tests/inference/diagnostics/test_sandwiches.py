@@ -126,3 +126,16 @@ def test_calibration_bars_of_a_sample_have_its_own_variance(name):
     widths = [np.ptp(bar[:, 1]) for bar in ax.collections[0].get_segments()]
     se = res.get_prediction(pd.DataFrame({"g": [0, 2]})).se_mean
     assert_allclose(widths, 2 * 1.96 * se, rtol=0.01)
+
+
+def test_a_negative_variance_gives_no_distance_and_no_test():
+    # Residuals in a checkerboard cancel within each firm and each year, but not in a cell.
+    firm, year, x = np.indices((4, 4, 3)).reshape(3, -1)
+    data = {"firm": firm, "year": year, "x": x, "y": x + (x == 1) * (-1.0) ** (firm + year)}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gs.GLMWarning)
+        res = gs.glm("y ~ x", data, cluster=["firm", "year"])
+    assert np.isnan(res.get_influence().cooks_distance[0]).all()
+    assert res.check().summary_frame().empty
+    with pytest.raises(gs.InputError, match="not positive"):
+        res.link_test()
