@@ -104,9 +104,10 @@ def _clusters(fit: Fit, groups: Any) -> Scheme:
 def _parametric(fit: Fit) -> Scheme:
     """Draw a new response for each observation from the fitted distribution."""
     family, phi, eta = fit.family, fit.scale, fit.goodness.eta
-    if not fit.has_likelihood or not phi > 0:
+    if not fit.has_likelihood or fit.spec.uncounted or not phi > 0:
         reason = "its dispersion is not positive" if family.has_likelihood else "it has none"
-        reason = "sampling weights say nothing of that" if fit.is_sampled else reason
+        reason = "the response is not made of counts" if fit.spec.uncounted else reason
+        reason = "with sample_weights that is not the sample's" if fit.is_sampled else reason
         raise InputError(
             f"The parametric bootstrap draws from the {family.name} family's fitted distribution, "
             f"but {reason}. Use kind='cases'."

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 _MOST_LOOKED_AT = 128  # coefficients, those of the smallest terms first
 _LEAST_COVERAGE = 0.9  # of a 95% interval, below which its clusters are too few
-_FEWEST_ROWS = 3.5  # in effect; HC0 then covers 80%
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,8 @@ def _few_clusters(names: list[str], effective: Array, sizes: tuple[int, ...]) ->
 
 def _few_rows(names: list[str], effective: Array, fit: "Fit") -> list[str]:
     """Name the coefficients that rest on so few rows that no sandwich can tell their variance."""
-    if not len(few := np.flatnonzero(effective < _FEWEST_ROWS)):
+    fewest = 3.5 if fit.cov_type == "HC3" else 5.5  # at which an interval covers 87%
+    if not len(few := np.flatnonzero(effective < fewest)):
         return []
     j = np.nanargmin(effective)
     own = "cov_type='nonrobust'" + ", scale='X2'" * fit.spec.uncounted

@@ -209,6 +209,21 @@ class Fit:
         ]
         return max(misfit, 0.0) / self.df_resid if self.df_resid > 0 else np.nan
 
+    @property
+    def dispersion_ratio(self) -> float | None:
+        """Pearson's χ² over its df, if the family takes it to be 1 and the data can tell."""
+        has_counts = self.family.may_overdisperse and not (self.spec.uncounted or self.is_sampled)
+        is_due = has_counts and not self.estimates_scale and self.df_informative > 0
+        return self.pearson_chi2 / self.df_informative if is_due else None
+
+    @cached_property
+    def ignores_overdispersion(self) -> bool:
+        """Whether the errors rest on a dispersion of 1 that the data clearly exceed."""
+        from glmstats.inference.diagnostics import moments  # which is built on this class
+
+        is_trusted = not self.is_robust and self.options.scale is None
+        return is_trusted and moments.is_clearly_overdispersed(self)
+
     @cached_property
     def location(self) -> Location:
         basis, maximum = self.solution.basis, self.solution.maximum

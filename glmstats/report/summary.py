@@ -13,7 +13,6 @@ from glmstats.arrays import Array, variances
 from glmstats.errors import InputError, count, listing
 from glmstats.inference import wald
 from glmstats.inference.diagnoses import diagnose
-from glmstats.inference.distributions import upper_tail
 from glmstats.inference.fit import Fit
 from glmstats.report import numbers
 from glmstats.report.document import WIDTH, Document, Table
@@ -36,13 +35,6 @@ def _model_facts(fit: Fit, response: str) -> Facts:
     return [*facts, ("Converged", f"yes, {count(account['iterations'], 'iteration')}")]
 
 
-def _dispersion_ratio(fit: Fit) -> float | None:
-    """Return Pearson's χ² over its df, if the family takes it to be 1 and the data can tell."""
-    has_counts = fit.family.may_overdisperse and not (fit.spec.uncounted or fit.is_sampled)
-    is_due = has_counts and not fit.estimates_scale and fit.df_informative > 0
-    return fit.pearson_chi2 / fit.df_informative if is_due else None
-
-
 def _covariance_notes(fit: Fit) -> list[str]:
     """Say how the errors were found, and which are withheld or not to be trusted."""
     notes, names, own = [f"Standard errors: {errors_label(fit)}."], fit.spec.names, fit.coefficients
@@ -60,9 +52,7 @@ def _covariance_notes(fit: Fit) -> list[str]:
         if marked.any():
             withheld = listing((names[j] for j in np.flatnonzero(marked)), 5)
             notes.append(f"The error is withheld for {withheld}: {reason}.")
-    ratio, df = _dispersion_ratio(fit), fit.df_informative
-    trusted = not fit.is_robust and fit.options.scale is None
-    if trusted and ratio and ratio > 1.2 and upper_tail(ratio * df, df, np.inf) < 0.001:
+    if fit.ignores_overdispersion and (ratio := fit.dispersion_ratio):
         notes.append(
             f"Pearson's chi2/df is clearly above 1, so the response looks overdispersed, and the "
             f"errors too small by a factor of about {ratio**0.5:.2g}. Use cov_type='HC3', a quasi "
@@ -83,7 +73,7 @@ def _fit_facts(fit: Fit) -> Facts:
     for name, (value, se) in fit.shape.items():
         error = f" (se {se:.3g})" if se == se else "" if fit.spec.family.n_shape else " (fixed)"
         facts.append((name.replace("_", " ").capitalize(), f"{value:.5g}{error}"))
-    if (ratio := _dispersion_ratio(fit)) is not None:
+    if (ratio := fit.dispersion_ratio) is not None:
         facts.append(("Pearson chi2/df", numbers.number(ratio)))
     if not fit.has_likelihood:
         return [*facts, ("AIC", "no likelihood")]

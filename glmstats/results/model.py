@@ -41,7 +41,8 @@ class Model:
         if groups is None:
             return rows
         used = [column for way in groupings(groups) for column in columns_of(way, rows.table.names)]
-        return replace(rows, table=rows.table.using(used))
+        self._sample = rows = replace(rows, table=rows.table.using(used))
+        return rows
 
     @property
     def family(self) -> BaseFamily:

@@ -22,7 +22,7 @@ from glmstats.parallel import numerics
 
 STATISTICS = (
     *("n", "deviance", "null_deviance", "pearson_chi2", "llf", "llnull", "scale", "shape"),
-    *("covariance_label", "account", "df_lost", "caveats"),
+    *("covariance_label", "account", "df_lost", "caveats", "ignores_overdispersion"),
 )
 
 

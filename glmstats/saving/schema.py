@@ -341,6 +341,7 @@ class Statistics(Record):
     covariance_label: Note
     account: Account
     df_lost: Annotated[int, Meta(ge=-_MOST, le=2**62)] = 0
+    ignores_overdispersion: bool = False
     caveats: tuple[Note, ...] = ()
 
 

@@ -142,9 +142,23 @@ def test_the_summary_says_when_counts_are_overdispersed(table):
     ratio = np.sum((table["count"] - res.fittedvalues) ** 2 / res.fittedvalues) / 298
     assert f"{ratio:.3f}"[:4] in str(res.summary())
     assert "overdispersed" in str(res.summary())
+    assert "overdispersed" not in str(gs.glm("count ~ x", table, gs.NegativeBinomial()).summary())
     table["count"] = np.random.default_rng(0).poisson(3, len(table))
     assert "overdispersed" not in str(gs.glm("count ~ x", table, "poisson").summary())
     assert "chi2/df" not in str(gs.glm("event ~ x", table, "binomial").summary())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_person_time_is_not_called_overdispersed(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=1000)
+    t = rng.exponential(np.exp(-0.3 * x))
+    data = {"x": x, "died": 1 * (t < 1), "t": np.minimum(t, 1)}
+    res = gs.glm("died ~ x", data, "poisson", exposure="t")
+    assert res.pearson_chi2 > 1.5 * res.df_resid
+    assert "overdispersed" not in str(res.summary())
+    data["visits"] = rng.negative_binomial(1, 1 / (1 + 3 * data["t"]))
+    assert "overdispersed" in str(gs.glm("visits ~ x", data, "poisson", exposure="t").summary())
 
 
 @pytest.mark.parametrize("options", [{}, {"scale": "dev"}, {"cov_type": "HC1"}])

@@ -96,7 +96,7 @@ DESIGNS = {
     **{f"{k} of 50 clusters treated": treated(k) for k in (1, 2, 5, 10, 25)},
     "2 of 50, with the remedy that the warning names": remedy,
     "5 of 10 clusters treated": treated(5, 10),
-    **{f"HC1, a dummy for {k} of 500 rows": rare_rows(k) for k in (1, 2, 5, 25)},
+    **{f"HC1, a dummy for {k} of 500 rows": rare_rows(k) for k in (1, 2, 5, 10, 25)},
     "Two-way clusters, 50 by 30, in small units": crossed,
     "Sampling weights in the thousands": sampled,
     "Poisson on money": money,
@@ -127,4 +127,4 @@ def main(replications):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 4000)

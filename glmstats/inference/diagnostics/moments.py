@@ -22,7 +22,7 @@ from glmstats.inference.diagnostics.rows import (
     require_interior,
     require_residuals,
 )
-from glmstats.inference.distributions import two_sided
+from glmstats.inference.distributions import two_sided, upper_tail
 from glmstats.inference.fit import Fit
 from glmstats.inference.statistics import Goodness
 from glmstats.links.base import derivative
@@ -176,6 +176,20 @@ def overdispersion(fit: Fit, alternative: str = "greater") -> Excess:
     z = float(total / variance**0.5)
     p = _pvalue(z, third / variance**1.5, alternative)
     return _Overdispersion("Overdispersion", z, p, fit.pearson_chi2 / phi, fit.df_resid)
+
+
+def is_clearly_overdispersed(fit: Fit) -> bool:
+    """Say whether Pearson's χ²/df is above 1 by more than matters, and more than chance allows."""
+    ratio, df = fit.dispersion_ratio, fit.df_informative
+    if fit.spec.family.n_shape or not (ratio and ratio > 1.2):
+        return False
+    if (p := upper_tail(ratio * df, df, np.inf)) > 0.001 or (p < 1e-50 and not has_exposures(fit)):
+        return bool(p < 0.001)
+    # Tiny means, or follow-up that ends at an event, inflate Pearson's χ² under a correct model.
+    try:
+        return not has_times_to_event(fit) and overdispersion(fit).pvalue < 0.01
+    except NotApplicableError:
+        return True
 
 
 def _require_counts(fit: Fit) -> None:

@@ -134,23 +134,24 @@ def cloud(ax: Axes, x: Array, y: Array, log: bool = False) -> None:
     )
 
 
-def binned(x: Array, y: Array, w: Array, n: float, levels: bool = False) -> tuple[Array, Array]:
-    """Return the weighted means of x and y in bins of about equal count, for ``n`` observations."""
+def binned(x: Array, y: Array, w: Array, f: Array, levels: bool = False) -> tuple[Array, Array]:
+    """Return the weighted means of x and y in bins of about equal frequency f."""
     keep = np.isfinite(x) & np.isfinite(y) & (w > 0)
-    x, y, w = x[keep], y[keep], w[keep]
+    x, y, w, f, n = x[keep], y[keep], w[keep], f[keep], f.sum()
     if not len(x):
         return x, y
     bins = int(np.clip(n**0.5 / 3, 3, 20))
-    few = x if levels else x[:: max(1, len(x) // 50_000)]
-    edges = np.unique(few)
+    few = slice(None, None, 1 if levels else max(1, len(x) // 50_000))
+    edges = np.unique(x[few])
     if len(edges) > 1.5 * bins and not levels:
         tails = np.array([p for p in (0.002, 0.01) if p * n >= 500])  # many rows can fill these
-        edges = np.quantile(few, np.sort(np.r_[tails, np.arange(1, bins) / bins, 1 - tails]))
+        shares = np.sort(np.r_[tails, np.arange(1, bins) / bins, 1 - tails])
+        edges = np.quantile(x[few], shares, weights=f[few], method="inverted_cdf")
     at = np.searchsorted(edges, x)
     total, sx, sy = (np.bincount(at, v) for v in (w, w * x, w * y))
     return sx[total > 0] / total[total > 0], sy[total > 0] / total[total > 0]
 
 
-def trend(ax: Axes, x: Array, y: Array, w: Array, n: float) -> None:
+def trend(ax: Axes, x: Array, y: Array, w: Array) -> None:
     """Draw the `binned` means."""
-    ax.plot(*binned(x, y, w, n), "o-", color="C1", markersize=3, linewidth=1.5)
+    ax.plot(*binned(x, y, w, np.ones(len(x))), "o-", color="C1", markersize=3, linewidth=1.5)

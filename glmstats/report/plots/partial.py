@@ -70,10 +70,11 @@ def partial_residuals(fit: Fit, given: Any, ax: "Axes | None") -> Axes:
 
     def working(block: Block) -> Array:
         r = np.atleast_2d(family.residuals("working", block.y, goodness.eta(block)))
-        return np.array([r, _precisions(goodness.rows.weight(block)) * frequencies(block)])
+        f = frequencies(block) * np.ones_like(r)
+        return np.array([r, _precisions(goodness.rows.weight(block)) * f, f])
 
     parts = fit.sample.source.sum(lambda block: [predictor.eta(block.X, bound)[:K]])
-    component, (r, W) = sign * np.concatenate(parts, axis=-1), gather(fit, working)
+    component, (r, W, f) = sign * np.concatenate(parts, axis=-1), gather(fit, working)
     partial, (x, levels) = np.where(W > 0, component + sign * r, np.nan), _abscissa(fit, focus)
     ax, handles = canvas.panel(ax), []
     tints = ["C1"] if K == 1 else canvas.colours(K, family.link.ordered)
@@ -85,7 +86,7 @@ def partial_residuals(fit: Fit, given: Any, ax: "Axes | None") -> Axes:
         member[steps.astype(np.intp)] = live
         member = member[member >= 0]
         at, fitted, shade = x[member], component[k, member], "k" if shared else tint
-        means = canvas.binned(x, partial[k], W[k], fit.n, levels is not None)
+        means = canvas.binned(x, partial[k], W[k], f[k], levels is not None)
         if levels is None:
             line: Any = ax.plot(at, fitted, color=shade, linewidth=1.2)[0]
         else:

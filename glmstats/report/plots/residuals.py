@@ -93,7 +93,7 @@ def _against_fit(fit: Fit, ax: Axes, x: Array, y: Array, weight: Array, level: f
     log = x.min() > 0 and x.max() > 5 * np.median(x) and not has_classes(fit.family)
     canvas.cloud(ax, x, y, log)
     ax.axhline(level, **GUIDE)
-    canvas.trend(ax, x, y, weight, len(x))
+    canvas.trend(ax, x, y, weight)
     what = "probability" if has_classes(fit.family) else "rate" if _has_rates(fit) else "mean"
     ax.set_xlabel(f"Fitted {what}" if fit.family.outcomes is None else "Expected class number")
     if log:
