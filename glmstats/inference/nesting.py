@@ -177,7 +177,10 @@ def _check(small: Fit, big: Fit) -> float | None:
             f"are not nested: their families or links differ, {a!r} and {b!r}. Compare their AICs."
         )
     for option in ("firth", "cov_type", "scale"):
-        if (given := getattr(small.options, option)) != (other := getattr(big.options, option)):
+        given, other = (
+            getattr(f if option == "cov_type" else f.options, option) for f in (small, big)
+        )
+        if given != other:
             raise NotNestedError(f"were fitted with different {option}: {given!r} and {other!r}.")
     inner, outer = _Span.each(big.family.K, small.solution.objective, big.solution.objective)
     probe = inner.random(np.random.default_rng(0))

@@ -26,10 +26,15 @@ from glmstats.parallel import numerics
 
 def require_likelihood(fit: Fit, what: str) -> None:
     """Refuse what rests on the likelihood, where the fit was asked not to rely on it."""
+    if fit.is_sampled:
+        raise InputError(
+            f"{what} needs a likelihood, and with sample_weights there is none. Use Wald's."
+        )
     if fit.is_robust:
+        why = ", the default for a response that is not counts" * (fit.options.cov_type is None)
         raise InputError(
             f"{what} trusts the model's variance, and would ignore cov_type="
-            f"{fit.options.cov_type!r}. Use Wald's, which takes the sandwich into account, or ask "
+            f"{fit.cov_type!r}{why}. Use Wald's, which takes the sandwich into account, or ask "
             "it of res.fit(cov_type='nonrobust')."
         )
     if not has_loss(fit):

@@ -95,6 +95,8 @@ class Options:
         """Return the options with some changed, and refuse any that are unknown or invalid."""
         if not changes:
             return self
+        if self.cov_type == "cluster" and changes.get("cluster", "") is None:
+            changes = {"cov_type": None, **changes}
         values, changes = dict(vars(self)), _with_clusters(changes)
         if "cov_type" in changes:
             values["cov_kwds"] = None

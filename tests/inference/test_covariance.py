@@ -116,6 +116,7 @@ def test_cluster_is_short_for_its_cov_type(panel):
         gs.glm("amount ~ x", panel).fit(cluster=panel.site),
     ):
         pd.testing.assert_frame_equal(res.tidy(), long.tidy())
+    assert long.fit(cluster=None).cov_type == "nonrobust"
     with pytest.raises(InputError, match="cluster= sets"):
         gs.glm("amount ~ x", panel, cluster="site", cov_type="HC0")
 

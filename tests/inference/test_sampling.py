@@ -86,7 +86,8 @@ def test_what_needs_a_likelihood_is_refused():
     ):
         with pytest.raises(InputError, match="sample_weights"):
             ask()
-    assert "AIC" not in str(res.summary()) + str(gs.compare([res, res]))
+    assert "no likelihood" in str(res.summary())
+    assert "AIC" not in str(gs.compare([res, res]))
 
 
 def test_models_are_compared_by_walds_test():
