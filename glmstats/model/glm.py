@@ -241,4 +241,5 @@ def glm(
         missing=missing,
         context=context,
     )
-    return GLMResults.estimate(model, options)
+    model._sample = rows = model._rows_for(options)  # so that a pickle can cluster by them again
+    return GLMResults.estimate(model, options, rows)

@@ -41,8 +41,7 @@ class Model:
         if groups is None:
             return rows
         used = [column for way in groupings(groups) for column in columns_of(way, rows.table.names)]
-        self._sample = rows = replace(rows, table=rows.table.using(used))
-        return rows
+        return replace(rows, table=rows.table.using(used))
 
     @property
     def family(self) -> BaseFamily:

@@ -81,7 +81,7 @@ def test_long_identifiers_stay_apart_beside_a_null(form):
         res = gs.glm(f"amount ~ {ours}", data)
         assert_allclose(res.params, gs.glm(f"amount ~ {plain}", DATA[1:]).params)
         assert res.df_resid > 100
-    assert "(4 groups)" in str(gs.glm("amount ~ 1", data, cluster="id").summary())
+    assert "(4 groups)" in str(gs.glm("amount ~ C(id)", data, cluster="id").summary())
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def one_row_changed(data):
         ("count ~ x + g", lambda d: d[::-1], {}, "another order"),
         ("rating ~ x + g", None, {}, "different responses"),
         ("count ~ x + g", None, {"var_weights": "z"}, "var_weights differ"),
-        ("count ~ x + g", None, {"freq_weights": "f"}, "freq_weights differ"),
+        ("count ~ x + g", None, {"freq_weights": np.full(300, 2)}, "freq_weights differ"),
         ("count ~ x + g", None, {"family": gs.Poisson("sqrt")}, "families or links"),
         ("count ~ x + g", None, {"family": gs.NegativeBinomial(alpha=1)}, "families or links"),
         ("count ~ x + g", None, {"family": gs.NegativeBinomial("sqrt")}, "families or links"),

@@ -46,6 +46,7 @@ def test_cooks_distance_leaves_out_what_a_sandwich_cannot_see():
     assert np.isnan(influence.d_fittedvalues_scaled).all()
 
 
+@pytest.mark.filterwarnings("ignore:Only a few rows")
 def test_a_sampled_row_is_deleted_with_all_its_weight():
     data = rows("Gaussian", 25)
     influence = gs.glm("y ~ x + z", data, sample_weights="w").get_influence()
