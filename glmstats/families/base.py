@@ -83,6 +83,7 @@ class BaseFamily(Value, ABC):
     needs_constant: bool = False  # its own constants stand in for the intercept
     K: int = 1
     wall_remedy: str = "a link that keeps the mean in range"
+    rival_remedy: str = "Look at the rows that fit worst, or try another link or family."
     shape_at_boundary: str = ""  # what it means for an estimated shape to be on its wall
 
     @property
@@ -190,6 +191,18 @@ class BaseFamily(Value, ABC):
     def start(self, tally: Array) -> Array:
         """Return a valid η that suits all rows, of shape (K,)."""
 
+    def doubts(self, tally: Array, response: str) -> tuple[Warning, ...]:
+        """Return warnings about a response that only the lack of a likelihood lets in."""
+        return ()
+
+    def is_stranded(self, y: Array, eta: Array) -> Array:
+        """Mark the rows of such a response whose means have run off until only rounding is left."""
+        return np.zeros(len(y), dtype=bool)
+
+    def explain_failure(self, tally: Array, response: str) -> Exception | None:
+        """Return the error for a fit that found no maximum, if the response is the likely cause."""
+        return None
+
     @property
     def has_pole(self) -> bool:
         """Whether the mean is infinite at some η, across which no step can lead."""
@@ -205,6 +218,31 @@ class BaseFamily(Value, ABC):
     @abstractmethod
     def is_canonical(self) -> bool:
         """Whether observed and expected information are the same."""
+
+    @property
+    def is_concave(self) -> bool:
+        """Whether, at any one shape, each row's log-likelihood is concave in η.
+
+        If so, a maximum is the only one. If not, the fit searches from several starts.
+        """
+        return self.is_canonical
+
+    @property
+    def is_unimodal(self) -> bool:
+        """Whether the likelihood is known to have one maximum in all its parameters together."""
+        return self.is_concave and not self.n_shape
+
+    def saturated(self, y: Array, eta0: Array) -> Array:
+        """Return a valid η at which each row fits about as well as it can, to start from."""
+        return np.repeat(eta0[:, None], len(y), axis=1)
+
+    def shape_grid(self, y: Array) -> Array:
+        """Return rising values of a fitted shape, so close that no maximum hides between two."""
+        return np.empty(0)
+
+    def shape_cost(self, y: Array, w: Array | None, shape: float) -> float:
+        """Return the part of the loss that is not deviance. It rises with the shape, from 0."""
+        return 0.0
 
     @property
     def has_fixed_weights(self) -> bool:

@@ -95,6 +95,13 @@ class Categorical(BaseFamily):
     def is_canonical(self) -> bool:
         return self.link.canonical
 
+    @property
+    def is_concave(self) -> bool:
+        return self.link.log_concave
+
+    def saturated(self, y: Array, eta0: Array) -> Array:
+        return self.link(0.95 * np.eye(self.K + 1) + 0.05 * self.link.inverse(eta0[:, None]))[:, y]
+
     def tally(self, y: Array, w: Array | None) -> Array:
         return np.bincount(y, w, self.K + 1)
 

@@ -60,6 +60,7 @@ class NegativeBinomial(Family):
     support = Support(0.0)
     default_link = links.Log
     dispersion: float | None = 1.0
+    rival_remedy = "Compare fits with alpha fixed near each, or use Poisson() with cov_type='HC3'."
     shape_at_boundary = (
         "The counts are not overdispersed, so the maximum is on the boundary alpha = 0 "
         "(theta = inf), which has no standard error. The fit is that of Poisson()."
@@ -145,7 +146,20 @@ class NegativeBinomial(Family):
 
         return primitive(y) - primitive(mu)
 
+    @property
+    def is_concave(self) -> bool:
+        return Poisson(self.link).is_concave if self.alpha == 0 else type(self.link) is links.Log
+
     # What follows matters only where α is estimated.
+
+    def shape_grid(self, y: Array) -> Array:
+        # Below the first of these, even the largest count is all but Poisson.
+        least = 0.2 / max(y.max(initial=0), 1.0)
+        return np.append(0.0, 4.0 ** np.arange(np.ceil(np.log(least) / np.log(4)), 3))
+
+    def shape_cost(self, y: Array, w: Array | None, shape: float) -> float:
+        cost = -by_value(lambda k: _peak(k, shape)[0], y)
+        return float(cost.sum() if w is None else cost @ w)
 
     def with_shape(self, values: Array) -> BaseFamily:
         return self.evolve(alpha=float(values[0])) if self.n_shape else self

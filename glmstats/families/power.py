@@ -49,6 +49,12 @@ class PowerVariance(Family):
         return (1 / power if power else 1.0) if power == 1 - self.var_power else None
 
     @property
+    def is_concave(self) -> bool:
+        # For the link μ^λ, the observed weight has the sign of (2 − p − λ) μ − (1 − p − λ) y.
+        power, p = self._link_power, self.var_power
+        return self.is_canonical or (power is not None and p > 0 and 1 <= power + p <= 2)
+
+    @property
     def has_fixed_weights(self) -> bool:
         # μ′² / V is constant under the link that steadies the variance, if that has no wall.
         return (self._link_power, self.var_power) in ((1, 0), (0, 2))

@@ -14,6 +14,7 @@ from glmstats.families.binomial import Binomial
 from glmstats.families.power import AnyPower, Poisson
 from glmstats.families.quasi_deviance import Integrator
 from glmstats.families.scalar import Family
+from glmstats.families.signed import Signed
 from glmstats.families.support import Support
 
 _POWERS = {"constant": 0.0, "mu": 1.0, "mu^2": 2.0, "mu^3": 3.0}
@@ -21,7 +22,7 @@ _BINOMIAL = "mu(1-mu)"
 _PARENT_LINKS = {0.0: links.Identity, 2.0: links.InversePower, 3.0: links.InverseSquared}
 
 
-class _NoLikelihood(Family):
+class _NoLikelihood(Signed):
     """Takes the distribution away from a family, and frees its dispersion."""
 
     dispersion: float | None = None
@@ -42,7 +43,8 @@ class _NoLikelihood(Family):
 class QuasiPoisson(_NoLikelihood, Poisson):
     """Counts or rates with var y = φμ: Poisson's estimates, with errors scaled by √φ.
 
-    There is no likelihood, so ``llf`` and ``aic`` are NaN.
+    There is no likelihood, so ``llf`` and ``aic`` are NaN. A response below 0 is fitted with a
+    `DataWarning` if the estimating equations have a root, and the deviance is then NaN too.
 
     Parameters
     ----------
@@ -140,10 +142,10 @@ class _QuasiPower(Quasi, AnyPower):
     def describe(self) -> dict[str, str]:
         return {"Variance": f"mu^{self.var_power:g}" if self.var_power else "constant"}
 
-    def _interior(
+    def _within_range(
         self, y: Array, eta: Array, information: Information | None
     ) -> tuple[Array, Array, Array | None]:
-        loss, u, W = super()._interior(y, eta, information)
+        loss, u, W = super()._within_range(y, eta, information)
         if (q := 2 - self.var_power) <= 0 and not y.all():
             # A zero's deviance is infinite, but only by a constant, which the fit can do without.
             mu = self.link.mean_and_slope(eta)[0]
@@ -203,7 +205,7 @@ class _QuasiFunction(Quasi):
         half, diverges = self._integrator(y, mu)
         return np.where(diverges, np.inf, 2 * half)
 
-    def _interior(
+    def _within_range(
         self, y: Array, eta: Array, information: Information | None
     ) -> tuple[Array, Array, Array | None]:
         mu, dmu = self.link.mean_and_slope(eta)

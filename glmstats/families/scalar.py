@@ -187,6 +187,15 @@ class Family(BaseFamily):
         eta = self.link(guesses)
         return eta[(self._ends[0].eta < eta) & (eta < self._ends[1].eta)][:1]
 
+    def saturated(self, y: Array, eta0: Array) -> Array:
+        eta, (low, high) = super().saturated(y, eta0), self._ends
+        # A response at the end of the range, or past it, is replaced by a mean near that end.
+        inside = y if self.has_pole else np.clip(y, min(low.mu, high.mu), max(low.mu, high.mu))
+        for mu in (inside + 0.05 * (self.link.inverse(eta0[:1]) - inside), y):
+            own = self.link(mu)
+            eta[0] = np.where((low.eta < own) & (own < high.eta), own, eta[0])
+        return eta
+
     def _slope(self, mu: Array, dmu: Array) -> Array:
         """Return dθ/dη = μ′ / V(μ)."""
         return dmu / self.variance(mu)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,11 @@ from glmstats.fitting.maximum import (
 )
 from glmstats.fitting.objective import Objective, Penalty
 from glmstats.fitting.predictor import Predictor
-from glmstats.fitting.starts import across_poles, constant_start, pilot, valid_start
+from glmstats.fitting.search import Summit, is_higher, other_summits
+from glmstats.fitting.starts import across_poles, constant_start, pilot, thinned, valid_start
 
 FIRST_ORDER = ("gd", "bfgs", "lbfgs")
+Thinned = Callable[[], Objective | None]  # made once, when first asked for
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,14 @@ class Solution:
     ----------
     objective : Objective
         Of full rank and well conditioned, and without any limit taken: restrict this to refit.
+    others : tuple of Summit
+        Any lower maxima that a search found, in the user's parameters.
     """
 
     objective: Objective
     basis: Basis
     maximum: Maximum
+    others: tuple[Summit, ...] = ()
 
 
 class _Reconditioned(Exception):
@@ -65,6 +71,7 @@ def objective_for(
 
 def _climb(
     f: Objective,
+    few: Thinned,
     cold: Array | None,
     given: Array | None,
     control: Control,
@@ -94,7 +101,7 @@ def _climb(
         control = replace(control, method="newton")
     elif given is None:
         x = valid_start(f) if x is None else x
-        if (rough := pilot(f, x)) is not None:
+        if (rough := pilot(f, x, few())) is not None:
             with suppress(PoorStartError):
                 return run(rough.x, curvature=rough.curvature, warm=True, ceiling=rough.ceiling)
     return run(x)
@@ -113,15 +120,15 @@ def _working_weights(f: Objective, theta: Array) -> Callable[[Block], Array]:
     return weights
 
 
-def solve(
+def _reach(
     user: Objective,
     intercept: tuple[int, float] | None,
     mean_offset: float,
     control: Control,
-    start: Array | None = None,
-    penalty: Penalty | None = None,
-) -> Solution:
-    """Maximise the likelihood, with a penalty that does not depend on the parametrisation.
+    penalty: Penalty | None,
+    start: Array | None,
+) -> tuple[Solution, Thinned]:
+    """Return the maximum that one start leads to, and the way to a fraction of its rows.
 
     A sound design costs nothing extra. One whose information turns out to be singular or ill
     conditioned is analysed, and the fit begins again: first without weights, and then, if that
@@ -146,8 +153,9 @@ def solve(
             if penalty is not None:
                 check_aliasing()  # a penalty may need the information's inverse from the start
             cold, given = (None if t is None else basis.from_user(t) for t in (constant, start))
+            g, few = replace(f, penalty=penalty), cache(partial(thinned, f))
             try:
-                maximum = _climb(replace(f, penalty=penalty), cold, given, control, check_aliasing)
+                maximum = _climb(g, few, cold, given, control, check_aliasing)
             except StalledError as stalled:
                 stalled.history = [
                     v._replace(theta=basis.to_user(v.theta)) for v in stalled.history
@@ -158,6 +166,33 @@ def solve(
             factor = maximum.factor(control.report) if control.report else maximum.curvature.factor
             while stages and (factor is None or factor.inflation > ILL_CONDITIONED):
                 recondition(basis.to_user(maximum.theta))
-            return Solution(replace(f, penalty=penalty), basis, maximum)
+            return Solution(g, basis, maximum), few
         except _Reconditioned as better:
             f, basis = better.args
+
+
+def highest(
+    first: Solution, others: list[Summit], reach: Callable[[Array], Solution], tol: float = 0.0
+) -> Solution:
+    """Return the first solution or, if another summit is higher, what ``reach`` makes of that."""
+    basis, f, maximum = first.basis, first.objective, first.maximum
+    lower = [Summit(loss, basis.to_user(f.theta(x))) for loss, x in others]
+    if not others or not is_higher(others[0], maximum, tol):
+        return replace(first, others=tuple(lower))
+    lower[0] = Summit(maximum.loss, basis.to_user(maximum.theta))
+    return replace(reach(others[0].x), others=tuple(lower))
+
+
+def solve(
+    user: Objective,
+    intercept: tuple[int, float] | None,
+    mean_offset: float,
+    control: Control,
+    start: Array | None = None,
+    penalty: Penalty | None = None,
+) -> Solution:
+    """Find the highest maximum, with a penalty that does not depend on the parametrisation."""
+    reach = partial(_reach, user, intercept, mean_offset, control, penalty)
+    first, few = reach(start)
+    others = other_summits(first.objective, first.maximum, few)
+    return highest(first, others, lambda x: reach(first.basis.to_user(x))[0], control.tol)

@@ -15,6 +15,7 @@ from glmstats.fitting.starts import valid_start
 from glmstats.linalg.cholesky import Cholesky, cholesky
 
 ILL_CONDITIONED = 1e7  # beyond this inflation, XᵀWX keeps fewer than nine digits
+_PATIENCE = 40  # iterations, by which separation would have been found
 
 
 class Visit(NamedTuple):
@@ -24,6 +25,13 @@ class Visit(NamedTuple):
     theta: Array
     loss: float
     decrement: float
+
+
+class _Stride(NamedTuple):
+    """A point far beyond the last iterate, to go on from."""
+
+    f: Objective
+    x: Array
 
 
 class StalledError(Exception):
@@ -165,8 +173,8 @@ def maximise(
 
     def climb(
         g: Objective, x: Array, curvature: Curvature | None, warm: bool
-    ) -> Maximum | Separation | None:
-        """Iterate to the maximum, or until more separation is found. None if x is not valid."""
+    ) -> Maximum | Separation | _Stride | None:
+        """Iterate to the maximum, or to a reason for beginning anew. None if x is not valid."""
         first: Information = "expected" if control.method == "irls" and not warm else "observed"
         reuse = control.method != "newton"
         for state in newton(
@@ -189,6 +197,9 @@ def maximise(
                 return lookout.separation
             if state.converged and not rising and (spent or _is_settled(g, state)):
                 return _finish(g, state, control, history, lookout.separation)
+            crawling = state.converged and not spent and iteration > _PATIENCE
+            if crawling and (further := _stride(g, state)) is not None:
+                return _Stride(g, further)
             if state.stuck or spent:
                 reason = "no step lowers the deviance" if state.stuck else "it reached maxiter"
                 raise StalledError(reason, history, state.stuck or _is_singular(state.curvature))
@@ -196,8 +207,9 @@ def maximise(
 
     def ascend(x: Array, curvature: Curvature | None, warm: bool) -> Maximum | None:
         reached = climb(f, x, curvature, warm)
-        while isinstance(reached, Separation):  # go on in the limit
-            reached = climb(*reached.limit(f, lookout.anchor), None, True)
+        while isinstance(reached, Separation | _Stride):  # go on in the limit, or further out
+            g, x = reached if isinstance(reached, _Stride) else reached.limit(f, lookout.anchor)
+            reached = climb(g, x, None, True)
         return reached
 
     maximum = None if x is None else ascend(x, curvature, warm)
@@ -214,6 +226,22 @@ def _is_settled(f: Objective, state: Iterate) -> bool:
     return not f.family.unit or np.abs(state.step * f.x_scale).max(initial=0) < 1e-4 * (
         1 + 1e-3 * np.abs(state.x * f.x_scale).max(initial=0)
     )
+
+
+def _stride(f: Objective, state: Iterate) -> Array | None:
+    """Return a point much further along a step that is too short, or None if it is not.
+
+    Far out in a tail, each of Newton's steps only divides a row's tiny loss by e. The loss as a
+    whole cannot show that, but the slope along the coordinates that are still moving does.
+    """
+    moves = np.abs(state.step * f.x_scale)
+    d, t = state.step * (moves > 1e-6 * moves.max()), 1.0
+    while t < 1000:
+        q = f(state.x + 2 * t * d)
+        if not (q.loss <= state.loss + 1e-12 * abs(state.loss) and q.score @ d > 0):
+            break
+        t *= 2
+    return state.x + t * d if 4 <= t < 1000 else None
 
 
 def _is_singular(curvature: Curvature) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from glmstats.arrays import Array, Information, Matrix
+from glmstats.arrays import Array, Information, Matrix, dense
 from glmstats.data.sources import Block, Source
 from glmstats.families.base import BaseFamily, RowTerms
 from glmstats.fitting.predictor import Bound, Predictor
@@ -151,6 +151,13 @@ class Objective:
     def theta(self, x: Array) -> Array:
         """Map x to θ."""
         return x if self.basis is None else self.origin + self.basis @ x
+
+    def coordinates(self, theta: Array) -> Array:
+        """Map θ, which meets any restrictions, back to x."""
+        if self.basis is None:
+            return theta
+        gap = (theta - self.origin) * self.scale
+        return np.linalg.lstsq(dense(self.basis) * self.scale[:, None], gap)[0]
 
     def restrict(self, origin: Array, basis: Matrix) -> "Objective":
         """Return the objective on the subspace x = origin + basis · z."""

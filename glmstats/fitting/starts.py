@@ -97,8 +97,8 @@ class Pilot(NamedTuple):
     ceiling: float
 
 
-def pilot(f: Objective, x: Array) -> Pilot | None:
-    """Fit a fraction of many rows roughly. The start may be poor, never the answer."""
+def thinned(f: Objective) -> Objective | None:
+    """Return the likelihood of a fraction of the rows, if they are so many that it will help."""
     k = min(16, f.rows // max(4000, 25 * f.size))
     if k < 4 or f.rows < PILOT_ROWS or f.family.is_quadratic:
         return None
@@ -106,8 +106,14 @@ def pilot(f: Objective, x: Array) -> Pilot | None:
         return None
     if f.source.streams:  # the fraction is held in memory, so it must not grow with the rows
         k = max(k, f.rows // max(500_000, 100 * f.size))
-    few = replace(f, source=f.source.thin(k), n=f.n / k, rows=f.rows // k, penalty=None)
-    bound = f.predictor.bind(f.theta(x))
+    return replace(f, source=f.source.thin(k), n=f.n / k, rows=f.rows // k, penalty=None)
+
+
+def pilot(f: Objective, x: Array, few: Objective | None = None) -> Pilot | None:
+    """Fit a fraction of many rows roughly. The start may be poor, never the answer."""
+    if (few := few or thinned(f)) is None:
+        return None
+    k, bound = round(f.n / few.n), f.predictor.bind(f.theta(x))
 
     def weight(block: Block) -> Array:
         W = f.family.terms(block.y, f.eta(block, bound), block.weights, "expected").weight

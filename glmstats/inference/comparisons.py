@@ -12,7 +12,15 @@ from glmstats.inference import wald
 from glmstats.inference.estimate import Test
 from glmstats.inference.fit import Fit
 from glmstats.inference.hypotheses import Hypothesis, are_apart, hypothesis
-from glmstats.inference.refits import Refit, Refits, estimable, has_loss, require_likelihood
+from glmstats.inference.refits import (
+    Refit,
+    Refits,
+    estimable,
+    has_deviance,
+    has_loss,
+    require_likelihood,
+)
+from glmstats.inference.rivals import require_highest
 from glmstats.lazy import cached_property
 from glmstats.linalg.cholesky import cholesky
 from glmstats.parallel import numerics
@@ -83,7 +91,7 @@ class Tester:
     @staticmethod
     def of(fit: Fit, test: str | None) -> "Tester":
         """Choose the test that suits the fit, or say why the one asked for does not."""
-        df, trusted = fit.coefficients.df, not fit.is_robust and has_loss(fit)
+        df, trusted = fit.coefficients.df, not fit.is_robust and has_loss(fit) and has_deviance(fit)
         if test is None:
             test = "wald" if not trusted else "f" if fit.estimates_scale and df != np.inf else "lr"
         kind = _R_NAMES.get(str(test).lower(), str(test).lower())
@@ -124,6 +132,9 @@ class Tester:
 
     def of_losses(self, small: float, big: float, df: int) -> Test:
         """Refer the fall in deviance, over the dispersion, to χ² or F."""
+        if not has_deviance(self.fit):
+            return self._test(np.nan, df)
+        require_highest(self.fit, small, big)
         fall = small - big
         return self._scaled(0.0 if fall < 256 * EPS * abs(big) else 2 * fall, df)
 
@@ -145,6 +156,9 @@ class Tester:
             return self._test(np.nan, small.wald.df - big.wald.df)
         if not df:
             return self._test(np.nan, 0)
+        if self.kind != "score" and not has_deviance(self.fit):
+            return self._test(np.nan, df)
+        small.refit.require_below(big.refit)
         if self.kind == "score":
             return self._scaled(_score(small.refit, big.refit), df)
         return self.of_losses(small.refit.loss, big.refit.loss, df)
@@ -154,7 +168,9 @@ class Tester:
         fit = self.fit
         if not (lost := [name for name, t in tests.items() if t.df and np.isnan(t.statistic)]):
             return
-        if not fit.scale > 0 and not fit.is_robust:
+        if self.kind in ("lr", "f") and not has_deviance(fit):
+            reason = "a negative response has no deviance. Use test='wald' or 'score'"
+        elif not fit.scale > 0 and not fit.is_robust:
             reason = "there are no residuals to estimate the dispersion from"
         elif fit.spec.constraints is not None:
             reason = "the fit's constraints rule out the smaller model, or leave it no valid means"
@@ -165,6 +181,7 @@ class Tester:
             causes += ["the restrictions outnumber the clusters"] * fit.is_robust
             reason = ", or ".join(causes) or "the covariance is singular"
         advice = " Use test='lr'." if self.kind in ("wald", "score") and fit.scale > 0 else ""
+        advice *= has_deviance(fit)
         warn(
             InferenceWarning(
                 f"There is no {self.name} test of {listing(lost)}: {reason}."

@@ -16,6 +16,7 @@ from glmstats.fitting.fit import FIRST_ORDER, Solution, objective_for, solve
 from glmstats.fitting.maximum import ILL_CONDITIONED, Control, StalledError, Visit
 from glmstats.inference.fit import Fit
 from glmstats.inference.progress import Progress
+from glmstats.inference.rivals import with_rivals
 from glmstats.inference.specification import Options, Specification
 from glmstats.inference.statistics import Goodness
 from glmstats.parallel import numerics
@@ -72,6 +73,24 @@ def not_converged(spec: Specification, stalled: StalledError) -> ConvergenceErro
     )
 
 
+def _cause(spec: Specification, sample: Sample) -> Exception | None:
+    """Return the error for a fit that failed, if the family can blame the response."""
+    return spec.family.explain_failure(sample.totals(spec.family.tally)[0], spec.response)
+
+
+def doubts(spec: Specification, sample: Sample) -> tuple[Warning, ...]:
+    """Return the family's warnings about a response that no likelihood would have allowed."""
+    if spec.family.has_likelihood:
+        return ()
+    return spec.family.doubts(sample.totals(spec.family.tally)[0], spec.response)
+
+
+def _is_stranded(solution: Solution) -> bool:
+    """Say whether the solver stopped only because some means had vanished in rounding error."""
+    goodness = Goodness.at(solution.maximum)
+    return bool(goodness.total(lambda y, eta, w: goodness.family.is_stranded(y, eta)))
+
+
 def maximiser(spec: Specification, sample: Sample, options: Options, control: Control) -> Solver:
     """Return the function that fits these rows under a family, from a start or None."""
     penalty = Firth.of(spec.family) if options.firth else None
@@ -82,7 +101,8 @@ def maximiser(spec: Specification, sample: Sample, options: Options, control: Co
         try:
             return solve(f, spec.encoder.intercept, offset, control, start, penalty)
         except StalledError as stalled:
-            raise not_converged(spec, stalled) from None
+            cause = None if options.maxiter is not None else _cause(spec, sample)
+            raise cause or not_converged(spec, stalled) from None
 
     return maximise
 
@@ -128,13 +148,16 @@ def estimate(spec: Specification, sample: Sample, options: Options) -> Fit:
         quietly = replace(control, report=None, observe=None)
         family, notes = settle_shape(spec.family, maximiser(spec, sample, options, quietly))
         solution = maximiser(spec, sample, options, control)(family, options.start_params)
-        factor = solution.maximum.factor(kind)
-    if factor is None or factor.inflation > 1e5 * ILL_CONDITIONED:
-        raise ConvergenceError(
+        factor, doubted = solution.maximum.factor(kind), doubts(spec, sample)
+        stranded = doubted and _is_stranded(solution)
+    if stranded or factor is None or factor.inflation > 1e5 * ILL_CONDITIONED:
+        raise _cause(spec, sample) or ConvergenceError(
             "The information matrix is singular where the fit ended, so the data do not determine "
             "a maximum. Simplify the model, or try another link. The last iterate is this "
             "error's `params`.",
             shaped(spec, solution.basis.to_user(solution.maximum.theta)),
         )
+    known = set(map(str, spec.notes))  # a model that is fitted again may have its notes already
+    notes = tuple(note for note in (*doubted, *notes) if str(note) not in known)
     spec = replace(spec, notes=spec.notes + notes) if notes else spec
-    return Fit(spec, options, (sample, solution))
+    return Fit(with_rivals(spec, solution), options, (sample, solution))

@@ -18,7 +18,8 @@ from glmstats.inference.fit import Fit
 from glmstats.inference.frames import ResultFrame
 from glmstats.inference.hypotheses import spellings
 from glmstats.inference.progress import Progress
-from glmstats.inference.refits import Refit, Refits, Subspace, require_likelihood
+from glmstats.inference.refits import Refit, Refits, Subspace, has_deviance, require_likelihood
+from glmstats.inference.rivals import NotHighestError
 from glmstats.inference.terms import Terms
 from glmstats.lazy import cached_property
 from glmstats.parallel import numerics
@@ -80,7 +81,9 @@ class Curve:
             *refits.equations(self._row, np.array([b])), refits.objective.x_scale
         )
         starts = [self._guess(b), *([None, refits.x] if self.wary else [])]
-        refit = min((Refit(refits, space, x) for x in starts), key=lambda refit: refit.loss)
+        tries = (Refit(refits, space, x, self.wary and not i) for i, x in enumerate(starts))
+        refit = min(tries, key=lambda refit: refit.loss)
+        refit.require_below()
         if refit.maximum is not None and refit.maximum.separation is None:
             self.visited[b] = space.origin + space.basis @ refit.maximum.x
         return float(np.sqrt(2 * max(refit.loss - fit.solution.maximum.loss, 0) / fit.scale))
@@ -108,7 +111,10 @@ class Curve:
         centre, z = self._inside(c)
         low, high = self._search(lambda t: self.root(centre + side * t), z, c, abs(centre))
         if low == high:
-            return centre + side * low
+            b = centre + side * low
+            if self._is_misled(b, c):
+                return replace(self, visited={}, wary=True).limit(side, c)
+            return b
         # z jumps past c: at a wall, or from one local maximum of the likelihood to another.
         half, last, beyond = (self.root(centre + side * t) for t in (low / 2, low, high))
         if beyond < np.inf and not self.wary:
@@ -116,6 +122,12 @@ class Curve:
         if last > 1e-3 and abs(last - half) < 1e-6:  # it had levelled off, until a mean underflowed
             return side * np.inf
         return centre + side * low * (low > 1e-8 * self.unit)
+
+    def _is_misled(self, b: float, c: float) -> bool:
+        """Say whether a search from other starts shows that |z(b)| is less than the c found."""
+        if self.wary or self.refits.objective.family.is_unimodal or np.isinf(b):
+            return False
+        return replace(self, wary=True).root(b) < c - 1e-3
 
     def _search(
         self, root: Callable[[float], float], z: float, c: float, size: float
@@ -196,10 +208,15 @@ class Profile:
     def _each(self, work: Any, failed: Any) -> list[Any]:
         """Apply ``work`` to each curve. One that cannot be followed does not stop the others."""
         results, lost = [], []
+        if self.curves and not has_deviance(self.curves[0].refits.fit):
+            warn(InferenceWarning("A negative response has no deviance to profile. Use Wald's."))
+            return [failed] * len(self.curves)
         with numerics(), Progress("Profiling", "parameters", len(self.curves)) as progress:
             for name, curve in zip(self.names, self.curves, strict=True):
                 try:
                     results.append(work(replace(curve, visited={})))
+                except NotHighestError:
+                    raise
                 except ConvergenceError:
                     results.append(failed)
                     lost.append(name)

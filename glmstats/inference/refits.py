@@ -12,12 +12,16 @@ from scipy import sparse
 from glmstats.arrays import Array, Matrix, dense, product, row_squares, selection
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.fitting.firth import Firth
+from glmstats.fitting.fit import Solution, highest
 from glmstats.fitting.maximum import Control, Maximum, StalledError, maximise
 from glmstats.fitting.newton import Curvature
 from glmstats.fitting.objective import Objective, Quadratic
+from glmstats.fitting.search import other_summits
+from glmstats.fitting.sketch import is_large
 from glmstats.fitting.starts import InfeasibleError, valid_start
 from glmstats.inference.fit import Fit
 from glmstats.inference.hypotheses import Hypothesis
+from glmstats.inference.rivals import require_highest, with_rivals
 from glmstats.lazy import cached_property
 from glmstats.linalg.cholesky import Cholesky, cholesky
 from glmstats.linalg.rank import solution_set
@@ -47,6 +51,11 @@ def require_likelihood(fit: Fit, what: str) -> None:
 def has_loss(fit: Fit) -> bool:
     """Say whether the estimates minimise something, as all do but some of Firth's."""
     return not fit.options.firth or Firth.of(fit.spec.family).has_loss
+
+
+def has_deviance(fit: Fit) -> bool:
+    """Say whether there is a deviance, as there is unless a quasi family's response is negative."""
+    return fit.family.has_likelihood or not np.isnan(fit.deviance)
 
 
 def estimable(R: Matrix, q: Array, null: Matrix | None) -> tuple[Matrix, Array]:
@@ -111,10 +120,7 @@ class Refits:
     @cached_property
     def x(self) -> Array:
         """The maximum, or its finite part, in the objective's coordinates."""
-        f, theta = self.objective, self.fit.solution.maximum.theta
-        if f.basis is None:
-            return theta
-        return np.linalg.lstsq(dense(f.basis) * f.scale[:, None], (theta - f.origin) * f.scale)[0]
+        return self.objective.coordinates(self.fit.solution.maximum.theta)
 
     @cached_property
     def quadratic(self) -> Quadratic | None:
@@ -151,11 +157,14 @@ class Refit:
     ----------
     start : ndarray, optional
         A guess at the maximum, in the parent's coordinates.
+    thorough : bool
+        Whether to search from other starts too, if the likelihood may have several maxima.
     """
 
     parent: Refits
     subspace: Subspace
     start: Array | None = None
+    thorough: bool = True
 
     @property
     def df(self) -> int:
@@ -203,24 +212,52 @@ class Refit:
             return z
         return z if loss <= g(cold).loss else cold
 
+    def _nearest(self) -> Maximum:
+        """Return the maximum that the parent's leads to."""
+        z, curvature = self._warm_start()
+        try:
+            return maximise(self.objective, z, Control(), curvature=curvature, warm=True)
+        except StalledError:
+            return maximise(self.objective, None, Control())
+
+    def _highest(self) -> Solution:
+        """Search from other starts, unless the rows are many and the parent showed no need."""
+        g, whole = self.objective, self.parent.fit.solution
+        solution = Solution(g, whole.basis, self._nearest())
+        if not self.thorough or (is_large(g) and not whole.others):
+            return solution
+
+        def reach(summit: Array) -> Solution:
+            return replace(solution, maximum=maximise(g, summit, Control(), warm=True))
+
+        return highest(solution, other_summits(g, solution.maximum), reach)
+
     @cached_property
-    def maximum(self) -> Maximum | None:
-        """The restricted maximum, or None if the restrictions leave no valid means."""
+    def solution(self) -> Solution | None:
+        """The restricted fit, or None if the restrictions leave no valid means."""
         if not self.subspace.consistent:
             return None
         if not self.df:
-            return self.parent.fit.solution.maximum
+            return self.parent.fit.solution
         with numerics():
-            z, curvature = self._warm_start()
             try:
-                try:
-                    return maximise(self.objective, z, Control(), curvature=curvature, warm=True)
-                except StalledError:
-                    return maximise(self.objective, None, Control())
+                return self._highest()
             except InfeasibleError:
                 return None
             except StalledError as stalled:
                 raise ConvergenceError(f"A restricted fit did not converge: {stalled}.") from None
+
+    @property
+    def maximum(self) -> Maximum | None:
+        return None if self.solution is None else self.solution.maximum
+
+    def require_below(self, big: "Refit | None" = None) -> None:
+        """Refuse to go on if this fits better than the parent, or than ``big`` between the two."""
+        fit = self.parent.fit
+        if self.maximum is not None:
+            require_highest(fit, self.loss, fit.solution.maximum.loss, self.maximum.theta)
+        if big is not None and big.df:
+            require_highest(fit, self.loss, big.loss)
 
     @property
     def loss(self) -> float:
@@ -230,12 +267,11 @@ class Refit:
     def as_fit(self) -> Fit:
         """Return the restricted model as a fit in its own right."""
         fit = self.parent.fit
-        if self.maximum is None:
+        if self.solution is None:
             raise InputError(
                 "No coefficients meet the constraints and give every row a valid mean."
             )
-        solution = replace(fit.solution, objective=self.objective, maximum=self.maximum)
-        return Fit(fit.spec, fit.options, (fit.sample, solution))
+        return Fit(fit.spec, fit.options, (fit.sample, self.solution))
 
 
 def constrain(fit: Fit, h: Hypothesis) -> Fit:
@@ -248,4 +284,5 @@ def constrain(fit: Fit, h: Hypothesis) -> Fit:
             f"The constraint {h.labels[moved.argmax()]!r} has no meaning, because aliased columns "
             "can make up for it. Remove them from the model first."
         )
-    return replace(Refits(fit).restrict(h.R, h.q).as_fit(), spec=replace(fit.spec, constraints=h))
+    held = Refits(fit).restrict(h.R, h.q).as_fit()
+    return replace(held, spec=with_rivals(replace(fit.spec, constraints=h), held.solution))

@@ -12,9 +12,9 @@ from glmstats.data.sample import Sample
 from glmstats.data.sources import Block
 from glmstats.families.base import BaseFamily
 from glmstats.fitting.fit import objective_for, solve
-from glmstats.fitting.maximum import Control, Maximum
+from glmstats.fitting.maximum import Control, Maximum, StalledError
 from glmstats.fitting.objective import Penalty
-from glmstats.fitting.starts import InfeasibleError
+from glmstats.fitting.starts import InfeasibleError, valid_start
 from glmstats.inference.scores import Contributions
 from glmstats.lazy import cached_property
 from glmstats.parallel import numerics
@@ -120,3 +120,9 @@ def null_model(
             )
         except InfeasibleError:
             return None
+        except StalledError:
+            # With a negative response there may be no root, but the deviance is NaN wherever it is.
+            start = Goodness(Contributions(f, valid_start(f), family.K), family)
+            if family.has_likelihood or not np.isnan(start.deviance):
+                raise
+            return start

@@ -57,11 +57,15 @@ class Link(Value, ABC):
         of a power of the response.
     symmetric : bool
         Whether μ(−η) = 1 − μ(η).
+    log_concave : bool
+        Whether log μ, log(1 − μ) and log |μ′| are concave in η, so that a likelihood made of
+        such probabilities has one maximum.
     """
 
     means: tuple[float, float] = (-np.inf, np.inf)
     unit: float = 1.0
     symmetric: bool = False
+    log_concave: bool = False
 
     @property
     def name(self) -> str:

@@ -43,6 +43,11 @@ class CategoricalLink(Value, ABC):
     canonical: bool = False
     increasing: bool = False
 
+    @property
+    def log_concave(self) -> bool:
+        """Whether each log π is concave in η."""
+        return self.canonical
+
     @abstractmethod
     def __call__(self, pi: Array) -> Array:
         """Return η = g(π)."""

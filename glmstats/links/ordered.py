@@ -38,6 +38,10 @@ class _Binary(_Ordered):
     def name(self) -> str:  # type: ignore[override]
         return f"{self.kind} {self.link.name}"
 
+    @property
+    def log_concave(self) -> bool:
+        return self.link.log_concave
+
 
 class Cumulative(_Binary):
     """Cumulative probabilities: P(y ≤ k) = F(η_k), with η_k = cut_k − xβ.

@@ -19,6 +19,7 @@ class Log(Link):
     """The log link: η = log μ, for μ > 0."""
 
     means = (0.0, np.inf)
+    log_concave = True
 
     def __call__(self, mu: Array) -> Array:
         return np.log(mu)
@@ -67,6 +68,10 @@ class Power(Link):
 
     def settings(self) -> dict[str, Any]:
         return {"power": self.power} if type(self) is Power else {}
+
+    @property
+    def log_concave(self) -> bool:  # type: ignore[override]
+        return 0 < self.power <= 1
 
     @property
     def name(self) -> str:

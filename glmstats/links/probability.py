@@ -20,6 +20,8 @@ class _Symmetric(Link):
 class Logit(_Symmetric):
     """The logit link: η = log(μ / (1 − μ))."""
 
+    log_concave = True
+
     def __call__(self, mu: Array) -> Array:
         return special.logit(mu)
 
@@ -59,6 +61,8 @@ class Logit(_Symmetric):
 
 class Probit(_Symmetric):
     """The probit link: η = Φ⁻¹(μ), with Φ the standard normal distribution function."""
+
+    log_concave = True
 
     def __call__(self, mu: Array) -> Array:
         return special.ndtri(mu)
@@ -119,6 +123,7 @@ class CLogLog(Link):
     """The complementary log-log link: η = log(−log(1 − μ))."""
 
     means = (0.0, 1.0)
+    log_concave = True
 
     def __call__(self, mu: Array) -> Array:
         return np.log(-np.log1p(-mu))
@@ -153,6 +158,7 @@ class LogLog(Link):
     """The log-log link: η = −log(−log μ), the mirror image of `CLogLog`."""
 
     means = (0.0, 1.0)
+    log_concave = True
 
     def __call__(self, mu: Array) -> Array:
         return -np.log(-np.log(mu))

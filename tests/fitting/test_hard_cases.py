@@ -80,10 +80,14 @@ def test_hard_case(case, method):
         19939,
         19967,
         20123,
+        30029,
+        33283,
+        72071,
+        72681,
     ],
 )
 def test_random_problem_is_certified(seed):
-    assert set(certify(problem(seed))) <= {"Aliasing", "Boundary", "Separation"}
+    assert set(certify(problem(seed))) <= {"Aliasing", "Boundary", "Separation", "Rivals"}
 
 
 def test_the_certificate_rejects_a_fit_that_stops_early(monkeypatch):

@@ -1,7 +1,8 @@
 """Check a fit without the package's numerics: scipy.stats, a dense X, and HiGHS.
 
 A linear program finds the rows that are separated and the coefficients that run off. The other
-rows must meet the score equations or, on a wall, the Karush-Kuhn-Tucker conditions.
+rows must meet the score equations or, on a wall, the Karush-Kuhn-Tucker conditions. Where the
+likelihood is not concave, a search from many starts must find no higher point.
 """
 
 import warnings
@@ -11,6 +12,7 @@ import numpy as np
 from scipy import linalg, optimize, special, stats
 
 import glmstats
+from validation.stress import highest
 
 LAWS = {
     "logit": stats.logistic,
@@ -121,7 +123,8 @@ def scalar_terms(problem, y, eta, alpha):
     slope = mu if link == "log" else eta ** (1 / POWERS[link] - 1) / POWERS[link]
     variance = {"Binomial": mu * (1 - mu), "NegativeBinomial": mu + alpha * mu**2}
     V = variance[family] if family in variance else mu ** VARIANCE_POWERS[family]
-    u, W = (np.where((mu == 0) & (link == "log"), 0, v * slope / V) for v in (y - mu, slope))
+    gone = (mu == 0) & (link == "log") | np.isinf(V)  # a row that is given up has no terms
+    u, W = (np.where(gone, 0, v * (slope / V)) for v in (y - mu, slope))
     return u, np.where(normal == 0, W, 0), normal
 
 
@@ -172,6 +175,17 @@ def check_score(problem, res, J, y, eta):
     return len(walls) > 0 or ranks[0] < ranks[1] or getattr(res, "alpha", 1) == 0
 
 
+def check_highest(problem, res, X, y):
+    """Return whether the fit tells of other maxima, having searched for a higher one."""
+    if (problem.family, problem.link) not in highest.NOT_CONCAVE:
+        return False
+    w, offset = problem.data.w.to_numpy(float), problem.data.o.to_numpy()
+    least = highest.least_loss(problem.family, problem.link, X, y, w, offset)
+    missed = highest.shortfall(problem.family, res, least, y, w)
+    assert missed < highest.TOLERANCE, f"the log-likelihood is {missed:.2g} higher elsewhere"
+    return "more than one maximum" in " ".join(str(res.summary()).split())
+
+
 def fit(problem):
     family = getattr(glmstats, problem.family)(problem.link)
     with warnings.catch_warnings(record=True) as caught:
@@ -214,7 +228,13 @@ def certify(problem):
             offset = problem.data.o.to_numpy()[:, None] * (-1 if problem.family == "Ordinal" else 1)
             size = np.abs(raw) @ np.abs(params)
             assert (np.abs(raw @ params + offset - eta) <= 1e-9 * size.max()).all(), "predictors"
+        if problem.link in POWERS:  # rounded coefficients lose the digits in which terms cancel
+            exact = np.asarray(res.fittedvalues)[:, None] ** float(POWERS[problem.link])
+            assert (np.abs(exact - eta) <= 1e-9 * np.abs(eta).max(initial=1e-300)).all(), "means"
+            eta = exact
         on_wall = check_score(problem, res, J, y, eta)
-    due = {"Aliasing": not keep.all(), "Boundary": on_wall, "Separation": gone.any()}
+    rivals = check_highest(problem, res, (X / units)[:, keep], y)
+    due = {"Aliasing": not keep.all(), "Boundary": on_wall, "Inference": rivals}
+    due["Separation"] = gone.any()
     assert warned == [f"{name}Warning" for name in due if due[name]], f"{warned}, but {due}"
-    return [name for name in due if due[name]]
+    return [name.replace("Inference", "Rivals") for name in due if due[name]]

@@ -22,7 +22,7 @@ def main(count=5000, first=0):
             print(seed, case.family, case.link, f"[{case.terms}]", len(case.data), reason)
         slowest = max(slowest, time.perf_counter() - started)
         tally.update((case.family, outcome) for outcome in ["Problems", *outcomes])
-    columns = ["Problems", "Regular", "Aliasing", "Boundary", "Separation", "Failed"]
+    columns = ["Problems", "Regular", "Aliasing", "Boundary", "Separation", "Rivals", "Failed"]
     table = pd.Series(tally).unstack().reindex(columns=columns).fillna(0).astype(int)
     table.loc["All"] = table.sum()
     print(table.to_markdown(), f"\nThe slowest, with its checks, took {slowest:.1f} s.")
