@@ -137,6 +137,10 @@ class Binomial(Family):
     def canonical_slope(self) -> float | None:
         return 1.0 if type(self.link) is links.Logit else None
 
+    @property
+    def is_concave(self) -> bool:
+        return self.link.log_concave
+
     def _interior(
         self, y: Array, eta: Array, information: Information | None
     ) -> tuple[Array, Array, Array | None]:

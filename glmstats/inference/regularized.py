@@ -20,7 +20,13 @@ from glmstats.fitting.objective import Objective, Quadratic, Ridge
 from glmstats.fitting.starts import InfeasibleError, constant_start, pilot, valid_start
 from glmstats.inference.coefficients import Coefficients
 from glmstats.inference.diagnoses import diagnose
-from glmstats.inference.estimation import estimate, not_converged, settle_shape, starting_values
+from glmstats.inference.estimation import (
+    doubts,
+    estimate,
+    not_converged,
+    settle_shape,
+    starting_values,
+)
 from glmstats.inference.fit import Fit
 from glmstats.inference.progress import Progress
 from glmstats.inference.specification import Options, Specification
@@ -277,7 +283,7 @@ def regularize(
         family, notes = settle_shape(spec.family, solve)
         solution = solve(family, options.start_params)
     fit = PenalisedFit(spec, options, (sample, solution), net)
-    return replace(fit, notes=(*spec.notes, *notes, *_diagnose(fit)))
+    return replace(fit, notes=(*spec.notes, *doubts(spec, sample), *notes, *_diagnose(fit)))
 
 
 def _diagnose(fit: PenalisedFit) -> list[Warning]:

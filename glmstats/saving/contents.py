@@ -27,6 +27,15 @@ _OPTIONS = ("method", "firth", "scale", "use_t", "information", "cov_type")
 _WARNINGS = {kind.__name__: kind for kind in GLMWarning.__subclasses__()}
 
 
+def _write_note(note: Warning) -> str:
+    return str(note) if isinstance(note, DataWarning) else f"{type(note).__name__}: {note}"
+
+
+def _read_note(text: str) -> Warning:
+    kind, _, rest = text.partition(": ")
+    return _WARNINGS[kind](rest) if kind in _WARNINGS else DataWarning(text)
+
+
 def _essential(facets: Array) -> Array:
     """Leave out the inequalities that follow from the others: each came from a fitted row."""
     keep = np.ones(len(facets), dtype=bool)
@@ -78,7 +87,7 @@ def write(fit: Fit, context: dict[str, Any]) -> dict[str, Any]:
         "options": pack_fields(fit.options, *_OPTIONS),
         "predictors": predictors.write(spec.encoder, context),
         "constraints": spec.constraints and pack_fields(spec.constraints, "R", "q", "labels"),
-        "notes": pack([str(note) for note in spec.notes]),
+        "notes": pack([_write_note(note) for note in spec.notes]),
         "statistics": pack_fields(fit, *privacy.STATISTICS),
         "estimates": pack_fields(fit.location, "point", "aliased", "null"),
         "separation": cone and pack_fields(cone, "null", "facets", "inside"),
@@ -99,7 +108,7 @@ def _specification(data: schema.Model, model: BaseFamily, encoder: Encoder) -> S
         encoder,
         model,
         model.loadings(encoder.names, encoder.terms),
-        notes=tuple(DataWarning(note) for note in data.notes),
+        notes=tuple(_read_note(note) for note in data.notes),
         constraints=data.constraints and Hypothesis(**asdict(data.constraints)),
         **{name: getattr(data, name) for name in _MODEL},
     )
