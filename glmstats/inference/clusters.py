@@ -35,8 +35,16 @@ def columns_of(way: Any, names: Container[str]) -> list[Any]:
 
 
 def hashed(labels: Array) -> Array:
-    """Return a number for each label that is the same in every block and partition."""
-    return pd.util.hash_array(np.asarray(labels))
+    """Return a number for each label that is the same in every block and partition.
+
+    A gap in one partition makes its integers floats or objects, which must not change their number.
+    """
+    values = pd.Index(labels).infer_objects().to_numpy()
+    if values.dtype.kind not in "iuf":
+        return pd.util.hash_array(values)
+    whole = (values % 1 == 0) & (values.dtype.kind != "f" or np.abs(values) < 2.0**63)
+    own = pd.util.hash_array(np.where(whole, values, 0).astype(np.int64))
+    return own if whole.all() else np.where(whole, own, pd.util.hash_array(values.astype(float)))
 
 
 def labelled(sample: Sample, source: Source[Block], groups: Any) -> Labelled:
