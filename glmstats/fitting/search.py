@@ -147,9 +147,9 @@ class _Survey:
         if self.f.size > WIDE:
             return
         guesser = Guesser.of(self.f, only_block(self.f), cold)
-        misfits = np.sort(guesser.misfits(self.highest.x))
+        worst = np.sort(guesser.misfits(self.highest.x))[-min(4, self.f.size) :].sum()
         # Other maxima are likely where a few rows hold much of the deviance.
-        doubts = 2 * int(misfits[-self.f.size :].sum() > 0.4 and _is_bent(self.f, self.highest.x))
+        doubts = 2 * int(worst > 0.4 and _is_bent(self.f, self.highest.x))
         for turn in range(effort.most if guesser.size else 0):
             if turn >= effort.first + effort.more * (doubts + self.troubles):
                 break

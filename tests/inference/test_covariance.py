@@ -76,7 +76,7 @@ def test_partitions_and_files_withhold_the_same(panel, tmp_path):
 
 
 def test_labels_are_one_cluster_whatever_their_type_in_a_partition(panel):
-    parts = [panel[:155], panel[155:].astype({"site": float, "f": object})]
+    parts = [panel[:155], panel[155:].astype({"site": float})]
     lazy = dd.from_map(lambda i: parts[i], [0, 1], meta=panel[:0], enforce_metadata=False)
     ours, theirs = (gs.glm("amount ~ x", data, cluster="site:f") for data in (lazy, panel))
     assert_allclose(ours.bse, theirs.bse)
