@@ -78,7 +78,11 @@ class Binomial(Family):
         return super().encode(response)
 
     def lacks_counts(self, y: Array, w: Array | None) -> bool:
-        return self.dispersion is not None and are_fractional(y, w)
+        if self.dispersion is None:
+            return False
+        # Rounding excuses a proportion only of whole trials.
+        has_trials = w is None or not are_fractional(w, None)
+        return are_fractional(y, w) if has_trials else are_fractional(y * w, None)
 
     @property
     def may_overdisperse(self) -> bool:

@@ -34,5 +34,8 @@ def are_fractional(y: Array, w: Array | None) -> bool:
     few = stray[:: -(-len(stray) // _LOOKED_AT)]
     y, w = y[few], w[few]
     # An exposure is printed too. On a large response, though, its rounding would excuse anything.
-    slack = w * _last_digit(y) / 2 + np.minimum(np.abs(y) * _last_digit(w) / 2, 0.02)
+    rounding = w * (unit := _last_digit(y)) / 2
+    if (rounding >= 0.5).any() and np.allclose(unit, 0.01) and np.median(np.abs(y)) > 10:
+        return True  # any amount in cents would pass for a rate with weights this large
+    slack = rounding + np.minimum(np.abs(y) * _last_digit(w) / 2, 0.02)
     return bool((gap[few] > slack + 1e-9).any())

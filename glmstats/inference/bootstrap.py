@@ -10,7 +10,7 @@ import pandas as pd
 
 from glmstats.arrays import Array, product, row_squares, selection
 from glmstats.data.sources import Block, Source
-from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, warn
+from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, listing, warn
 from glmstats.fitting.dependence import normal_equations
 from glmstats.fitting.maximum import Control, StalledError, maximise
 from glmstats.fitting.starts import InfeasibleError
@@ -22,6 +22,7 @@ from glmstats.inference.fit import Fit
 from glmstats.inference.frames import ResultFrame
 from glmstats.inference.progress import Progress
 from glmstats.inference.refits import Refits, Subspace
+from glmstats.inference.wald import UNSEEN
 from glmstats.linalg import rank
 from glmstats.parallel import numerics
 
@@ -279,9 +280,20 @@ def _scheme(fit: Fit, kind: str | None, groups: Any) -> tuple[str, Scheme]:
     return kind, _cases(fit) if kind == "cases" else _parametric(fit)
 
 
-def _report(result: Bootstrap) -> None:
+def _report(result: Bootstrap, fit: Fit) -> None:
     """Warn of the resamples that did not give every coefficient a finite value."""
-    gaps = result.replicates.loc[:, result.estimate.notna().to_numpy()].isna().any(axis=1).sum()
+    missing = result.replicates.loc[:, result.estimate.notna().to_numpy()].isna()
+    if fit.coefficients.unseen is not None and (blind := missing.all()).any():
+        warn(
+            InferenceWarning(
+                f"There is no bootstrap of {listing(blind.index[blind], 5)}: {UNSEEN}."
+            )
+        )
+        missing = missing.loc[:, ~blind]
+    gaps, remedy = (
+        missing.any(axis=1).sum(),
+        "merge rare levels" if fit.is_robust else "prefer profile intervals",
+    )
     troubles = [
         (result.separated, "had no finite maximum, and count as infinite in the intervals"),
         (gaps - result.failed, "left some coefficients undetermined, and are left out for those"),
@@ -291,7 +303,7 @@ def _report(result: Bootstrap) -> None:
         warn(
             InferenceWarning(
                 f"Of {count(len(result.replicates), 'resample')}, {said}. The data are sparse for "
-                "the bootstrap: prefer profile intervals for the coefficients concerned."
+                f"the bootstrap: {remedy} for the coefficients concerned."
             )
         )
 
@@ -302,6 +314,9 @@ def bootstrap(fit: Fit, n: int, kind: str | None, groups: Any, seed: Any) -> Boo
         raise InputError(f"The number of resamples must be a whole number above 1, not {n!r}.")
     refits, entropy = Refits(fit), int(np.random.default_rng(seed).integers(2**63))
     values, separated, failed = np.full((n, len(fit.spec.names)), np.nan), 0, 0
+    # Resampling the sandwich's own units is as blind as it is to what one of them determines.
+    has_own_units = groups is None and kind in (None, "clusters")
+    unseen = fit.coefficients.unseen if has_own_units else None
     with numerics(), Progress("Bootstrap", "resamples", n) as progress:
         kind, draw = _scheme(fit, kind, groups)
         for i in range(n):
@@ -312,7 +327,9 @@ def bootstrap(fit: Fit, n: int, kind: str | None, groups: Any, seed: Any) -> Boo
                 values[i], separated = found[0], separated + found[1]
             progress.update(i + 1)
     index = fit.spec.index
+    if unseen is not None:
+        values[:, unseen[: len(index)] != 0] = np.nan
     estimate, replicates = pd.Series(fit.estimate.value, index), pd.DataFrame(values, columns=index)
     result = Bootstrap(estimate, replicates, kind, separated, failed, partial(shaped, fit.spec))
-    _report(result)
+    _report(result, fit)
     return result

@@ -1,6 +1,7 @@
 """The covariance of a fit's coefficients, with what it has to withhold and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,13 +46,19 @@ def parameters_of(spec: Specification, columns: Array) -> Array:
     return at[at >= 0]
 
 
-def _slopes(spec: Specification, known: Array) -> list[int]:
-    """Return the known parameters that are worth a look, those of the smallest terms first."""
-    intercept = spec.encoder.intercept
-    terms = sorted(spec.encoder.terms.values(), key=len)[:_MOST_LOOKED_AT]
-    slopes = (at for at in terms if not (intercept and at.tolist() == [intercept[0]]))
-    asked = [j for at in slopes for j in parameters_of(spec, at).tolist() if known[j]]
-    return asked[:_MOST_LOOKED_AT]
+def _slopes(spec: Specification, known: Array, variances: Array) -> list[int]:
+    """Return the known parameters that are worth a look, or else a lone intercept.
+
+    The smallest terms come first and, within a term, the least precise, as a rare level is.
+    """
+    intercept, asked = spec.encoder.intercept, list[int]()
+    for at in sorted(spec.encoder.terms.values(), key=len)[:_MOST_LOOKED_AT]:
+        if len(spec.encoder.terms) == 1 or not (intercept and at.tolist() == [intercept[0]]):
+            own = parameters_of(spec, at)
+            own = own[known[own]]
+            room = _MOST_LOOKED_AT - len(asked)
+            asked += sorted(own[np.argsort(-variances[own])[:room]].tolist())
+    return asked
 
 
 def _few_clusters(names: list[str], effective: Array, sizes: tuple[int, ...]) -> list[str]:
@@ -71,6 +78,12 @@ def _few_clusters(names: list[str], effective: Array, sizes: tuple[int, ...]) ->
     ]
 
 
+def _window(fit: "Fit") -> int:
+    """Return how many rows after a row are not independent of it, unless rows are repeated."""
+    lags = (fit.options.cov_kwds or {}).get("maxlags", 0)
+    return 0 if "freq_weights" in fit.spec.beside else int(lags)
+
+
 def _few_rows(names: list[str], effective: Array, fit: "Fit") -> list[str]:
     """Name the coefficients that rest on so few rows that no sandwich can tell their variance."""
     fewest = 3.5 if fit.cov_type == "HC3" else 5.5  # at which an interval covers 87%
@@ -79,10 +92,13 @@ def _few_rows(names: list[str], effective: Array, fit: "Fit") -> list[str]:
     j = np.nanargmin(effective)
     own = "cov_type='nonrobust'" + ", scale='X2'" * fit.spec.uncounted
     pooled = "" if fit.is_sampled else f"; or, if the variance function holds, use {own}"
+    units, remedy = "rows", "Merge rare levels, or transform a column with outliers"
+    if _window(fit):
+        units, remedy = "runs of maxlags + 1 rows", "Use fewer lags"
     return [
-        f"Only a few rows determine {listing((names[i] for i in few), 5)}: in effect "
+        f"Only a few {units} determine {listing((names[i] for i in few), 5)}: in effect "
         f"{effective[j]:.1f} for {names[j]!r}. A robust interval from so few covers too seldom. "
-        f"Merge rare levels, or transform a column with outliers{pooled}."
+        f"{remedy}{pooled}."
     ]
 
 
@@ -105,8 +121,11 @@ def robust(fit: "Fit", meat: sandwich.Meat) -> Robust:
     known = np.isfinite(fit.location.values()) & (unit_variances > 0)
     for direction in (unseen, fit.withheld):
         known &= direction is None or direction == 0
-    if not (asked := _slopes(fit.spec, known)):
+    if not (asked := _slopes(fit.spec, known, unit_variances)):
         return Robust(root, unseen, [])
+    if lags := _window(fit):
+        runs = rows.objective.source.map(partial(leverage.runs, length=lags + 1))
+        shares = replace(shares, clusters=runs)
     names, effective = [fit.spec.names[j] for j in asked], shares.effective_clusters(asked)
     if meat.sizes:
         return Robust(root, unseen, _few_clusters(names, effective, meat.sizes))
@@ -114,7 +133,7 @@ def robust(fit: "Fit", meat: sandwich.Meat) -> Robust:
 
 
 def absorbed(spec: Specification, location: Location) -> dict[str, str]:
-    """Return each term that is constant within the levels of a later, larger one, with that one.
+    """Return each term with a column that is constant within a later, larger one, and that one.
 
     It is a level of the factor that is dropped as aliased, but it is the smaller term whose
     coefficient then means nothing: it only stands in for that level.
@@ -131,6 +150,6 @@ def absorbed(spec: Specification, location: Location) -> dict[str, str]:
             moved = (row_squares(null[:, directions]) > 0) & ~aliased
             for other, at in encoder.terms.items():
                 is_apart = not set(factors[other]) <= set(factors[name]) and len(at) < len(columns)
-                if is_apart and len(its := parameters_of(spec, at)) and moved[its].all():
+                if is_apart and moved[parameters_of(spec, at)].any():
                     found.setdefault(other, name)
     return dict(sorted(found.items(), key=lambda item: len(encoder.terms[item[0]])))

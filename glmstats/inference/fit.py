@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array, Information, Matrix, dense, join, product
+from glmstats.arrays import Array, Information, Matrix, dense, join, product, row_squares
 from glmstats.data.sample import Sample
 from glmstats.data.sources import Block
 from glmstats.errors import InputError
@@ -326,8 +326,8 @@ class Fit:
         if not self.absorbed:
             return estimate
         columns = np.concatenate([self.spec.encoder.terms[term] for term in self.absorbed])
-        known = estimate.known.copy()
-        known[covariance.parameters_of(self.spec, columns)] = False
+        known, own = estimate.known.copy(), covariance.parameters_of(self.spec, columns)
+        known[own[row_squares(self.location.null)[own] > 0]] = False
         return replace(estimate, known=known)
 
     def padded(self, L: Matrix) -> Matrix:

@@ -27,9 +27,10 @@ def _draws(labels: Array) -> Array:
     return np.array([bits >> 32, bits & 0xFFFFFFFF]) / 2.0**31 - 1
 
 
-def _own_places(block: Block) -> tuple[Block, list[Array]]:
+def runs(block: Block, length: int = 1) -> tuple[Block, list[Array]]:
+    """Pair a block with labels that mark runs of consecutive rows."""
     assert block.rows is not None
-    return block, [np.arange(block.rows.start, block.rows.stop)]
+    return block, [np.arange(block.rows.start, block.rows.stop) // length]
 
 
 def _null_part(D: Callable[[Array], Array], u: Array) -> Array:
@@ -82,7 +83,7 @@ class Shares:
                 tuple(f.predictor.information_sums(block.X, W * m) for m in own) for own in moments
             )
 
-        labelled = f.source.map(_own_places) if self.clusters is None else self.clusters
+        labelled = f.source.map(runs) if self.clusters is None else self.clusters
         return [list(map(f.predictor.information, way)) for way in labelled.sum(sums)]
 
     def unseen(self) -> Array | None:

@@ -98,6 +98,34 @@ def test_two_rows_get_a_warning_unless_they_stand_for_many(n):
     assert gs.glm("amount ~ x + rare", data, freq_weights="f", cov_type="HC1").bse["rare"] > 0
 
 
+def test_a_lone_mean_a_late_level_and_a_short_run_get_the_warning_too(table):
+    with pytest.warns(InferenceWarning, match="few clusters determine 'Intercept'"):
+        gs.glm("amount ~ 1", table, cluster=np.minimum(table.index, 30))
+    with pytest.warns(InferenceWarning, match=r"few rows determine 'C\(k\)\[T.150\]'"):
+        gs.glm("x ~ C(k)", simulate(n=3002).assign(k=lambda d: d.index // 20), cov_type="HC1")
+    hac = {"cov_type": "HAC", "cov_kwds": {"maxlags": 8}}
+    with pytest.warns(InferenceWarning, match="few runs of .* determine 'late':"):
+        gs.glm("amount ~ x + late", table.assign(late=table.index >= 290), **hac)
+
+
+def test_the_bootstrap_withholds_what_the_sandwich_does(panel):
+    with pytest.warns(InferenceWarning, match="no bootstrap of 'one'"):
+        boot = gs.glm("amount ~ x + one", panel, cluster="site").bootstrap(20, seed=0)
+    assert withheld(boot) == ["one"]
+
+
+def test_large_weights_do_not_pass_money_or_shares_off_as_counts(table):
+    data = table.assign(cents=(200 * table.amount).round(2), share=(table.z / 4).round(2))
+    assert gs.glm("cents ~ x", data, "poisson", var_weights=200 + data.f).cov_type == "HC0"
+    assert gs.glm("share ~ x", data, "binomial", var_weights=200 * data.z).cov_type == "HC0"
+
+
+def test_only_the_level_that_a_factor_absorbs_loses_its_test(panel):
+    panel["h"] = panel.h.where(panel.site < 20, "w")
+    with pytest.warns(AliasingWarning, match="^The effect of 'h'"):
+        assert withheld(gs.glm("amount ~ h + C(site)", panel)) == ["h[T.w]", "C(site)[T.29]"]
+
+
 def test_many_treated_clusters_get_no_warning(panel):
     assert not withheld(gs.glm("amount ~ x + I(site < 15) + size", panel, cluster="site"))
 

@@ -88,7 +88,7 @@ def test_confint_to_the_accuracy_of_its_splines(name):
     assert (np.abs(ours - theirs) < 1e-3 * np.diff(theirs)).all()
 
 
-@pytest.mark.filterwarnings("ignore:Only a few clusters")
+@pytest.mark.filterwarnings("ignore:Only a few")
 @pytest.mark.parametrize(
     ("name", "kind"), [(name, kind) for name in CASES for kind in R[name].get("sandwich", {})]
 )
