@@ -270,7 +270,7 @@ def _scheme(fit: Fit, kind: str | None, groups: Any) -> tuple[str, Scheme]:
             "for. Give groups= that mark runs of consecutive rows, or ask for kind='cases'."
         )
     if groups is None and kind in (None, "clusters"):
-        groups = (options.cov_kwds or {}).get("groups")
+        groups = options.groups
     kind = kind or ("cases" if groups is None else "clusters")
     choose("kind", kind, ("cases", "clusters", "parametric"))
     if (kind == "clusters") != (groups is not None):
@@ -290,10 +290,8 @@ def _report(result: Bootstrap, fit: Fit) -> None:
             )
         )
         missing = missing.loc[:, ~blind]
-    gaps, remedy = (
-        missing.any(axis=1).sum(),
-        "merge rare levels" if fit.is_robust else "prefer profile intervals",
-    )
+    gaps = missing.any(axis=1).sum()
+    remedy = "merge rare levels" if fit.is_robust else "prefer profile intervals"
     troubles = [
         (result.separated, "had no finite maximum, and count as infinite in the intervals"),
         (gaps - result.failed, "left some coefficients undetermined, and are left out for those"),

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glmstats.arrays import Array, Matrix, row_squares
-from glmstats.data.encoders import FormulaEncoder
 from glmstats.errors import count, listing
 from glmstats.inference import leverage, sandwich
 from glmstats.inference.clusters import labelled
-from glmstats.inference.coefficients import Location
 from glmstats.inference.specification import Specification
+from glmstats.inference.terms import Terms
 
 if TYPE_CHECKING:
     from glmstats.inference.fit import Fit
@@ -38,26 +37,16 @@ class Robust:
     caveats: list[str]
 
 
-def parameters_of(spec: Specification, columns: Array) -> Array:
-    """Return the parameters that multiply some columns of X."""
-    loadings, p = spec.loadings, len(spec.encoder.names)
-    at = loadings.entries[: loadings.slopes.shape[1] * p].reshape(loadings.slopes.shape[1], p)
-    at = np.unique(at[:, columns])
-    return at[at >= 0]
-
-
 def _slopes(spec: Specification, known: Array, variances: Array) -> list[int]:
     """Return the known parameters that are worth a look, or else a lone intercept.
 
     The smallest terms come first and, within a term, the least precise, as a rare level is.
     """
-    intercept, asked = spec.encoder.intercept, list[int]()
-    for at in sorted(spec.encoder.terms.values(), key=len)[:_MOST_LOOKED_AT]:
-        if len(spec.encoder.terms) == 1 or not (intercept and at.tolist() == [intercept[0]]):
-            own = parameters_of(spec, at)
-            own = own[known[own]]
-            room = _MOST_LOOKED_AT - len(asked)
-            asked += sorted(own[np.argsort(-variances[own])[:room]].tolist())
+    terms, columns, asked = Terms(spec), spec.encoder.terms, list[int]()
+    for term in sorted(terms.names or columns, key=lambda t: len(columns[t]))[:_MOST_LOOKED_AT]:
+        own = terms.parameters([term])
+        own, room = own[known[own]], _MOST_LOOKED_AT - len(asked)
+        asked += sorted(own[np.argsort(-variances[own])[:room]].tolist())
     return asked
 
 
@@ -105,14 +94,15 @@ def _few_rows(names: list[str], effective: Array, fit: "Fit") -> list[str]:
 def robust(fit: "Fit", meat: sandwich.Meat) -> Robust:
     """Return the sandwich with this meat, and find what it cannot see."""
     to_user, R = fit.solution.basis.to_user, fit.inverse_root(fit.information)
-    root, is_singular = sandwich.sandwich_root(R, meat.matrix, to_user(R))
-    R = R if fit.information == "expected" else fit.inverse_root("expected")
+    root, is_singular = sandwich.sandwich_root(R, meat.matrix, T := to_user(R))
+    if fit.information != "expected":
+        T = to_user(R := fit.inverse_root("expected"))
     if not (R.shape[1] and np.isfinite(row_squares(R)).all()):
         return Robust(root, None, [])
-    rows, groups = fit.goodness.rows, (fit.options.cov_kwds or {}).get("groups")
+    rows, groups = fit.goodness.rows, fit.options.groups
     clusters = None if groups is None else labelled(fit.sample, rows.objective.source, groups)
-    shares = leverage.Shares(rows, clusters, not (meat.sizes or fit.is_sampled), R, to_user(R))
-    unit_variances = row_squares(shares.to_user)
+    shares = leverage.Shares(rows, clusters, not (meat.sizes or fit.is_sampled), R, T)
+    unit_variances = row_squares(T)
     # At a maximum, the scores along such a direction are all 0, so a meat of full rank has none.
     at_maximum = not fit.options.firth and fit.options.tol <= 1e-7
     is_noise = row_squares(abs(root)).sum() < 1e-8 * fit.scale * unit_variances.sum()
@@ -130,26 +120,3 @@ def robust(fit: "Fit", meat: sandwich.Meat) -> Robust:
     if meat.sizes:
         return Robust(root, unseen, _few_clusters(names, effective, meat.sizes))
     return Robust(root, unseen, _few_rows(names, effective[0], fit))
-
-
-def absorbed(spec: Specification, location: Location) -> dict[str, str]:
-    """Return each term with a column that is constant within a later, larger one, and that one.
-
-    It is a level of the factor that is dropped as aliased, but it is the smaller term whose
-    coefficient then means nothing: it only stands in for that level.
-    """
-    encoder, null = spec.encoder, location.null
-    if null is None or not isinstance(encoder, FormulaEncoder):
-        return {}
-    factors, found = encoder.structure.factors, dict[str, str]()
-    aliased = np.isin(np.arange(null.shape[0]), location.aliased)
-    for name, columns in encoder.terms.items():
-        own = parameters_of(spec, columns)
-        if aliased[own].any() and any(encoder.factors[f].levels for f in factors[name]):
-            directions = np.flatnonzero(row_squares(null[own[aliased[own]]].T))
-            moved = (row_squares(null[:, directions]) > 0) & ~aliased
-            for other, at in encoder.terms.items():
-                is_apart = not set(factors[other]) <= set(factors[name]) and len(at) < len(columns)
-                if is_apart and moved[parameters_of(spec, at)].any():
-                    found.setdefault(other, name)
-    return dict(sorted(found.items(), key=lambda item: len(encoder.terms[item[0]])))

@@ -17,6 +17,7 @@ from glmstats.inference.coefficients import Coefficients, Location
 from glmstats.inference.estimate import Estimate
 from glmstats.inference.specification import Options, Specification
 from glmstats.inference.statistics import Goodness, null_model
+from glmstats.inference.terms import Terms
 from glmstats.lazy import cached_property
 from glmstats.parallel import numerics
 
@@ -203,10 +204,9 @@ class Fit:
     def scale(self) -> float:
         if not self.estimates_scale:
             return float(self.options.scale or self.family.dispersion or 1.0)
+        _, chi2, deviance = self._at_limit
         by_deviance = self.options.scale == "dev"
-        misfit = (self.deviance if by_deviance else self.pearson_chi2) - self._at_limit[
-            1 + by_deviance
-        ]
+        misfit = self.deviance - deviance if by_deviance else self.pearson_chi2 - chi2
         return max(misfit, 0.0) / self.df_resid if self.df_resid > 0 else np.nan
 
     @property
@@ -301,7 +301,7 @@ class Fit:
     @cached_property
     def absorbed(self) -> dict[str, str]:
         """The terms that are constant within a factor's levels, each with that factor."""
-        return covariance.absorbed(self.spec, self.location)
+        return Terms(self.spec).absorbed(self.location)
 
     @cached_property
     def coefficients(self) -> Coefficients:
@@ -325,8 +325,7 @@ class Fit:
         estimate = self.coefficients.estimate(self.spec.loadings.names)
         if not self.absorbed:
             return estimate
-        columns = np.concatenate([self.spec.encoder.terms[term] for term in self.absorbed])
-        known, own = estimate.known.copy(), covariance.parameters_of(self.spec, columns)
+        known, own = estimate.known.copy(), Terms(self.spec).parameters(self.absorbed)
         known[own[row_squares(self.location.null)[own] > 0]] = False
         return replace(estimate, known=known)
 

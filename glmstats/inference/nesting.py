@@ -176,10 +176,11 @@ def _check(small: Fit, big: Fit) -> float | None:
         raise NotNestedError(
             f"are not nested: their families or links differ, {a!r} and {b!r}. Compare their AICs."
         )
-    for option in ("firth", "cov_type", "scale"):
-        given, other = (
-            getattr(f if option == "cov_type" else f.options, option) for f in (small, big)
-        )
+    for option, given, other in [
+        ("firth", small.options.firth, big.options.firth),
+        ("cov_type", small.cov_type, big.cov_type),
+        ("scale", small.options.scale, big.options.scale),
+    ]:
         if given != other:
             raise NotNestedError(f"were fitted with different {option}: {given!r} and {other!r}.")
     inner, outer = _Span.each(big.family.K, small.solution.objective, big.solution.objective)

@@ -91,6 +91,11 @@ class Options:
     cov_type: str | None = None
     cov_kwds: Mapping[str, Any] | None = None
 
+    @property
+    def groups(self) -> Any:
+        """What the errors are clustered by, or None."""
+        return (self.cov_kwds or {}).get("groups")
+
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         """Return the options with some changed, and refuse any that are unknown or invalid."""
         if not changes:

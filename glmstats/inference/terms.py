@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, compact, selection
+from glmstats.arrays import Array, Matrix, compact, row_squares, selection
 from glmstats.data.encoders import FormulaEncoder
 from glmstats.data.structure import Strip, Structure
 from glmstats.errors import InputError, nearest
+from glmstats.inference.coefficients import Location
 from glmstats.inference.specification import Specification
 from glmstats.lazy import cached_property
 
@@ -100,6 +101,33 @@ class Terms:
         columns = [j for term in terms for j in self.spec.encoder.terms[term].tolist()]
         at = np.unique(self._grid[:, columns])
         return at[at >= 0]
+
+    def absorbed(self, location: Location) -> dict[str, str]:
+        """Return each term with a column that is constant within a later, larger one, and that one.
+
+        It is a level of the factor that is dropped as aliased, but it is the smaller term whose
+        coefficient then means nothing: it only stands in for that level.
+        """
+        encoder, null = self.spec.encoder, location.null
+        if null is None or not isinstance(encoder, FormulaEncoder):
+            return {}
+        factors, found = encoder.structure.factors, dict[str, str]()
+        size = {term: len(columns) for term, columns in encoder.terms.items()}
+        aliased = np.isin(np.arange(null.shape[0]), location.aliased)
+        for term in size:
+            own = self.parameters([term])
+            if aliased[own].any() and any(encoder.factors[f].levels for f in factors[term]):
+                directions = np.flatnonzero(row_squares(null[own[aliased[own]]].T))
+                moved = (row_squares(null[:, directions]) > 0) & ~aliased
+                for other in size:
+                    is_apart = not set(factors[other]) <= set(factors[term])
+                    if (
+                        is_apart
+                        and size[other] < size[term]
+                        and moved[self.parameters([other])].any()
+                    ):
+                        found.setdefault(other, term)
+        return dict(sorted(found.items(), key=lambda item: size[item[0]]))
 
     def without(self, terms: Iterable[str]) -> Matrix:
         """Return the R for which Rθ = 0 drops the terms' columns, as they are coded."""

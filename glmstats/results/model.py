@@ -37,7 +37,7 @@ class Model:
 
     def _rows_for(self, options: Options) -> Sample:
         """Return the rows, with any clusters among the columns that a pickle keeps."""
-        rows, groups = self._rows, (options.cov_kwds or {}).get("groups")
+        rows, groups = self._rows, options.groups
         if groups is None:
             return rows
         used = [column for way in groupings(groups) for column in columns_of(way, rows.table.names)]
