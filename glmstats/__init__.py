@@ -1,6 +1,8 @@
 """Inference with generalized linear models: statsmodels' names, R's statistics."""
 
 from glmstats import datasets, families, links, tools
+from glmstats.constant import add_constant
+from glmstats.constructors import GLM, glm
 from glmstats.errors import (
     AliasingWarning,
     BoundaryWarning,
@@ -31,15 +33,13 @@ from glmstats.families import (
     Tweedie,
     suggest_family,
 )
-from glmstats.inference.multiplicity import adjust_pvalues
 from glmstats.links import Link
-from glmstats.model.constant import add_constant
-from glmstats.model.glm import GLM, glm
 from glmstats.report.document import Table
 from glmstats.results import GLMResults
 from glmstats.results.output import compare
 from glmstats.results.regularized import RegularizedResults
 from glmstats.results.testing import anova
+from glmstats.uncertainty.multiplicity import adjust_pvalues
 
 __version__ = "0.1.0"
 

@@ -22,14 +22,10 @@ from sklearn.utils.validation import (
 )
 
 from glmstats.arrays import Array, product
+from glmstats.constructors import glm
 from glmstats.data.columns import Column
-from glmstats.data.factors import learn
-from glmstats.data.formula import terms as formulas
-from glmstats.data.formula.scope import Scope
 from glmstats.data.frame import Frame
 from glmstats.data.labels import places
-from glmstats.data.new_rows import read_new
-from glmstats.data.response import parts_of
 from glmstats.data.sources import Block, split
 from glmstats.data.table import Table
 from glmstats.errors import (
@@ -44,17 +40,21 @@ from glmstats.errors import (
     warn,
 )
 from glmstats.families import BaseFamily, Binomial, Multinomial
-from glmstats.fitting.separation import Cone
-from glmstats.inference.coefficients import Location
-from glmstats.inference.fit import Fit
+from glmstats.fitted.fit import Fit
+from glmstats.formula import algebra as formulas
+from glmstats.formula.factors import learn
+from glmstats.formula.new_rows import read_new
+from glmstats.formula.response import parts_of
+from glmstats.formula.scope import Scope
 from glmstats.inference.prediction import Predictions, beside_for
-from glmstats.model.assemble import as_family
-from glmstats.model.glm import glm
+from glmstats.model.assembly import as_family
 from glmstats.model.recipes import FormulaRecipe
 from glmstats.parallel import numerics
 from glmstats.results import GLMResults
 from glmstats.results.model import Model
 from glmstats.saving import privacy
+from glmstats.solver.separation import Cone
+from glmstats.uncertainty.coefficients import Location
 
 __all__ = ["GLMClassifier", "GLMRegressor"]
 

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import settings
 
 import glmstats as gs
-from glmstats.data import encoders, sources
+from glmstats.data import sources
+from glmstats.formula import encoders
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

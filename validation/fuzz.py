@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 import glmstats as gs
-from glmstats.data.formula.functions import ATTRIBUTES, LIBRARY, METHODS, PROVIDED
+from glmstats.formula.functions import ATTRIBUTES, LIBRARY, METHODS, PROVIDED
 from glmstats.saving.files import checksum
 from tests.saving.models import DATA, X
 

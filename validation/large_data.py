@@ -30,8 +30,8 @@ from dask.system import CPU_COUNT
 from tabulate import tabulate
 
 from glmstats import Binomial, glm
-from glmstats.data import partitions
-from glmstats.data.parcels import Parcel
+from glmstats.dask import partitions
+from glmstats.dask.parcels import Parcel
 from validation.speed.run import TURNS
 
 NAMES = [f"x{j}" for j in range(10)]

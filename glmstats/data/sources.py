@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate, pairwise
@@ -20,9 +19,6 @@ R = TypeVar("R")
 BLOCK_ROWS = 2**15
 BLOCK_VALUES = 2**21
 _ARRAYS = ("y", "var_weights", "freq_weights", "offset", "fate")
-
-# Called as each pass over partitions begins, for whoever reports progress.
-ON_PASS: ContextVar[Callable[[], None]] = ContextVar("ON_PASS", default=lambda: None)
 
 
 def is_lazy(data: Any) -> bool:

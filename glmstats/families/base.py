@@ -12,9 +12,9 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from glmstats.arrays import Array, Information
-from glmstats.data.response import Response
-from glmstats.links.base import Value
-from glmstats.links.categorical import Sign, send_to_infinity, signs_of_each
+from glmstats.formula.response import Response
+from glmstats.links.link import Value
+from glmstats.links.multinomial import Sign, send_to_infinity, signs_of_each
 
 Residual = Literal["response", "pearson", "deviance", "working", "anscombe"]
 # Sums f(y, eta, w) over the fitted rows, where w is the variance weight or 1.

@@ -8,13 +8,13 @@ from scipy import special
 from glmstats import links
 from glmstats.arrays import Array, Information
 from glmstats.data.columns import Column
-from glmstats.data.response import Response
 from glmstats.errors import DataError, listing
 from glmstats.families.counts import are_fractional
 from glmstats.families.lattice import Lattice
-from glmstats.families.power import poisson_peak, stats
+from glmstats.families.power_variance import poisson_peak, stats
 from glmstats.families.scalar import Family
 from glmstats.families.support import Support
+from glmstats.formula.response import Response
 from glmstats.special import log_positive
 
 

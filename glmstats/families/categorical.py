@@ -10,10 +10,10 @@ from glmstats.arrays import Array, Information
 from glmstats.data import limits
 from glmstats.data.columns import Column
 from glmstats.data.labels import places
-from glmstats.data.response import Response
 from glmstats.errors import DataError, FormulaError, InputError, LimitError, listing, nearest
 from glmstats.families.base import BaseFamily, Loadings, Residual, RowTerms, Wall, weighted
-from glmstats.links.categorical import CategoricalLink, Sign
+from glmstats.formula.response import Response
+from glmstats.links.multinomial import CategoricalLink, Sign
 from glmstats.links.names import as_link
 
 _LOGIT = links.Logit()

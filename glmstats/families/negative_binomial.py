@@ -12,13 +12,13 @@ from scipy import special
 
 from glmstats import links
 from glmstats.arrays import Array, Information
-from glmstats.data.response import Response
 from glmstats.errors import DataError, InputError
 from glmstats.families.base import BaseFamily, Loadings, RowTerms, Wall, weighted
 from glmstats.families.lattice import Lattice
-from glmstats.families.power import Poisson, by_value, poisson_peak, stats
+from glmstats.families.power_variance import Poisson, by_value, poisson_peak, stats
 from glmstats.families.scalar import Family
 from glmstats.families.support import Support
+from glmstats.formula.response import Response
 from glmstats.special import log1p_remainder, stirling_error
 
 

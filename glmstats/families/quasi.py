@@ -8,14 +8,14 @@ import numpy as np
 
 from glmstats import links
 from glmstats.arrays import Array, Information
-from glmstats.data.response import Response
 from glmstats.errors import DataError, InputError, nearest
 from glmstats.families.binomial import Binomial
-from glmstats.families.power import AnyPower, Poisson
+from glmstats.families.power_variance import AnyPower, Poisson
 from glmstats.families.quasi_deviance import Integrator
 from glmstats.families.scalar import Family
 from glmstats.families.signed import Signed
 from glmstats.families.support import Support
+from glmstats.formula.response import Response
 
 _POWERS = {"constant": 0.0, "mu": 1.0, "mu^2": 2.0, "mu^3": 3.0}
 _BINOMIAL = "mu(1-mu)"

@@ -7,12 +7,12 @@ import numpy as np
 
 from glmstats import links
 from glmstats.arrays import EPS, Array, Information
-from glmstats.data.response import Response
 from glmstats.errors import DataError, InputError
 from glmstats.families.base import BaseFamily, Residual, RowTerms, Total, Wall, weighted
 from glmstats.families.support import End, Support
+from glmstats.formula.response import Response
 from glmstats.lazy import cached_property
-from glmstats.links.base import Link, derivative
+from glmstats.links.link import Link, derivative
 from glmstats.links.names import as_link
 
 

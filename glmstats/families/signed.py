@@ -8,10 +8,10 @@ import numpy as np
 
 from glmstats.arrays import Array, Information
 from glmstats.data.columns import Column
-from glmstats.data.response import Response
 from glmstats.errors import DataError, DataWarning, count
 from glmstats.families.base import Residual
 from glmstats.families.scalar import Family
+from glmstats.formula.response import Response
 
 
 class Signed(Family):

@@ -15,7 +15,7 @@ from glmstats.families.base import BaseFamily
 from glmstats.families.binomial import Binomial
 from glmstats.families.categorical import Multinomial, Ordinal
 from glmstats.families.negative_binomial import NegativeBinomial
-from glmstats.families.power import Gamma, Gaussian, Poisson
+from glmstats.families.power_variance import Gamma, Gaussian, Poisson
 from glmstats.families.tweedie import Tweedie
 
 

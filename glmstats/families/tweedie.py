@@ -9,13 +9,13 @@ import numpy as np
 
 from glmstats import links
 from glmstats.arrays import Array
-from glmstats.data.response import Response
 from glmstats.errors import DataError, InputError
 from glmstats.families.base import BaseFamily, Total
-from glmstats.families.power import AnyPower, Gamma, Gaussian, InverseGaussian, Poisson
+from glmstats.families.power_variance import AnyPower, Gamma, Gaussian, InverseGaussian, Poisson
 from glmstats.families.scalar import Family
 from glmstats.families.support import Support
 from glmstats.families.tweedie_density import CompoundPoisson, log_peak
+from glmstats.formula.response import Response
 
 POWERS = (1.01, 1.99)  # the range searched; at 1 and 2 the distribution changes its kind
 _NAMED: dict[float, Callable[[], Family]] = {0: Gaussian, 1: Poisson, 2: Gamma, 3: InverseGaussian}

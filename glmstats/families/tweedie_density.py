@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev, polynomial
 from scipy import special
 
 from glmstats.arrays import Array
-from glmstats.families.power import poisson_peak
+from glmstats.families.power_variance import poisson_peak
 from glmstats.special import LOG_2PI, stirling_error
 
 _PAGE = 8  # panels that are tabulated together

@@ -1,1 +1,1 @@
-"""Standard errors, tests, intervals and predictions, written once for every family."""
+"""Tests, intervals and predictions from a fitted model."""

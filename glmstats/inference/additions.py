@@ -9,19 +9,19 @@ import pandas as pd
 
 from glmstats.arrays import Array
 from glmstats.data.design import widen
-from glmstats.data.formula import terms as formulas
 from glmstats.data.frame import require_finite
-from glmstats.data.sample import Sample
 from glmstats.data.table import Table
 from glmstats.errors import DataError, InputError, count, listing
+from glmstats.fitted.driver import estimate
+from glmstats.fitted.fit import Fit
+from glmstats.formula import algebra as formulas
 from glmstats.inference.anova import baseline, tabulate
 from glmstats.inference.comparisons import Tester
-from glmstats.inference.estimate import Test
-from glmstats.inference.estimation import estimate
-from glmstats.inference.fit import Fit
 from glmstats.inference.frames import ResultFrame
 from glmstats.inference.nesting import compare
-from glmstats.inference.specification import Specification
+from glmstats.model.sample import Sample
+from glmstats.model.specification import Specification
+from glmstats.uncertainty.estimate import Test
 
 # Encodes a formula, given the data, the family and the keywords of `glm`.
 Builder = Callable[..., tuple[Specification, Sample]]

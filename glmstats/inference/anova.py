@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from glmstats.errors import InputError, choose, nearest
+from glmstats.fitted.fit import Fit
+from glmstats.fitted.refits import Refits
 from glmstats.inference.comparisons import Submodel, Tester, whole
-from glmstats.inference.estimate import Test
-from glmstats.inference.fit import Fit
 from glmstats.inference.frames import ResultFrame
-from glmstats.inference.hypotheses import hypothesis
-from glmstats.inference.progress import Progress
-from glmstats.inference.refits import Refits
-from glmstats.inference.terms import Terms
+from glmstats.model.hypotheses import hypothesis
+from glmstats.model.terms import Terms
+from glmstats.progress import Progress
+from glmstats.uncertainty.estimate import Test
 
 Pair = tuple[Submodel, Submodel]
 _TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}

@@ -11,20 +11,20 @@ import pandas as pd
 from glmstats.arrays import Array, product, row_squares, selection
 from glmstats.data.sources import Block, Source
 from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, listing, warn
-from glmstats.fitting.dependence import normal_equations
-from glmstats.fitting.maximum import Control, StalledError, maximise
-from glmstats.fitting.starts import InfeasibleError
-from glmstats.inference import clusters
+from glmstats.fitted.driver import shaped
+from glmstats.fitted.fit import Fit
+from glmstats.fitted.refits import Refits, Subspace
 from glmstats.inference.delta import flatten
-from glmstats.inference.distributions import critical
-from glmstats.inference.estimation import shaped
-from glmstats.inference.fit import Fit
 from glmstats.inference.frames import ResultFrame
-from glmstats.inference.progress import Progress
-from glmstats.inference.refits import Refits, Subspace
 from glmstats.inference.wald import UNSEEN
 from glmstats.linalg import rank
 from glmstats.parallel import numerics
+from glmstats.progress import Progress
+from glmstats.solver.dependence import normal_equations
+from glmstats.solver.maximum import Control, StalledError, maximise
+from glmstats.solver.starts import InfeasibleError
+from glmstats.uncertainty import clusters
+from glmstats.uncertainty.distributions import critical
 
 # Draws one resample. Each block seeds its own generator from the key, so threads do not matter.
 Scheme = Callable[[tuple[int, int]], Source[Block]]

@@ -7,12 +7,8 @@ import numpy as np
 
 from glmstats.arrays import EPS, Array, Matrix, dense
 from glmstats.errors import InferenceWarning, InputError, choose, listing, warn
-from glmstats.fitting.objective import add_diagonal
-from glmstats.inference import wald
-from glmstats.inference.estimate import Test
-from glmstats.inference.fit import Fit
-from glmstats.inference.hypotheses import Hypothesis, are_apart, hypothesis
-from glmstats.inference.refits import (
+from glmstats.fitted.fit import Fit
+from glmstats.fitted.refits import (
     Refit,
     Refits,
     estimable,
@@ -20,10 +16,14 @@ from glmstats.inference.refits import (
     has_loss,
     require_likelihood,
 )
-from glmstats.inference.rivals import require_highest
+from glmstats.fitted.rivals import require_highest
+from glmstats.inference import wald
 from glmstats.lazy import cached_property
 from glmstats.linalg.cholesky import cholesky
+from glmstats.model.hypotheses import Hypothesis, are_apart, hypothesis
 from glmstats.parallel import numerics
+from glmstats.solver.objective import add_diagonal
+from glmstats.uncertainty.estimate import Test
 
 NAMES = {"lr": "Likelihood-ratio", "wald": "Wald", "score": "Score", "f": "F"}
 _R_NAMES = {"lrt": "lr", "chisq": "lr", "rao": "score"}

@@ -9,12 +9,12 @@ import pandas as pd
 
 from glmstats.arrays import EPS, Array, dense, row_squares
 from glmstats.errors import InputError
-from glmstats.fitting.separation import Cone
-from glmstats.inference.estimate import Estimate
-from glmstats.inference.estimation import shaped
-from glmstats.inference.fit import Fit
+from glmstats.fitted.driver import shaped
+from glmstats.fitted.fit import Fit
 from glmstats.inference.wald import explain_gaps
 from glmstats.lazy import cached_property
+from glmstats.solver.separation import Cone
+from glmstats.uncertainty.estimate import Estimate
 
 _HALVINGS = 40
 _ORDER = 4

@@ -17,17 +17,17 @@ from glmstats.arrays import Array
 from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError, count
 from glmstats.families.base import RowTerms
-from glmstats.fitting.fit import objective_for
-from glmstats.fitting.objective import Objective, add_diagonal
+from glmstats.fitted.fit import Fit
+from glmstats.fitted.refits import Refits
 from glmstats.inference.anova import tabulate
 from glmstats.inference.comparisons import Submodel, Tester, whole
-from glmstats.inference.estimate import Test
-from glmstats.inference.fit import Fit
 from glmstats.inference.frames import ResultFrame
-from glmstats.inference.refits import Refits
 from glmstats.lazy import cached_property
 from glmstats.linalg.cholesky import Cholesky, cholesky
 from glmstats.parallel import numerics
+from glmstats.solver.objective import Objective, add_diagonal
+from glmstats.solver.solution import objective_for
+from glmstats.uncertainty.estimate import Test
 
 
 class NotNestedError(InputError):

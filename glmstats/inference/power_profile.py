@@ -6,11 +6,11 @@ import numpy as np
 
 from glmstats.errors import InputError
 from glmstats.families.tweedie import POWERS
-from glmstats.fitting.maximum import Control
-from glmstats.inference.distributions import critical
-from glmstats.inference.estimation import ShapeProfile, maximiser
-from glmstats.inference.fit import Fit
+from glmstats.fitted.driver import ShapeProfile, maximiser
+from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
+from glmstats.solver.maximum import Control
+from glmstats.uncertainty.distributions import critical
 
 
 def power_interval(fit: Fit, alpha: float) -> tuple[float, float]:

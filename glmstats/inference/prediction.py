@@ -10,22 +10,22 @@ import pandas as pd
 
 from glmstats.arrays import Array, Matrix, join, row_width, variances
 from glmstats.data.columns import Column
-from glmstats.data.encoders import Encoder, FormulaEncoder, MatrixEncoder
 from glmstats.data.frame import ONES
-from glmstats.data.new_rows import NewRows, encode, read_new
-from glmstats.data.response import Response
-from glmstats.data.sample import Idle, labelled
 from glmstats.data.sources import Block, is_lazy, split
 from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, warn
 from glmstats.families.base import BaseFamily, Loadings
-from glmstats.fitting.predictor import Predictor
-from glmstats.fitting.separation import limit_signs
-from glmstats.inference.coefficients import Coefficients, Location
-from glmstats.inference.distributions import critical
-from glmstats.inference.fit import Fit
-from glmstats.inference.specification import Specification
-from glmstats.links.categorical import send_to_infinity, signs_of_each
+from glmstats.fitted.fit import Fit
+from glmstats.formula.encoders import Encoder, FormulaEncoder, MatrixEncoder
+from glmstats.formula.new_rows import NewRows, encode, read_new
+from glmstats.formula.response import Response
+from glmstats.links.multinomial import send_to_infinity, signs_of_each
+from glmstats.model.sample import Idle, labelled
+from glmstats.model.specification import Specification, require_log_link
 from glmstats.parallel import numerics
+from glmstats.solver.predictor import Predictor
+from glmstats.solver.separation import limit_signs
+from glmstats.uncertainty.coefficients import Coefficients, Location
+from glmstats.uncertainty.distributions import critical
 
 _STATISTICS = {
     "mean": ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"],
@@ -149,15 +149,6 @@ def _refuse_second_offset(spec: Specification, given: dict[str, Any]) -> None:
             )
 
 
-def require_log_link(family: BaseFamily) -> None:
-    """Refuse an exposure where its logarithm would not multiply the mean."""
-    if family.link.name != "log":
-        raise InputError(
-            f"An exposure multiplies the mean, which needs the log link, not {family.link.name}. "
-            "To add its logarithm to the linear predictor all the same, pass that as the offset."
-        )
-
-
 def _evaluate(predictions: Predictions, rows: NewRows, which: str, alpha: float | None) -> Array:
     def table(block: Block) -> tuple[list[Array], int, int]:
         values, invalid = predictions.table(block, which, alpha)
@@ -208,7 +199,7 @@ def _lazily(
     f: Callable[[NewRows], Array], encoder: Encoder, table: Any, beside: Any, columns: Any
 ) -> Any:
     """Return ``f`` of each partition of a Dask frame, as a Dask collection on its index."""
-    from glmstats.data.lazy_rows import detach
+    from glmstats.dask.lazy_rows import detach
 
     # A model of a plain matrix takes all the columns, by position.
     by_position = isinstance(encoder, MatrixEncoder) and not encoder.named
@@ -279,7 +270,7 @@ class Prediction:
         self._lazy: Any = None
         self._encoder = encoder = fit.spec.encoder if transform else _as_matrix(fit.spec)
         if is_lazy(data):
-            from glmstats.data.lazy_rows import LazyTable  # Dask is optional, and slow to import
+            from glmstats.dask.lazy_rows import LazyTable  # Dask is optional, and slow to import
 
             self._lazy = LazyTable(data).attach(beside_for(fit.spec, offset, exposure))
         elif data is not None:

@@ -13,16 +13,16 @@ import pandas as pd
 
 from glmstats.arrays import Array, dense
 from glmstats.errors import ConvergenceError, InferenceWarning, InputError, listing, nearest, warn
-from glmstats.inference.distributions import critical
-from glmstats.inference.fit import Fit
+from glmstats.fitted.fit import Fit
+from glmstats.fitted.refits import Refit, Refits, Subspace, has_deviance, require_likelihood
+from glmstats.fitted.rivals import NotHighestError
 from glmstats.inference.frames import ResultFrame
-from glmstats.inference.hypotheses import spellings
-from glmstats.inference.progress import Progress
-from glmstats.inference.refits import Refit, Refits, Subspace, has_deviance, require_likelihood
-from glmstats.inference.rivals import NotHighestError
-from glmstats.inference.terms import Terms
 from glmstats.lazy import cached_property
+from glmstats.model.hypotheses import spellings
+from glmstats.model.terms import Terms
 from glmstats.parallel import numerics
+from glmstats.progress import Progress
+from glmstats.uncertainty.distributions import critical
 
 _TOLERANCE = 1e-9  # in z
 _FAR = 1e9  # a limit this many standard errors away is infinite

@@ -6,9 +6,9 @@ import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.errors import InferenceWarning, listing, warn
-from glmstats.inference.estimate import Estimate, Test
-from glmstats.inference.fit import Fit
-from glmstats.inference.hypotheses import Hypothesis, hypothesis
+from glmstats.fitted.fit import Fit
+from glmstats.model.hypotheses import Hypothesis, hypothesis
+from glmstats.uncertainty.estimate import Estimate, Test
 
 UNSEEN = "one row or cluster has leverage 1 for it, so a sandwich cannot see its variance"
 NEGATIVE = "the crossed clusters give it a variance that is not positive"

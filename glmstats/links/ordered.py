@@ -6,8 +6,8 @@ import numpy as np
 
 from glmstats.arrays import Array, Information
 from glmstats.errors import InputError
-from glmstats.links.base import Link
-from glmstats.links.categorical import CategoricalLink, Sign, Softmax
+from glmstats.links.link import Link
+from glmstats.links.multinomial import CategoricalLink, Sign, Softmax
 from glmstats.links.probability import Logit
 
 

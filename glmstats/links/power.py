@@ -6,7 +6,7 @@ import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.errors import InputError
-from glmstats.links.base import Link, Tails
+from glmstats.links.link import Link, Tails
 
 _REACH = 600.0  # of η, short enough of exp's own to divide a response by the mean
 

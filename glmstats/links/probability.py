@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from glmstats.arrays import Array
-from glmstats.links.base import Link, Tails
+from glmstats.links.link import Link, Tails
 
 
 class _Symmetric(Link):

@@ -1,1 +1,1 @@
-"""Check the user's input, and assemble a model from it."""
+"""What a model is before it is fitted, and how it is assembled from the input."""

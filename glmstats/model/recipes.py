@@ -9,10 +9,15 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data import response as responses
 from glmstats.data.columns import Column
 from glmstats.data.design import Design
-from glmstats.data.encoders import (
+from glmstats.data.frame import ONES, Frame
+from glmstats.data.table import Table
+from glmstats.errors import DataError, FormulaError
+from glmstats.families.base import BaseFamily
+from glmstats.formula import algebra as formulas
+from glmstats.formula import response as responses
+from glmstats.formula.encoders import (
     SPARSE,
     Encoder,
     FormulaEncoder,
@@ -20,15 +25,10 @@ from glmstats.data.encoders import (
     matrix_table,
     stack_for,
 )
-from glmstats.data.factors import written_out
-from glmstats.data.formula import terms as formulas
-from glmstats.data.formula.expressions import Expression
-from glmstats.data.formula.scope import Scope
-from glmstats.data.frame import ONES, Frame
-from glmstats.data.response import Response
-from glmstats.data.table import Table
-from glmstats.errors import DataError, FormulaError
-from glmstats.families.base import BaseFamily
+from glmstats.formula.expressions import Expression
+from glmstats.formula.factors import written_out
+from glmstats.formula.response import Response
+from glmstats.formula.scope import Scope
 
 Learned = tuple[Encoder, Design, Array | None, list[Warning]]
 _FILLS_GAPS = re.compile(r"\b(fillna|isna|isnull|notna|notnull|isnan|nan_to_num)\(")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from glmstats.diagnostics import checks, moments
 from glmstats.errors import count
-from glmstats.inference.diagnostics import checks, moments
-from glmstats.inference.fit import Fit
+from glmstats.fitted.fit import Fit
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
 

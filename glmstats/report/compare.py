@@ -13,8 +13,8 @@ import pandas as pd
 from glmstats.arrays import Array
 from glmstats.data.sources import Block
 from glmstats.errors import InputError, choose, nearest
-from glmstats.inference.diagnoses import diagnose
-from glmstats.inference.fit import Fit
+from glmstats.fitted.fit import Fit
+from glmstats.fitted.notes import diagnose
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
 from glmstats.report.summary import (

@@ -7,13 +7,13 @@ import pandas as pd
 
 from glmstats.arrays import Array
 from glmstats.data.sources import is_lazy
-from glmstats.inference.effects import tables
-from glmstats.inference.effects.margins import METHODS, Margins
-from glmstats.inference.effects.means import GridMeans
-from glmstats.inference.estimate import Estimate
+from glmstats.effects import tables
+from glmstats.effects.margins import METHODS, Margins
+from glmstats.effects.means import GridMeans
 from glmstats.inference.frames import ResultFrame
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
+from glmstats.uncertainty.estimate import Estimate
 
 _WHERE = {
     "mean": "At the means",

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from glmstats.inference.regularized import ElasticNet, PenalisedFit
+from glmstats.fitted.elastic_net import ElasticNet, PenalisedFit
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
 

@@ -11,9 +11,9 @@ import pandas as pd
 
 from glmstats.arrays import Array, variances
 from glmstats.errors import InputError, count, listing
+from glmstats.fitted.fit import Fit
+from glmstats.fitted.notes import diagnose
 from glmstats.inference import wald
-from glmstats.inference.diagnoses import diagnose
-from glmstats.inference.fit import Fit
 from glmstats.report import numbers
 from glmstats.report.document import WIDTH, Document, Table
 from glmstats.report.escapes import plain, width

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from glmstats.data.sample import Sample
 from glmstats.errors import InferenceWarning, InputError, warn
-from glmstats.inference.diagnoses import diagnose
-from glmstats.inference.estimation import estimate
-from glmstats.inference.fit import Fit
-from glmstats.inference.refits import constrain
-from glmstats.inference.regularized import PenalisedFit
-from glmstats.inference.specification import Options
+from glmstats.fitted.driver import estimate
+from glmstats.fitted.elastic_net import PenalisedFit
+from glmstats.fitted.fit import Fit
+from glmstats.fitted.notes import diagnose
+from glmstats.fitted.refits import constrain
+from glmstats.model.sample import Sample
+from glmstats.model.specification import Options
 from glmstats.results.diagnostics import Diagnostics
 from glmstats.results.effects import Effects
 from glmstats.results.estimates import Estimates

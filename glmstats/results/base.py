@@ -3,8 +3,8 @@
 from typing import Any
 
 from glmstats.arrays import Array
-from glmstats.inference.estimation import shaped
-from glmstats.inference.fit import Fit
+from glmstats.fitted.driver import shaped
+from glmstats.fitted.fit import Fit
 from glmstats.results.model import Model
 
 

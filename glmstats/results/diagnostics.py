@@ -5,14 +5,14 @@ from typing import Any
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.inference.diagnostics import alternatives, classification, moments, simulation
-from glmstats.inference.diagnostics.collinearity import variance_inflation
-from glmstats.inference.diagnostics.influence import Deletions
-from glmstats.inference.diagnostics.moments import Excess
-from glmstats.inference.estimate import Test
+from glmstats.diagnostics import alternatives, classification, moments, simulation
+from glmstats.diagnostics.collinearity import variance_inflation
+from glmstats.diagnostics.influence import Deletions
+from glmstats.diagnostics.moments import Excess
 from glmstats.report.check import Checks, report
 from glmstats.results.influence import Influence
 from glmstats.results.plots import Plots
+from glmstats.uncertainty.estimate import Test
 
 
 class Diagnostics(Plots):

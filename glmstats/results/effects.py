@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from glmstats.effects import margins, means, predictions
 from glmstats.errors import InputError
-from glmstats.inference.effects import margins, means, predictions
 from glmstats.report.effects import MarginalEffects, MarginalMeans, RowEffects
 from glmstats.results.base import Part
 

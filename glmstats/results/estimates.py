@@ -8,11 +8,11 @@ import pandas as pd
 from glmstats.arrays import Array
 from glmstats.errors import InputError, choose
 from glmstats.families.base import BaseFamily
+from glmstats.fitted.driver import as_history
+from glmstats.fitted.fit import Fit
 from glmstats.inference import wald
-from glmstats.inference.estimation import as_history
-from glmstats.inference.fit import Fit
-from glmstats.inference.hypotheses import hypothesis
 from glmstats.lazy import cached_property
+from glmstats.model.hypotheses import hypothesis
 from glmstats.results.base import Part
 
 _WHOLE_MODEL = "nobs cov_type llf llnull aic bic prsquared deviance null_deviance df_model df_resid"

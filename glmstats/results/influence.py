@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.diagnostics.influence import Deleted, Deletions, Measure
 from glmstats.errors import choose
-from glmstats.inference.diagnostics.influence import Deleted, Deletions, Measure
-from glmstats.inference.distributions import upper_tail
 from glmstats.lazy import cached_property
 from glmstats.report.plots import canvas, residuals
 from glmstats.report.plots.canvas import Axes, Figure
+from glmstats.uncertainty.distributions import upper_tail
 
 
 class Influence:

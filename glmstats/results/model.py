@@ -8,19 +8,19 @@ import pandas as pd
 
 from glmstats.arrays import Array, dense
 from glmstats.data.design import Design, Layout
-from glmstats.data.new_rows import require_non_negative, total_offset
-from glmstats.data.sample import Sample
 from glmstats.data.sources import Block
 from glmstats.errors import DataError, InputError, choose, listing
 from glmstats.families.base import BaseFamily
-from glmstats.inference.clusters import columns_of, groupings
-from glmstats.inference.coefficients import Location
-from glmstats.inference.estimation import estimate
-from glmstats.inference.fit import Fit, no_rows_error
-from glmstats.inference.prediction import Predictions, require_log_link
-from glmstats.inference.specification import Options, Specification
+from glmstats.fitted.driver import estimate
+from glmstats.fitted.fit import Fit, no_rows_error
+from glmstats.formula.new_rows import require_non_negative, total_offset
+from glmstats.inference.prediction import Predictions
 from glmstats.lazy import cached_property
+from glmstats.model.sample import Sample
+from glmstats.model.specification import Options, Specification, require_log_link
 from glmstats.parallel import numerics
+from glmstats.uncertainty.clusters import columns_of, groupings
+from glmstats.uncertainty.coefficients import Location
 
 
 class Model:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from glmstats.errors import InputError, choose
-from glmstats.inference import experience, pricing
+from glmstats.pricing import experience
+from glmstats.pricing import relativities as pricing
 from glmstats.report import compare as side_by_side
 from glmstats.report import numbers
 from glmstats.report.document import Document

@@ -3,8 +3,8 @@
 from typing import Any
 
 from glmstats.errors import InputError, choose, warn
-from glmstats.inference.regularized import ElasticNet, NoInferenceError, PenalisedFit, regularize
-from glmstats.inference.specification import Options, unknown_keyword
+from glmstats.fitted.elastic_net import ElasticNet, NoInferenceError, PenalisedFit, regularize
+from glmstats.model.specification import Options, unknown_keyword
 from glmstats.report.document import Document
 from glmstats.report.regularized import summary
 from glmstats.results.base import Part

@@ -9,8 +9,8 @@ from glmstats.arrays import Array
 from glmstats.data.sources import Block, is_lazy
 from glmstats.families.base import Residual
 from glmstats.inference.prediction import Prediction, Predictions, idle_values
-from glmstats.inference.specification import Specification
 from glmstats.lazy import cached_property
+from glmstats.model.specification import Specification
 from glmstats.results.base import Part
 
 

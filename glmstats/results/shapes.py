@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from glmstats.diagnostics.parallel_lines import parallel_lines
 from glmstats.errors import InputError
-from glmstats.inference.parallel_lines import parallel_lines
 from glmstats.inference.power_profile import power_interval
 from glmstats.results.base import Part
 

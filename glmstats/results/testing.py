@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from glmstats.errors import InputError, choose, warn
-from glmstats.inference import additions, comparisons, delta, nesting, refits, wald
+from glmstats.fitted import refits
+from glmstats.fitted.notes import diagnose
+from glmstats.inference import additions, comparisons, delta, nesting, wald
 from glmstats.inference import anova as tables
 from glmstats.inference.bootstrap import Bootstrap, bootstrap
-from glmstats.inference.diagnoses import diagnose
-from glmstats.inference.estimate import Estimate, Test
-from glmstats.inference.hypotheses import hypothesis
 from glmstats.inference.profile import Profile, profile
+from glmstats.model.hypotheses import hypothesis
 from glmstats.results.base import Part
+from glmstats.uncertainty.estimate import Estimate, Test
 
 
 class Testing(Part):

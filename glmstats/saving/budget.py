@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from glmstats.data import limits
-from glmstats.data.factors import Factor
-from glmstats.data.formula.operands import LONGEST_TEXT
-from glmstats.data.formula.program import Constant, Name
+from glmstats.formula.factors import Factor
+from glmstats.formula.operands import LONGEST_TEXT
+from glmstats.formula.program import Constant, Name
 from glmstats.saving.schema import Code, require
 
 STEPS = 100_000  # columns, literals and operations, in all the factors

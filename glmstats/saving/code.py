@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from glmstats.data.formula.code import Code, shown, spelling, syntax
-from glmstats.data.formula.expressions import Expression
-from glmstats.data.formula.functions import LIBRARY, PROVIDED, operation_for
-from glmstats.data.formula.operands import Operation
-from glmstats.data.formula.program import compiled
-from glmstats.data.formula.transforms import UNCENTRED
 from glmstats.errors import FormulaError, InputError
+from glmstats.formula.code import Code, shown, spelling, syntax
+from glmstats.formula.expressions import Expression
+from glmstats.formula.functions import LIBRARY, PROVIDED, operation_for
+from glmstats.formula.operands import Operation
+from glmstats.formula.program import compiled
+from glmstats.formula.transforms import UNCENTRED
 from glmstats.saving import schema
 from glmstats.saving.values import handed, pack, pack_fields
 

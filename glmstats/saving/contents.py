@@ -9,18 +9,18 @@ from msgspec.structs import asdict
 
 from glmstats.arrays import Array
 from glmstats.data import limits
-from glmstats.data.encoders import Encoder
 from glmstats.errors import DataWarning, GLMWarning
 from glmstats.families.base import BaseFamily
-from glmstats.fitting.separation import Cone
-from glmstats.inference.coefficients import Coefficients, Location
-from glmstats.inference.fit import Fit
-from glmstats.inference.hypotheses import Hypothesis
-from glmstats.inference.regularized import ElasticNet, PenalisedFit
-from glmstats.inference.specification import Options, Specification
+from glmstats.fitted.elastic_net import ElasticNet, PenalisedFit
+from glmstats.fitted.fit import Fit
+from glmstats.formula.encoders import Encoder
 from glmstats.linalg import cones
+from glmstats.model.hypotheses import Hypothesis
+from glmstats.model.specification import Options, Specification
 from glmstats.saving import distributions, predictors, privacy, schema
 from glmstats.saving.values import pack, pack_fields, unpack
+from glmstats.solver.separation import Cone
+from glmstats.uncertainty.coefficients import Coefficients, Location
 
 _MODEL = ("response", "formula", "beside", "plain", "uncounted")
 _OPTIONS = ("method", "firth", "scale", "use_t", "information", "cov_type")

@@ -8,10 +8,10 @@ import numpy as np
 from glmstats import families, links
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
-from glmstats.data.response import Response
 from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily
-from glmstats.links.base import Value
+from glmstats.formula.response import Response
+from glmstats.links.link import Value
 from glmstats.saving import schema
 from glmstats.saving.values import NotHandedError, handed, pack
 

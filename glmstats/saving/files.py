@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from glmstats.errors import FormulaError, InputError, LimitError
-from glmstats.inference.fit import Fit
+from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
 from glmstats.saving import contents
 from glmstats.saving.values import DEPTH, NotHandedError

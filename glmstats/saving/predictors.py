@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from glmstats.data.columns import Column
-from glmstats.data.contrasts import Coding, Contrasts
-from glmstats.data.encoders import Encoder, FormulaEncoder, MatrixEncoder
-from glmstats.data.factors import Factor
+from glmstats.formula.contrasts import Coding, Contrasts
+from glmstats.formula.encoders import Encoder, FormulaEncoder, MatrixEncoder
+from glmstats.formula.factors import Factor
 from glmstats.saving import budget, code, schema
 from glmstats.saving.values import pack, pack_fields
 

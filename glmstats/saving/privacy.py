@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Array, dense, row_squares, scale_rows
-from glmstats.data.encoders import FormulaEncoder
 from glmstats.data.sources import Block
+from glmstats.diagnostics.term_columns import user_predictor
 from glmstats.errors import InputError, listing
-from glmstats.fitting.separation import Cone
-from glmstats.inference.coefficients import Coefficients, Location
-from glmstats.inference.diagnostics.terms import user_predictor
-from glmstats.inference.fit import Fit
+from glmstats.fitted.fit import Fit
+from glmstats.formula.encoders import FormulaEncoder
 from glmstats.linalg.cones import unit_rows
 from glmstats.parallel import numerics
+from glmstats.solver.separation import Cone
+from glmstats.uncertainty.coefficients import Coefficients, Location
 
 STATISTICS = (
     *("n", "deviance", "null_deviance", "pearson_chi2", "llf", "llnull", "scale", "shape"),

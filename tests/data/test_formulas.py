@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose
 
 import glmstats as gs
 from glmstats.arrays import dense
-from glmstats.data import design, encoders
-from glmstats.fitting.predictor import Predictor
+from glmstats.data import design
+from glmstats.formula import encoders
+from glmstats.solver.predictor import Predictor
 from tests.conftest import simulate
 
 DATA = simulate(0, 120)

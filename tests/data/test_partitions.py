@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from glmstats.data import quantiles, states
-from glmstats.data.formula.functions import PROVIDED
+from glmstats.dask import states
+from glmstats.dask.parcels import Parcel
+from glmstats.dask.partitions import Part, Partitioned, Store
+from glmstats.data import quantiles
 from glmstats.data.learners import together
-from glmstats.data.parcels import Parcel
-from glmstats.data.partitions import Part, Partitioned, Store
 from glmstats.data.sources import InMemory
+from glmstats.formula.functions import PROVIDED
 
 
 def run(learner, x, w, cuts):

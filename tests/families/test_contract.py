@@ -11,7 +11,7 @@ from scipy import integrate, stats
 
 from glmstats import InputError, families, glm, links
 from glmstats.data.columns import Column
-from glmstats.data.response import Response
+from glmstats.formula.response import Response
 from validation.core.extensions import ArandaOrdaz, Geometric
 
 KINDS = [

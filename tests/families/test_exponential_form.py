@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from glmstats import InputError, families, links
 from glmstats.data.columns import Column
-from glmstats.data.response import Response
+from glmstats.formula.response import Response
 from validation.core.extensions import Geometric
 
 MU = np.array([0.1, 0.45, 0.7, 0.9])

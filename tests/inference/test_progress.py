@@ -8,8 +8,8 @@ import dask.dataframe as dd
 import pytest
 
 import glmstats as gs
-from glmstats.data.sources import ON_PASS
-from glmstats.inference import progress
+from glmstats import progress
+from glmstats.progress import ON_PASS
 
 
 class Terminal(io.StringIO):

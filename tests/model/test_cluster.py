@@ -8,8 +8,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 import glmstats as gs
-from glmstats.data import partitions
-from glmstats.data.parcels import Parcel
+from glmstats.dask import partitions
+from glmstats.dask.parcels import Parcel
 from glmstats.errors import DataError, SeparationWarning
 from tests.conftest import simulate
 from tests.model.test_partitioned import SHUFFLES, close, same

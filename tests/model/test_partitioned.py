@@ -15,7 +15,8 @@ from formulaic.utils.stateful_transforms import stateful_transform
 from numpy.testing import assert_allclose
 
 import glmstats as gs
-from glmstats.data import limits, sources
+from glmstats import progress
+from glmstats.data import limits
 from glmstats.errors import (
     AliasingWarning,
     BoundaryWarning,
@@ -65,9 +66,9 @@ def streamed():
 @pytest.fixture
 def passes():
     made = []
-    token = sources.ON_PASS.set(lambda: made.append(1))
+    token = progress.ON_PASS.set(lambda: made.append(1))
     yield made
-    sources.ON_PASS.reset(token)
+    progress.ON_PASS.reset(token)
 
 
 def test_every_family_on_awkward_partitions(table, model, small_blocks):

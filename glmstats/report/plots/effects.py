@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmstats.diagnostics.classification import has_classes
+from glmstats.effects.exposure import PER_UNIT, posed
+from glmstats.effects.populations import Population
+from glmstats.effects.predictions import average_predictions
+from glmstats.effects.variables import as_mapping, labels_of
 from glmstats.errors import InputError
-from glmstats.inference.diagnostics.classification import has_classes
-from glmstats.inference.effects.exposure import PER_UNIT, posed
-from glmstats.inference.effects.populations import Population
-from glmstats.inference.effects.predictions import average_predictions
-from glmstats.inference.effects.variables import as_mapping, labels_of
-from glmstats.inference.fit import Fit
+from glmstats.fitted.fit import Fit
 from glmstats.report.plots import canvas
 from glmstats.report.plots.canvas import Axes, Figure, literal
 

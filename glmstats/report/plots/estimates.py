@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Array
+from glmstats.diagnostics.term_columns import user_predictor
 from glmstats.errors import InputError, nearest
-from glmstats.inference.diagnostics.terms import user_predictor
-from glmstats.inference.distributions import critical
-from glmstats.inference.fit import Fit
+from glmstats.fitted.fit import Fit
 from glmstats.inference.profile import profile
 from glmstats.report.plots import canvas
 from glmstats.report.plots.canvas import GUIDE, Axes, Figure, literal
+from glmstats.uncertainty.distributions import critical
 
 _NAMED = 60  # more lines than this leave no room for every name, or for numbers
 _PROFILES = 36

@@ -8,10 +8,10 @@ import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.data.sources import Block
+from glmstats.diagnostics.observations import design_columns, frequencies, gather
+from glmstats.diagnostics.term_columns import user_predictor, variables
 from glmstats.errors import InputError, count, nearest
-from glmstats.inference.diagnostics.rows import design_columns, frequencies, gather
-from glmstats.inference.diagnostics.terms import user_predictor, variables
-from glmstats.inference.fit import Fit
+from glmstats.fitted.fit import Fit
 from glmstats.report.plots import canvas
 from glmstats.report.plots.canvas import Axes, literal
 

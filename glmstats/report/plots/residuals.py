@@ -7,10 +7,10 @@ from scipy import special
 
 from glmstats.arrays import Array
 from glmstats.data.sources import Block
-from glmstats.inference.diagnostics import simulation
-from glmstats.inference.diagnostics.classification import Forecasts, check_groups, has_classes
-from glmstats.inference.diagnostics.influence import Deletions
-from glmstats.inference.diagnostics.rows import (
+from glmstats.diagnostics import simulation
+from glmstats.diagnostics.classification import Forecasts, check_groups, has_classes
+from glmstats.diagnostics.influence import Deletions
+from glmstats.diagnostics.observations import (
     NotApplicableError,
     frequencies,
     gather,
@@ -20,11 +20,11 @@ from glmstats.inference.diagnostics.rows import (
     residual_dispersion,
     sampling_weights,
 )
-from glmstats.inference.distributions import critical
-from glmstats.inference.fit import Fit
+from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
 from glmstats.report.plots import canvas
 from glmstats.report.plots.canvas import GUIDE, Axes, Figure, literal
+from glmstats.uncertainty.distributions import critical
 
 _MOST = 2_000_000  # frequencies are written out to at most this many observations
 

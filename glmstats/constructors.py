@@ -1,0 +1,245 @@
+"""The entry points: `glm` and `GLM`."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+from glmstats.data.sources import is_lazy
+from glmstats.data.table import Table
+from glmstats.errors import DataError, outside_frame
+from glmstats.fitted.driver import estimate
+from glmstats.formula.scope import Scope
+from glmstats.model.assembly import as_family, assemble
+from glmstats.model.recipes import FormulaRecipe, MatrixRecipe
+from glmstats.model.selection import ROLES
+from glmstats.model.specification import Options, unknown_keyword
+from glmstats.results import GLMResults
+from glmstats.results.model import Model
+from glmstats.results.regularized import Penalisable
+
+
+def _beside(*values: Any) -> dict[str, Any]:
+    return {role: value for role, value in zip(ROLES, values, strict=True) if value is not None}
+
+
+def _refuse(keywords: Mapping[str, Any]) -> None:
+    for name in keywords:
+        raise unknown_keyword(name, [])
+
+
+class GLM(Model, Penalisable):
+    """A generalized linear model, g(E y) = Xβ + offset, from a response and a matrix.
+
+    Parameters
+    ----------
+    endog : array-like
+        The response. For `Binomial`, it may be two columns: successes and failures.
+    exog : array, frame or SciPy sparse matrix
+        The model matrix. No intercept is added; `add_constant` does that.
+    family : Family, default Gaussian()
+    offset, exposure, freq_weights, var_weights, sample_weights : array-like, optional
+        As for `glm`.
+    missing : {"raise", "drop"}
+        What to do about rows with a missing value.
+
+    Notes
+    -----
+    Results are labelled if ``endog`` or ``exog`` is, and are plain arrays otherwise.
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        family: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        freq_weights: Any = None,
+        var_weights: Any = None,
+        missing: str = "raise",
+        *,
+        sample_weights: Any = None,
+        **unknown: Any,
+    ) -> None:
+        _refuse(unknown)
+        family, beside = (
+            as_family(family),
+            _beside(offset, exposure, var_weights, freq_weights, sample_weights),
+        )
+        if is_lazy(endog) or is_lazy(exog):
+            raise DataError("Dask data needs a formula, as in glm('y ~ .', frame, family).")
+        recipe, table, columns = MatrixRecipe.bind(endog, exog, family)
+        super().__init__(*assemble(recipe, table, columns, family, beside, None, missing))
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        family: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        var_weights: Any = None,
+        freq_weights: Any = None,
+        sample_weights: Any = None,
+        subset: Any = None,
+        missing: str = "drop",
+        context: Mapping[str, Any] | None = None,
+        **unknown: Any,
+    ) -> "GLM":
+        """Build a model from a formula without fitting it. The arguments are those of `glm`."""
+        _refuse(unknown)
+        family, beside = (
+            as_family(family),
+            _beside(offset, exposure, var_weights, freq_weights, sample_weights),
+        )
+        if context is None:
+            caller = outside_frame()[0]
+            context = ChainMap(caller.f_locals, caller.f_globals)
+        named = [given for given in (*beside.values(), subset) if isinstance(given, str)]
+        model = cls.__new__(cls)
+        if is_lazy(data):
+            # Dask is optional, and slow to import.
+            from glmstats.dask import preparation as partitioned
+            from glmstats.dask.lazy_rows import LazyTable
+
+            lazy = LazyTable(data)
+            recipe = FormulaRecipe.bind(formula, Scope(lazy.empty, context), family, named)
+            parts: Any = partitioned.assemble(recipe, lazy, family, beside, subset, missing)
+        else:
+            scope = Scope(data if isinstance(data, Table) else Table(data), context)
+            recipe = FormulaRecipe.bind(formula, scope, family, named)
+            columns = {name: scope.column(name) for name in recipe.variables}
+            parts = assemble(recipe, scope.table, columns, family, beside, subset, missing)
+        Model.__init__(model, *parts)
+        return model
+
+    def fit(self, start_params: Any = None, **options: Any) -> GLMResults:
+        """Fit the model by maximum likelihood.
+
+        Parameters
+        ----------
+        start_params : array-like, optional
+            Where to begin. The answer does not depend on it, unless there are several maxima.
+        maxiter : int, optional
+            The most iterations: by default 200, or 1,200 for the first-order methods.
+        tol : float, default 1e-8
+            Stop within this many standard errors of the maximum.
+        method : {"irls", "newton", "gd", "bfgs", "lbfgs"}
+            The answer does not depend on it: Newton's steps finish what the last three begin.
+        scale : {"X2", "dev"} or float, optional
+            The dispersion: Pearson's χ² or the deviance over the residual degrees of freedom, or
+            a fixed value. By default it is "X2" unless the family fixes it.
+        use_t : bool, optional
+            Use t and F rather than z and χ². By default, where the dispersion is estimated or
+            the errors are clustered.
+        information : {"expected", "observed"}, optional
+            The default is "expected", but "observed" for `Ordinal`.
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
+            The default is "nonrobust", but design-based with ``sample_weights``, and "HC0" for a
+            Poisson or binomial response that is not made of whole counts.
+        cluster : str, array-like or list of them, optional
+            Short for ``cov_type="cluster"`` with these groups. ``"a:b"`` crosses two columns.
+        cov_kwds : dict, optional
+            ``{"groups": column or list of columns}`` for "cluster"; ``{"maxlags": n}`` for "HAC".
+        firth : bool, default False
+            Reduce the mean bias, which also keeps estimates finite under separation.
+        disp : bool, default False
+            Print each iteration.
+
+        Returns
+        -------
+        GLMResults
+
+        Raises
+        ------
+        ConvergenceError
+            If no maximum is reached. It carries the last iterate.
+        """
+        if start_params is not None:
+            options["start_params"] = start_params
+        return GLMResults.estimate(self, Options().updated(options))
+
+    def fit_constrained(
+        self, constraints: Any, start_params: Any = None, **options: Any
+    ) -> GLMResults:
+        """Fit the model subject to Rθ = q, as `GLMResults.fit_constrained` describes."""
+        if start_params is not None:
+            options["start_params"] = start_params
+        chosen = Options().updated(options)
+        free = estimate(self._spec, self._rows_for(chosen), chosen)
+        return GLMResults(self, free).fit_constrained(constraints)
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: Any = None,
+    *,
+    offset: Any = None,
+    exposure: Any = None,
+    var_weights: Any = None,
+    freq_weights: Any = None,
+    sample_weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    context: Mapping[str, Any] | None = None,
+    **fit_options: Any,
+) -> GLMResults:
+    """Fit the generalized linear model g(E y) = Xβ + offset.
+
+    Parameters
+    ----------
+    formula : str
+        For example ``"visits ~ age + sex * region"``.
+    data : frame or dict
+        A pandas, polars, Arrow or Dask frame, or a dict of columns. It is never changed.
+    family : Family, default Gaussian()
+    offset : str or array-like, optional
+        Added to the linear predictor. This and the next four may be a column's name, a Series
+        (aligned by index) or an array (by position). With a Dask frame, a name or a Dask Series.
+    exposure : str or array-like, optional
+        Multiplies the mean, under the log link.
+    var_weights : str or array-like, optional
+        Precisions, as R's ``weights``: var y = φV(μ)/w. For proportions, the trials.
+    freq_weights : str or array-like, optional
+        How many identical rows each row stands for, in whole numbers.
+    sample_weights : str or array-like, optional
+        Sampling or inverse-probability weights, on any scale. The errors are design-based.
+    subset : str or array-like, optional
+        The rows to use: True or False for each, or labels from the index.
+    missing : {"drop", "raise"}
+        What to do about rows with a missing value.
+    context : mapping, optional
+        The functions and constants that the formula may use. By default, the caller's.
+    **fit_options
+        Those of `GLM.fit`.
+
+    Returns
+    -------
+    GLMResults
+
+    Examples
+    --------
+    >>> from glmstats import Poisson, datasets, glm
+    >>> res = glm("mdvis ~ lncoins + disea", datasets.load("randhie"), family=Poisson())
+    >>> res.nobs
+    20190
+    """
+    options = Options().updated(fit_options)
+    model = GLM.from_formula(
+        formula,
+        data,
+        family,
+        offset=offset,
+        exposure=exposure,
+        var_weights=var_weights,
+        freq_weights=freq_weights,
+        sample_weights=sample_weights,
+        subset=subset,
+        missing=missing,
+        context=context,
+    )
+    model._sample = rows = model._rows_for(options)  # so that a pickle can cluster by them again
+    return GLMResults.estimate(model, options, rows)

@@ -1,0 +1,193 @@
+"""Learn the state of each built-in transform from sums over partitions.
+
+A learner takes the transform and the arguments that follow x. It yields functions of one
+partition's x and frequencies, and returns the state that the whole of x would have given.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.data import limits
+from glmstats.data.learners import Learner
+from glmstats.data.quantiles import quantiles
+from glmstats.formula import transforms
+from glmstats.formula.operands import Misuse, whole
+from glmstats.formula.transforms import CENTRED, UNCENTRED, spline_settings
+
+State = dict[str, Any]
+Transform = Callable[..., Any]
+
+DISTINCT = 2**17  # cr and cc place their knots among at most this many distinct values
+
+
+def _scale(
+    _: Transform, /, center: Any = True, scale: Any = True, ddof: float = 1
+) -> Learner[State]:
+    def moments(x: Array, w: Array) -> list[tuple[float, Array, Array]]:
+        mean = w @ x / w.sum()
+        return [(w.sum(), mean, w @ (x - mean) ** 2)]
+
+    n, means, squares = map(np.array, zip(*(yield moments), strict=True))
+    state: State = {"ddof": ddof}
+    for key, given in (("center", center), ("scale", scale)):
+        state[key] = None if isinstance(given, bool) else np.array(given)
+    if center is True:
+        state["center"] = n @ means / n.sum()
+    if scale is True:
+        about = 0.0 if state["center"] is None else state["center"]
+        state["scale"] = np.sqrt((squares.sum(0) + n @ (means - about) ** 2) / (n.sum() - ddof))
+    return state
+
+
+def _standardize(
+    f: Transform, /, center: Any = True, rescale: Any = True, ddof: float = 0
+) -> Learner[State]:
+    return _scale(f, center, rescale, ddof)
+
+
+def _recurrence(x: Array, w: Array, terms: int) -> tuple[Array, Array]:
+    """Return a and b of the orthonormal polynomials, b₊p₊ = (x − a)p − bp₋, while they exist."""
+    mean = w @ x / w.sum()
+    x, basis, a, b = x - mean, [np.sqrt(w / w.sum())], list[float](), list[float]()
+    while True:
+        v = x * basis[-1]
+        a.append(mean + v @ basis[-1])
+        if len(a) == terms:
+            return np.array(a), np.array(b)
+        for q in basis * 2:  # twice, to remove what rounding left the first time
+            v -= (v @ q) * q
+        if not (norm := float(np.linalg.norm(v))) > 1e-14 * np.abs(x).max():
+            return np.array(a), np.array(b)
+        basis.append(v / norm)
+        b.append(norm)
+
+
+def _poly(_: Transform, /, degree: int = 1, raw: bool = False) -> Learner[State]:
+    def gauss_rule(x: Array, w: Array) -> tuple[list[Array], list[Array]]:
+        """Return degree + 1 weighted points with the moments of x, up to 2 · degree + 1."""
+        a, b = _recurrence(x, w, degree + 1)
+        nodes, vectors = np.linalg.eigh(np.diag(a - a[0]) + np.diag(b, -1))
+        return [a[0] + nodes], [w.sum() * vectors[0] ** 2]
+
+    degree = whole(degree, "the degree", 1, limits.POLYNOMIAL_DEGREE)
+    if raw:
+        return {}
+    x, w = map(np.concatenate, (yield gauss_rule))
+    a, b = _recurrence(x, w, degree + 1)
+    if len(a) <= degree:
+        raise Misuse("the degree must be less than the number of distinct values")
+    norms = w.sum() * np.cumprod([1, *b**2])
+    return {"alpha": dict(enumerate(a[:degree])), "norms2": dict(enumerate(norms))}
+
+
+def _ends() -> Learner[Array]:
+    ends = yield lambda x, w: [x.min(), x.max()]
+    return np.array([min(ends), max(ends)])
+
+
+def _quantile_spline(
+    f: Transform, inner: int | None, trimmed: bool, options: dict[str, Any]
+) -> Learner[State]:
+    """Learn a spline that has ``inner`` knots at quantiles, unless its knots are given."""
+    spline_settings(options["df"], None, options["lower_bound"], options["upper_bound"])
+    ends, state = (yield from _ends()), State()
+    if options["knots"] is None and inner is not None and inner > 0:
+        bounds = options["lower_bound"], options["upper_bound"]
+        low, high = (
+            b if trimmed and b is not None else e for b, e in zip(bounds, ends, strict=True)
+        )
+        knots = yield from quantiles(np.linspace(0, 1, inner + 2)[1:-1], low, high)
+        options = {**options, "df": None, "knots": knots.tolist()}
+    f(ends, **options, _state=state)
+    return state
+
+
+def _ns(
+    f: Transform,
+    /,
+    df: int | None = None,
+    knots: Any = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> Learner[State]:
+    options = {"df": df, "knots": knots, "lower_bound": lower_bound, "upper_bound": upper_bound}
+    return _quantile_spline(f, df and df - 1, True, options)
+
+
+def _bs(f: Transform, /, *args: Any, **options: Any) -> Learner[State]:
+    names = (
+        "df",
+        "knots",
+        "degree",
+        "include_intercept",
+        "lower_bound",
+        "upper_bound",
+        "extrapolation",
+    )
+    defaults: dict[str, Any] = dict.fromkeys(names) | {
+        "degree": 3,
+        "include_intercept": False,
+        "extrapolation": "extend",
+    }
+    options = defaults | dict(zip(names, args, strict=False)) | options
+    inner = options["df"] and options["df"] - options["degree"] - options["include_intercept"]
+    return _quantile_spline(f, inner, options["extrapolation"] != "extend", options)
+
+
+@dataclass(frozen=True)
+class _Distinct:
+    """Distinct values: all, or those with the least hashes, however they are partitioned."""
+
+    values: Array
+
+    @staticmethod
+    def of(x: Array) -> "_Distinct":
+        x = np.unique(x + 0.0)  # −0 and 0 hash differently
+        if len(x) > DISTINCT:
+            x = x[np.argpartition(pd.util.hash_array(x), DISTINCT)[:DISTINCT]]
+        return _Distinct(x)
+
+    def __add__(self, other: "_Distinct") -> "_Distinct":
+        return _Distinct.of(np.concatenate([self.values, other.values]))
+
+
+def _cubic(f: Transform, /, *args: Any, centred: bool, **options: Any) -> Learner[State]:
+    distinct, ends = yield lambda x, w: (_Distinct.of(x), [x.min(), x.max()])
+    state = State()
+    f(np.append(distinct.values, [min(ends), max(ends)]), *args, **options, _state=state)
+    constraints = options.get("constraints", "center" if centred else None)
+    if isinstance(constraints, str):
+        free = {**state, "constraints": None}
+        if options.get("extrapolation") == "zero":  # the constraint is found before zeroing
+            options = {**options, "extrapolation": "extend"}
+
+        def sums(x: Array, w: Array) -> tuple[Array, float]:
+            basis = f(x, *args, **options, _state=free)
+            return np.array([[w @ column for column in basis.values()]]), w.sum()
+
+        total, n = yield sums
+        state["constraints"] = total / n
+    return state
+
+
+_LEARNERS: dict[Transform, Callable[..., Learner[State]]] = {
+    transforms.scale: _scale,
+    transforms.center: partial(_scale, scale=False),
+    transforms.standardize: _standardize,
+    transforms.poly: _poly,
+    transforms.ns: _ns,
+    transforms.bs: _bs,
+    **dict.fromkeys(CENTRED.values(), partial(_cubic, centred=True)),
+    **dict.fromkeys(UNCENTRED.values(), partial(_cubic, centred=False)),
+}
+
+
+def learner_for(transform: Transform) -> Callable[..., Learner[State]] | None:
+    """Return the learner of a built-in transform, or None for any other."""
+    return _LEARNERS.get(transform)

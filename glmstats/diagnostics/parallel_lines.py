@@ -1,0 +1,138 @@
+"""Test that an ordinal model's slopes are the same at every cut point."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from glmstats.data.sources import Block
+from glmstats.diagnostics.alternatives import terms_within
+from glmstats.errors import InferenceWarning, InputError, choose, listing, warn
+from glmstats.families.base import RowTerms
+from glmstats.families.categorical import Ordinal
+from glmstats.fitted.driver import estimate
+from glmstats.fitted.fit import Fit
+from glmstats.inference.frames import ResultFrame
+from glmstats.links.ordered import Splits
+from glmstats.parallel import numerics
+from glmstats.uncertainty import sandwich
+from glmstats.uncertainty.coefficients import Coefficients
+from glmstats.uncertainty.estimate import Test
+
+OVERALL = "Overall"
+
+
+def _refit(fit: Fit, family: Ordinal) -> Fit:
+    """Fit the same rows under another ordinal family, by unconstrained maximum likelihood."""
+    loadings = family.loadings(fit.spec.encoder.names, fit.spec.encoder.terms)
+    spec = replace(fit.spec, family=family, loadings=loadings, constraints=None)
+    return estimate(spec, fit.sample, replace(fit.options, start_params=None, firth=False))
+
+
+def _likelihood_ratios(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
+    if fit.is_robust:
+        raise InputError("A sandwich covariance has no likelihood-ratio test. Use test='wald'.")
+    own = tuple(family.nonparallel or ())  # type: ignore[arg-type]
+
+    @cache
+    def freeing(*freed: str) -> Fit:
+        if not freed and not fit.options.firth and fit.spec.constraints is None:
+            return fit
+        return _refit(fit, family.evolve(nonparallel=(*own, *freed)))
+
+    # What a term means without those within it depends on their codings and origins.
+    within = {term: [t for t in lower if t in terms] for term, lower in terms_within(fit).items()}
+    steps = [(OVERALL, [], terms), *((term, within[term], [term]) for term in terms)]
+    tests, crossing = [], []
+    for name, before, freed in steps:
+        base, wider = freeing(*before), freeing(*before, *freed)
+        chi2, df = max(base.deviance - wider.deviance, 0.0) / fit.scale, wider.rank - base.rank
+        tests.append(Test.of("LR", chi2 if df else np.nan, df))
+        crossing += [name] * bool(wider.account["on_boundary"])
+    if crossing:
+        warn(
+            InferenceWarning(
+                f"With slopes of their own for {listing(crossing)}, the cumulative curves meet "
+                "within the data. The statistic is that of the constrained fit, and its chi-square "
+                "p-value is only approximate."
+            )
+        )
+    return tests
+
+
+def _brant_covariance(splits: Fit, link: Splits) -> Coefficients:
+    """Return the binary fits' coefficients, with the covariance that their shared rows give."""
+    maximum, K = splits.solution.maximum, splits.family.K
+    f, (k, j) = maximum.objective, np.triu_indices(K)
+    bound = f.predictor.bind(maximum.theta)
+
+    def covariance(block: Block) -> tuple[Block, RowTerms]:
+        W = link.score_covariance(f.eta(block, bound), k, j)
+        return block, RowTerms(0.0, None, W if block.weights is None else W * block.weights)
+
+    with numerics():
+        full = replace(f, predictor=replace(f.predictor, pairs=(k, j)))
+        meat, R = full.accumulate(f.source, covariance).information, splits.inverse_root("expected")
+        root, _ = sandwich.sandwich_root(R, meat, splits.solution.basis.to_user(R))
+    return Coefficients(splits.location, root * splits.scale**0.5, None, np.inf)
+
+
+def _walds(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
+    # Cumulative curves with free slopes may cross, so Brant fits each split by itself.
+    link = family.link.separately()  # type: ignore[attr-defined]
+    wide = _refit(fit, family.evolve(link=link, nonparallel=True))
+    shared = isinstance(link, Splits) and not fit.is_robust
+    coefficients = _brant_covariance(wide, link) if shared else wide.coefficients
+    K, size, columns = family.K, len(wide.spec.names), fit.spec.encoder.terms
+    grid, within = wide.spec.loadings.entries[:-K].reshape(K, -1), terms_within(fit)
+
+    def joint(names: list[str]) -> Test:
+        at = np.concatenate([columns[name] for name in names])
+        slopes = grid[:, at][:, ~np.isin(grid[0, at], wide.location.aliased)]
+        L, rows = np.zeros((slopes[1:].size, size)), np.arange(slopes[1:].size)
+        L[rows, slopes[1:].ravel()], L[rows, slopes[:-1].ravel()] = 1.0, -1.0
+        # Aliasing shifts a slope alike at every cut, so the differences that remain are tested.
+        known = replace(coefficients, location=replace(wide.location, null=None))
+        return known.linear(L, range(len(L))).wald(np.inf)
+
+    def alone(term: str) -> Test:
+        """Test a term given that those that contain it are parallel, as a type 2 test does."""
+        if not (above := [other for other in terms if term in within[other]]):
+            return joint([term])
+        both, rest = joint([term, *above]), joint(above)
+        chi2, df = both.statistic - (rest.statistic if rest.df else 0.0), both.df - rest.df
+        return Test.of("Wald", chi2 if df else np.nan, df)
+
+    tests = [joint(terms), *map(alone, terms)]
+    lost = [n for n, t in zip([OVERALL, *terms], tests, strict=True) if t.df and np.isnan(t.pvalue)]
+    if lost:
+        cause = (
+            "their covariance is singular"
+            if wide.location.cone is None
+            else "separation makes some of them infinite"
+        )
+        warn(
+            InferenceWarning(
+                f"There is no Wald test for {listing(lost)}: with slopes of their own at each "
+                f"cut, {cause}. Use test='lr', or merge sparse classes."
+            )
+        )
+    return tests
+
+
+def parallel_lines(fit: Fit, test: str) -> pd.DataFrame:
+    """Test all the terms that have one slope, together and one by one."""
+    test = str(test).lower()
+    choose("test", test, ("brant", "wald", "lr"))
+    family, encoder = fit.spec.family, fit.spec.encoder
+    if not isinstance(family, Ordinal):
+        raise InputError(f"Parallel lines are an assumption of Ordinal, not of {family.name}.")
+    free = family.free_columns(len(encoder.names), encoder.terms)
+    terms = [name for name, at in encoder.terms.items() if np.all(at) and not free[at].all()]
+    if family.K < 2 or not terms:
+        reason = "two classes have one cut point" if family.K < 2 else "no term has a shared slope"
+        raise InputError(f"There are no parallel lines to test: {reason}.")
+    tests = (_likelihood_ratios if test == "lr" else _walds)(fit, family, terms)
+    table = {name: [getattr(t, name) for t in tests] for name in ("df", "statistic", "pvalue")}
+    return ResultFrame(table, pd.Index([OVERALL, *terms], name="term"))

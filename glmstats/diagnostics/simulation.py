@@ -1,0 +1,102 @@
+"""Draws from the fitted model, and residuals that are normal if it is right.
+
+A block's random numbers depend on the seed and on where the block starts, and never on which thread
+or machine works on it.
+"""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from glmstats.arrays import Array
+from glmstats.data.sources import Block
+from glmstats.diagnostics.observations import NotApplicableError, precisions
+from glmstats.errors import InputError
+from glmstats.families.base import BaseFamily
+from glmstats.fitted.fit import Fit
+
+_LOWEST, _HIGHEST = 1e-300, 1 - 1e-12  # beyond these a probability has lost its digits
+
+
+def has_distribution(fit: Fit) -> bool:
+    """Say whether the fit claims a distribution, which ``scale=`` for a count gives up."""
+    return fit.family.has_likelihood and fit.family.dispersion in (None, fit.scale)
+
+
+def maximises_dispersion(fit: Fit) -> bool:
+    """Say whether the likelihood has φ as a parameter. At a Tweedie power of 1, it holds φ at 1."""
+    return fit.family.has_likelihood and fit.family.n_nuisance > fit.family.n_shape
+
+
+def dispersion(fit: Fit) -> float:
+    """Return the φ of the fitted distribution: ``scale=`` cannot change that of a count."""
+    phi = fit.family.dispersion or fit.scale
+    if not phi > 0:
+        raise NotApplicableError("The model fits the data exactly, so it has no distribution.")
+    return phi
+
+
+def bounds(family: BaseFamily, y: Array, eta: Array, w: Array, phi: float) -> Array:
+    """Return P(Y < y), P(Y ≤ y) and the size of the scaled deviance residual."""
+    size = np.sqrt(np.abs(family.row_deviance(y, eta)) * w / phi)
+    try:
+        return np.array([*family.cdf_bounds(y, eta, w, phi), size])
+    except InputError as error:  # no distribution, or counts that are not whole
+        raise NotApplicableError(str(error)) from None
+
+
+def normal_scores(bounds: Array, position: Array | float) -> Array:
+    """Return Φ⁻¹ of the probability at ``position`` between the `bounds`."""
+    lower, upper, size = bounds
+    p = lower + position * (upper - lower)
+    z = special.ndtri(np.clip(p, _LOWEST, _HIGHEST))
+    # So far out, the deviance residual is the leading term, and for a Gaussian the only one.
+    return np.where((p < _LOWEST) | (p > _HIGHEST), np.copysign(np.maximum(abs(z), size), z), z)
+
+
+def _key(seed: Any) -> int:
+    """Draw the one number from which every block derives its stream."""
+    return int(np.random.default_rng(seed).integers(2**63))
+
+
+def _start(block: Block) -> int:
+    assert block.rows is not None
+    return int(block.rows.start)
+
+
+def quantile_residuals(fit: Fit, seed: Any) -> Any:
+    """Return Dunn and Smyth's residuals, under the user's row labels."""
+    goodness, phi, key = fit.goodness, dispersion(fit), _key(seed)
+
+    def residuals(block: Block) -> Array:
+        stream = np.random.Generator(np.random.PCG64(key).advance(_start(block)))
+        ends = bounds(goodness.family, block.y, goodness.eta(block), precisions(block), phi)
+        return normal_scores(ends, stream.random(len(block)))
+
+    return fit.sample.per_row(goodness.rows.objective.source, residuals, placed=True)
+
+
+def simulate(fit: Fit, n: int, seed: Any) -> Any:
+    """Return ``n`` responses for each row, under the user's row labels."""
+    if not isinstance(n, Integral) or n < 1:
+        raise InputError(f"n is the number of simulations, a whole number from 1, not {n!r}.")
+    goodness, family, phi, key = fit.goodness, fit.family, dispersion(fit), _key(seed)
+    if fit.spec.uncounted:
+        raise NotApplicableError(
+            f"The {family.name} family draws whole counts, but the response times its var_weights "
+            "is not whole, so the draws would not resemble it. Give the trials or the exposure "
+            "or, for amounts, use Tweedie()."
+        )
+    if fit.options.scale is None and maximises_dispersion(fit):
+        # A few large responses can inflate Pearson's φ until the draws look nothing like the data.
+        phi = goodness.ml_dispersion * fit.n / fit.df_resid
+
+    def draws(block: Block) -> Array:
+        eta, w = goodness.eta(block), precisions(block)
+        stream = np.random.default_rng([key, _start(block)])
+        return family.decode(np.array([family.sample(eta, w, phi, stream) for _ in range(n)]))
+
+    names = [f"sim_{i + 1}" for i in range(n)]
+    return fit.sample.per_row(goodness.rows.objective.source, draws, names, placed=True)

@@ -1,0 +1,80 @@
+"""The model's terms and rows, as the user names them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmstats.arrays import Array
+from glmstats.data.design import Layout
+from glmstats.fitted.fit import Fit
+from glmstats.formula.encoders import FormulaEncoder
+from glmstats.formula.structure import Strip
+from glmstats.model.terms import Terms
+from glmstats.solver.predictor import Predictor
+
+
+def user_predictor(fit: Fit) -> Predictor:
+    """Return the map from the user's parameters to η."""
+    p = len(fit.spec.encoder.names)
+    layout = Layout(np.arange(p), p) if fit.fitted is None else fit.sample.layout
+    return Predictor(layout, fit.spec.loadings, fit.spec.family.pairs)
+
+
+def slope_terms(fit: Fit) -> dict[str, Array]:
+    """Return the columns of each term but the intercept."""
+    return {name: fit.spec.encoder.terms[name] for name in Terms(fit.spec).names}
+
+
+def variables(fit: Fit) -> dict[str, set[str]]:
+    """Return the variables that each term is made of."""
+    encoder = fit.spec.encoder
+    if not isinstance(encoder, FormulaEncoder):
+        return {name: {name} for name in slope_terms(fit)}
+    return {
+        term: {
+            v
+            for f in encoder.structure.factors[term]
+            for v in encoder.factors[f].expression.columns
+        }
+        for term in slope_terms(fit)
+    }
+
+
+def margins(fit: Fit, term: str) -> list[str]:
+    """Return the terms that an interaction contains."""
+    encoder = fit.spec.encoder
+    if not isinstance(encoder, FormulaEncoder) or len(encoder.structure.factors[term]) < 2:
+        return []
+    factors = encoder.structure.factors
+    return [other for other in factors if set() < set(factors[other]) < set(factors[term])]
+
+
+class Measurement(NamedTuple):
+    """A numeric variable in the model: the sum of some ``columns`` of X, in a term of ``width``."""
+
+    columns: tuple[int, ...]
+    width: int = 1
+
+
+def _is_by_level(strip: Strip) -> bool:
+    """Say whether a strip has a slope for each level, as in ``g / x``."""
+    coding = strip.coding
+    return coding is not None and not strip.binary and bool((coding.sum(axis=1) == 1).all())
+
+
+def measurements(fit: Fit) -> dict[str, Measurement]:
+    """Return what the model takes from each single variable as numbers, and not as levels.
+
+    Of a term with several columns, such as a polynomial, that is the first.
+    """
+    encoder, terms = fit.spec.encoder, slope_terms(fit)
+    if not isinstance(encoder, FormulaEncoder):
+        return {name: Measurement((int(at[0]),)) for name, at in terms.items()}
+    found = {}
+    for strip in encoder.structure.strips:
+        if len(strip.numeric) == 1 and (not strip.categorical or _is_by_level(strip)):
+            factor = encoder.factors[strip.numeric[0][0]]
+            if len(set(factor.expression.columns)) == 1 and factor.name not in found:
+                width = len(terms.get(factor.name, factor.fields or strip.numeric))
+                found[factor.name] = Measurement(tuple(strip.position.tolist()), width)
+    return found

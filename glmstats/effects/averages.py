@@ -1,0 +1,255 @@
+"""Weighted averages of means and of their slopes, with their gradients in θ."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmstats.arrays import Array
+from glmstats.data.sources import Block
+from glmstats.effects.linear import Linear
+from glmstats.effects.scenarios import Scenarios
+from glmstats.families.base import BaseFamily
+from glmstats.fitted.fit import Fit
+from glmstats.inference.wald import causes
+from glmstats.lazy import cached_property
+from glmstats.uncertainty.coefficients import Coefficients, Location
+from glmstats.uncertainty.estimate import Estimate
+
+OUTSIDE = "Some predicted means are outside their possible range: the model does not extend so far."
+NO_LOGARITHM = "A relative change is not defined where the predicted mean is zero or negative."
+NO_SLOPE = "A transform has no finite derivative in some rows, as sqrt(x) has none at 0."
+
+
+@dataclass(frozen=True)
+class Averages:
+    """Sums over rows, which add up across blocks, or the averages that `finish` makes of them.
+
+    Attributes
+    ----------
+    value : ndarray
+        Of shape (quantities, outcomes).
+    gradient : ndarray
+        Of shape (quantities, outcomes, parameters).
+    free : ndarray
+        Non-zero where some row is not at its limit under separation.
+    notes : tuple of str
+        What is doubtful in them.
+    """
+
+    value: Array
+    gradient: Array
+    free: Array
+    weight: float = 1.0
+    notes: tuple[str, ...] = ()
+
+    def __add__(self, other: "Averages") -> "Averages":
+        return Averages(
+            self.value + other.value,
+            self.gradient + other.gradient,
+            self.free | other.free,
+            self.weight + other.weight,
+            tuple(dict.fromkeys(self.notes + other.notes)),
+        )
+
+    @staticmethod
+    def stack(parts: Sequence["Averages"]) -> "Averages":
+        """Put quantities end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        return Averages(
+            np.concatenate([part.value for part in parts]),
+            np.concatenate([part.gradient for part in parts]),
+            np.concatenate([part.free for part in parts]),
+            parts[0].weight,
+            tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        )
+
+    def finish(self) -> "Averages":
+        w = self.weight
+        return Averages(self.value / w, self.gradient / w, self.free, 1.0, self.notes)
+
+    def take(self, rows: Array) -> "Averages":
+        return Averages(
+            self.value[rows], self.gradient[rows], self.free[rows], self.weight, self.notes
+        )
+
+    def transformed(self, value: Array, slope: Array) -> "Averages":
+        """Return a function of each quantity, given its values and its derivatives."""
+        return replace(self, value=value, gradient=self.gradient * slope[..., None])
+
+    def differences(self, first: Array, second: Array) -> "Averages":
+        """Return the quantities ``first`` less the quantities ``second``, where −1 stands for 0."""
+        a, b, none = self.take(first), self.take(second), second < 0
+        b.value[none], b.gradient[none], b.free[none] = 0.0, 0.0, True
+        gradient = a.gradient - b.gradient
+        gradient[np.abs(gradient) < 1e-12 * np.abs(a.gradient)] = 0  # what cancels must be 0
+        return Averages(a.value - b.value, gradient, a.free & b.free, self.weight, self.notes)
+
+    def estimate(self, coefficients: Coefficients) -> Estimate:
+        """Apply the delta method. Aliasing and separation were settled row by row."""
+        value, G = self.value.ravel(), self.gradient.reshape(self.value.size, -1)
+        known = np.isfinite(value) & self.free.ravel() & np.isfinite(G).all(axis=1)
+        G = G if known.all() else np.where(known[:, None], G, 0.0)
+        known &= ~coefficients.is_withheld(G)
+        return Estimate(value, G @ coefficients.root, known, range(len(value)), coefficients.df)
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """What, in a fit, can leave an estimate or its standard error NaN. It holds no rows."""
+
+    location: Location
+    causes: Sequence[str]
+
+    @staticmethod
+    def of(fit: Fit) -> "Gaps":
+        return Gaps(fit.location, causes(fit, aliasing=False))
+
+    def reasons(self, estimate: Estimate, notes: Sequence[str]) -> list[str]:
+        """Say why any estimate or standard error is NaN."""
+        found, location, unknown = list(notes), self.location, np.isnan(estimate.value)
+        loose = {"aliased columns": location.null, "separation": location.cone}
+        cause = " or ".join(name for name, present in loose.items() if present is not None)
+        if unknown.any() and cause:
+            found.append(
+                f"Some estimates are NaN. Because of {cause}, the fit does not determine them: "
+                "the fitted rows hold no such combination of predictors."
+            )
+        if (np.isnan(estimate.se) & ~unknown).any():
+            why = f". For each, {', or '.join(self.causes)}" if self.causes else ""
+            if location.cone is not None and len(self.causes) == 1:
+                why = ", because they are limits under separation"
+            found.append(f"Some estimates have no standard error{why}.")
+        return found
+
+
+def _relative_deriv(family: BaseFamily, eta: Array) -> Array:
+    """Return ∂log μ/∂η, at its limit where μ has gone to 0, and NaN where μ is negative."""
+    mu = family.mean(eta)
+    ratio = family.mean_deriv(eta) / np.where(mu > 0, mu, np.nan)[:, None]
+    for m in np.flatnonzero((mu == 0).any(axis=1)):
+        rows = np.flatnonzero(mu[m] == 0)
+        if family.outcomes is None:  # by l'Hôpital's rule, if η has run off
+            far = eta[:, rows]
+            ratio[m][:, rows] = np.where(np.isinf(far), family.link.curvature(far), np.nan)
+        else:
+            code = family.decode(np.arange(len(mu))).tolist().index(family.outcomes[m])
+            y = np.full(len(rows), code)
+            ratio[m][:, rows] = family.link.log_probability(y, eta[:, rows], None)[1]
+    return ratio
+
+
+class Means:
+    """μ, or its logarithm, in each row of some scenarios, with its derivatives in η.
+
+    The scenarios and the rows are flattened into the last axis.
+    """
+
+    def __init__(self, scenarios: Scenarios, log: bool = False) -> None:
+        self.linear, self.theta, self.log = scenarios.eta, scenarios.theta, log
+        self.w = np.ones(1) if scenarios.rows.pooled else scenarios.rows.weights
+        family, self.notes = self.theta.family, tuple[str, ...]()
+        self.eta = self.linear.limit()
+        if not (valid := family.is_valid(self.eta)).all():
+            self.notes += (OUTSIDE,)
+            self.eta = self.eta if family.outcomes is None else np.where(valid, self.eta, np.nan)
+
+    @cached_property
+    def mu(self) -> Array:
+        return self.theta.family.mean(self.eta)
+
+    @cached_property
+    def first(self) -> Array:
+        """The derivative in η, of shape (outcomes, K, ·)."""
+        return self._first(self.eta)
+
+    def _first(self, eta: Array) -> Array:
+        family = self.theta.family
+        return _relative_deriv(family, eta) if self.log else family.mean_deriv(eta)
+
+    def second(self, d: Array) -> Array:
+        """Return the derivative of `first` in the direction ``d``."""
+        if self.theta.family.outcomes is None:
+            return self._bend * d
+        # Probabilities vary on a scale of 1 in η, so one step serves: the error is near 1e-11.
+        size = np.abs(d).max(axis=0)
+        step = 1e-5 * np.where(size > 0, d / size, 0.0)
+        return (self._first(self.eta + step) - self._first(self.eta - step)) * (size / 2e-5)
+
+    @cached_property
+    def _bend(self) -> Array:
+        """The second derivative of a single mean, which is 0 at a limit."""
+        H = self.theta.family.link.inverse_deriv2(self.eta)[None]
+        H = H / self.mu - self.first**2 if self.log else H
+        return H if self.theta.location.cone is None else np.where(np.isinf(self.eta), 0.0, H)
+
+    def by_row(self, a: Array) -> Array:
+        """Part the scenarios from the rows again."""
+        return a.reshape(*a.shape[:-1], *self.linear.shape)
+
+    def _notes(self, value: Array) -> tuple[str, ...]:
+        undefined = self.log and not np.isfinite(value).all() and bool((self.mu <= 0).any())
+        return self.notes + (NO_LOGARITHM,) * undefined
+
+    def _sums(self, value: Array, gradient: Array, notes: tuple[str, ...] = ()) -> Averages:
+        value = (self.by_row(value) @ self.w).T
+        free: Array = np.ones(value.shape, dtype=bool)
+        if self.theta.location.cone is not None:
+            free = self.by_row(self.first).any(axis=(1, 3)).T
+        return Averages(value, gradient, free, float(self.w.sum()), self._notes(value) + notes)
+
+    @property
+    def values(self) -> Array:
+        return np.log(self.mu) if self.log else self.mu
+
+    def total(self) -> Averages:
+        """Sum the means in each scenario."""
+        return self._sums(self.values, self.linear.gradient(self.by_row(self.first) * self.w))
+
+    def slopes(self, slope: Linear) -> Array:
+        """Return the derivative of the means in a variable, given that of η."""
+        values = (self.first * slope.value.reshape(self.eta.shape)).sum(axis=1)
+        rows, X = (None, None) if self.theta.is_determined else slope.doubtful()
+        if X is None:
+            return values
+        where, predictor = self.theta.location, self.theta.predictions.predictor(Block(X))
+        loadings = predictor.loadings._replace(constants=0 * predictor.loadings.constants)
+        jacobian = replace(predictor, loadings=loadings).jacobian
+        signs = np.array(
+            [where.signs(jacobian(X, c)) for c in np.nan_to_num(self.first[..., rows])]
+        )
+        if where.null is not None:  # even a mean at its limit has no slope in an aliased variable
+            aliasing = replace(where, cone=None)
+            signs += sum(aliasing.signs(jacobian(X, c)) for c in np.eye(len(self.eta)))
+        values[:, rows] = np.where(signs == 0, values[:, rows], signs * np.inf)
+        return values
+
+    def total_slope(self, slope: Linear) -> Averages:
+        """Sum `slopes` in each scenario."""
+        d = slope.value.reshape(self.eta.shape)
+        gradient = self.linear.gradient(self.by_row(self.second(d)) * self.w)
+        gradient += slope.gradient(self.by_row(self.first) * self.w)
+        return self._sums(self.slopes(slope), gradient, (NO_SLOPE,) * bool(np.isnan(d).any()))
+
+    def total_direct(self, columns: Array, x: Iterable[Array] | None) -> Averages:
+        """Sum the slopes in variables that are just these columns of X, in one scenario.
+
+        They are all combinations of the few slopes along L, so the rows are visited once. For
+        elasticities, ``x`` yields the variables' values, by which each row is weighted.
+        """
+        theta, w, (J, p), M = self.theta, self.w, self.theta.B.shape, len(self.first)
+        along = theta.L.T @ self.first  # (M, J, rows)
+        bends = np.array([self.second(d[:, None]) for d in theta.L.T])  # (J, M, K, rows)
+        units, gradients = [], []
+        for W in [w[None]] if x is None else (values * w for values in x):
+            U = (bends * W[:, None, None, None]).reshape(-1, len(self.eta), 1, len(w))
+            gradients.append(self.linear.gradient(U).reshape(len(W), J, -1))
+            units.append((along @ W.T).transpose(2, 0, 1))
+        unit, b, V = np.concatenate(units), theta.B[:, columns].T, len(columns)
+        gradient = np.zeros((V, M, theta.size + 1))  # the last place is for entries held at zero
+        gradient[..., :-1] = (b[:, None] @ np.concatenate(gradients)).reshape(V, M, -1)
+        for j in range(J):
+            gradient[np.arange(V), :, theta.entries[j * p + columns]] += unit[..., j]
+        value, free = (unit @ b[..., None])[..., 0], np.ones((V, M), dtype=bool)
+        return Averages(value, gradient[..., :-1], free, float(w.sum()), self._notes(value))

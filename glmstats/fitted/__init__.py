@@ -1,0 +1,1 @@
+"""Fit a model, and hold the result: with its rows, or apart from them."""

@@ -1,0 +1,1 @@
+"""Tariffs, and experience against them."""

@@ -1,0 +1,218 @@
+"""Actual against expected: a model's totals by level, or by band of its own predictions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Array
+from glmstats.data.columns import Column
+from glmstats.data.frame import Frame
+from glmstats.data.learners import together
+from glmstats.data.quantiles import order_statistics
+from glmstats.data.sources import Block, Source, split
+from glmstats.data.table import Table
+from glmstats.errors import DataError, InputError, count
+from glmstats.fitted.fit import Fit
+from glmstats.formula import algebra as formulas
+from glmstats.formula import response as responses
+from glmstats.formula.new_rows import read_new, require_non_negative
+from glmstats.formula.scope import Scope
+from glmstats.inference.frames import ResultFrame
+from glmstats.inference.prediction import Predictions, beside_for
+from glmstats.parallel import numerics
+from glmstats.pricing.relativities import exposure_of
+
+MISSING = "(missing)"
+_SUMS = ["nobs", "exposure", "actual", "expected"]
+Grouping = Callable[[Block], Column]
+
+
+def _held_out(fit: Fit, table: Table) -> tuple[Source[Block], Array]:
+    """Encode new rows with their response and weights. Also return where they are in the table."""
+    spec = fit.spec
+    if spec.formula is None:
+        raise InputError("data= needs a model that was fitted with a formula.")
+    for role, name in spec.beside.items():
+        if name is None:
+            raise DataError(
+                f"The model's {role} was given as values, so it cannot be read from new data. "
+                f"Fit with {role}= as the name of a column."
+            )
+    # A loaded model's formula is text from a file, which must not be run as Python.
+    scope, left = Scope(table, {}, trusted=fit.fitted is not None), formulas.sides(spec.formula)[0]
+    parts = tuple(map(scope.bind, responses.parts_of(left, spec.family.takes_pairs)))
+    weights = {role: str(name) for role, name in spec.beside.items() if role.endswith("weights")}
+    names = [*(name for part in parts for name in part.columns), *weights.values()]
+    new = read_new(spec.encoder, table, beside_for(spec, None, None))
+    at = np.arange(len(table)) if new.complete is None else np.flatnonzero(new.complete)
+    frame = Frame({name: table[name].take(at) for name in names}, len(at))
+    keep = np.flatnonzero(~np.logical_or.reduce([column.gaps() for column in frame.values()]))
+    if not len(keep):
+        raise DataError("The data has no complete rows.")
+    frame = frame.take(keep)
+    y, trials = spec.family.encode(responses.recalled(spec.response, parts, frame))
+    w: dict[str, Any] = {role: frame[name].numbers(name) for role, name in weights.items()}
+    for role, values in w.items():
+        require_non_negative(values, role)
+    if "sample_weights" in w:
+        sampling = w.pop("sample_weights")
+        w["freq_weights"] = sampling / sampling[sampling > 0].mean()
+    if trials is not None:
+        y, w["var_weights"] = np.where(trials > 0, y, 0.0), trials * w.get("var_weights", 1.0)
+    block = replace(new.block.take(keep), y=y, **w)
+    idle = exposure_of(fit)(block) == 0
+    if lost := np.count_nonzero(idle * y * (1 if block.weights is None else block.weights)):
+        raise DataError(
+            f"The exposure is zero in {count(int(lost), 'row')} where {spec.response!r} is not, "
+            "but events need some exposure. Correct or drop those rows."
+        )
+    if idle.all():
+        raise DataError("Every complete row of the data has weight or exposure zero.")
+    counts = np.flatnonzero(~idle)
+    return split(block.take(counts), fit.family.K), at[keep][counts]
+
+
+def _grouping(by: Any, table: Any, positions: Array | None) -> Grouping:
+    """Return the function that gives a block's values of a column that is not in the model."""
+    if not isinstance(table, Table):
+        raise InputError(
+            "For a Dask frame, by must name a variable of the model. To group by another column, "
+            "pass some rows that fit in memory as data=."
+        )
+    column = table.beside(by, "by")
+    column = column if positions is None else column.take(positions)
+    return lambda block: column.take(block.rows)
+
+
+def _bands(exposure: Array, bins: int) -> Array:
+    """Number sorted groups so that each band holds about the same exposure; ties stay together."""
+    middle = (np.cumsum(exposure) - exposure / 2) / exposure.sum()
+    return pd.factorize(np.minimum((middle * bins + 1e-9).astype(int), bins - 1))[0]
+
+
+def _shortened(x: Array) -> Array:
+    """Round labels to as few digits, from four on, as keep them apart."""
+    tries = (np.array([float(f"{v:.{digits}g}") for v in x]) for digits in range(4, 18))
+    return next(short for short in tries if len(set(short)) == len(set(x)))
+
+
+def _in_bands(sums: pd.DataFrame, bins: int, ranges: bool) -> pd.DataFrame:
+    """Merge sorted groups into bands, labelled by their ranges or else by their ranks."""
+    bands = _bands(sums["exposure"].to_numpy(), bins)
+    merged, ends = sums.groupby(bands).sum(), sums.index.to_series().groupby(bands)
+    if ranges:
+        exact = np.concatenate([ends.min(), ends.max()])
+        low, high = np.split(_shortened(exact) if exact.dtype.kind == "f" else exact, 2)
+        return merged.set_axis(pd.IntervalIndex.from_arrays(low, high, "both"))
+    return merged.set_axis(merged.index + 1)
+
+
+def _labelled(sums: pd.DataFrame, like: Column, bins: int | None) -> pd.DataFrame:
+    """Label the sums for each value of a column, in bands if it has over ``bins`` values."""
+    gap = sums.index < 0 if like.is_labelled else sums.index.isna()
+    known = sums[~gap]
+    if like.kind == "integer":
+        known = known.set_axis(known.index.astype(int))
+    if like.is_labelled:
+        known = known.set_axis(pd.Index([like.levels[code] for code in known.index]))
+    elif bins is not None and len(known) > bins:
+        known = _in_bands(known, bins, ranges=True)
+    elif like.kind == "boolean":
+        known = known.set_axis(known.index.astype(bool))
+    if not gap.any():
+        return known
+    return pd.concat([known.set_axis(known.index.astype(object)), sums[gap].set_axis([MISSING])])
+
+
+def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
+    """Total the response and the fitted means in each group."""
+    if not isinstance(bins, Integral) or bins < 1:
+        raise InputError(f"bins must be a whole number, such as 10 for deciles, not {bins!r}.")
+    family, schema, exposure = fit.family, fit.spec.encoder.schema, exposure_of(fit)
+    classes, in_model = family.outcomes, isinstance(by, str) and by in schema
+    is_sampled = fit.is_sampled
+    grouping: Grouping | None = None
+    with numerics():
+        if data is None:
+            source, mean = fit.solution.maximum.objective.source, fit.goodness.mean
+            table, positions = fit.sample.table, fit.sample.positions
+        else:
+            table, predictions = Table(data), Predictions.of(fit)
+            source, positions = _held_out(fit, table)
+            mean = lambda block: predictions.table(block, "mean")[0]  # noqa: E731
+        if in_model:
+            grouping = lambda block: (block.variables or {})[by]  # noqa: E731
+        elif by is not None:
+            grouping = _grouping(by, table, positions)
+
+        def amounts(block: Block) -> tuple[Array, Column | None]:
+            """Return each outcome's `_SUMS` for each row, and the rows' groups."""
+            mu, size, ones = mean(block), exposure(block), np.ones(len(block))
+            if unknown := (~np.isfinite(mu)).any(axis=0).sum():
+                raise DataError(
+                    f"The fit does not determine the mean in {count(unknown, 'row')}, for which "
+                    "predict() gives NaN or infinity. Leave them out."
+                )
+            w = ones if block.weights is None else block.weights
+            f = ones if block.freq_weights is None or is_sampled else block.freq_weights
+            y = [block.y] if classes is None else [family.decode(block.y) == c for c in classes]
+            rows = [(f, size, w * own, w * m) for own, m in zip(y, mu, strict=True)]
+            return np.array(rows), None if grouping is None else grouping(block)
+
+        rows = source.map(amounts)
+        edges = _edges(rows, 1 if classes is None else len(classes), bins) if by is None else []
+
+        def sums(item: tuple[Array, Column | None]) -> tuple[Any, ...]:
+            table, column = item
+            parts = []
+            for k, own in enumerate(table):
+                key = _between(edges[k], _rate(own)) if column is None else column.values
+                parts.append([pd.DataFrame(own.T, columns=_SUMS).groupby(key, dropna=False).sum()])
+            return [column and column.take(slice(0))], *parts
+
+        columns, *totals = rows.sum(sums)
+    tables = []
+    for parts in totals:
+        total = pd.concat(parts).groupby(level=0, dropna=False).sum()
+        if by is None:
+            tables.append(_in_bands(total, bins, ranges=False))
+        else:
+            levelled = in_model and by in fit.spec.encoder.levelled
+            tables.append(_labelled(total, columns[0], None if levelled else bins))
+    name = "band" if by is None else by if isinstance(by, str) else getattr(by, "name", None)
+    tables = [table.rename_axis(name) for table in tables]
+    result = tables[0] if classes is None else pd.concat(tables, keys=classes, names=["class"])
+    return ResultFrame(result).assign(
+        ratio=result["actual"] / result["expected"],
+        actual_rate=result["actual"] / result["exposure"],
+        expected_rate=result["expected"] / result["exposure"],
+    )
+
+
+def _rate(amounts: Array) -> Array:
+    """Return the expected rate to 36 bits, so that rates which differ only by rounding are tied."""
+    mantissa, exponent = np.frexp(amounts[3] / amounts[1])
+    return np.ldexp(np.round(mantissa * 2.0**36), exponent - 36)
+
+
+def _edges(rows: Source[tuple[Array, Any]], outcomes: int, bins: int) -> list[Array]:
+    """Return, for each outcome, the rates at which the exposure passes into another band."""
+
+    def rates(k: int, item: tuple[Array, Any]) -> tuple[Array, Array]:
+        return _rate(item[0][k]), item[0][k, 1]
+
+    def ranks(total: float) -> Array:
+        return total * np.arange(1, bins) / bins
+
+    learners = [order_statistics(partial(rates, k), ranks) for k in range(outcomes)]
+    return [np.unique(found) for found in together(learners, rows)]
+
+
+def _between(edges: Array, rate: Array) -> Array:
+    """Number each edge, and each stretch between two, which lies wholly in one band."""
+    return np.searchsorted(edges, rate) + np.searchsorted(edges, rate, "right")

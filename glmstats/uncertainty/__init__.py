@@ -1,0 +1,1 @@
+"""Estimates with their covariance: the sandwiches, and Wald's tests and intervals."""
