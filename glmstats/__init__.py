@@ -33,6 +33,8 @@ from glmstats.families import (
     Tweedie,
     suggest_family,
 )
+from glmstats.families.equation import Equation
+from glmstats.families.multi_equation import MultiEquationFamily
 from glmstats.links import Link
 from glmstats.report.document import Table
 from glmstats.results import GLMResults
@@ -53,6 +55,7 @@ __all__ = [
     "ConvergenceError",
     "DataError",
     "DataWarning",
+    "Equation",
     "Family",
     "FormulaError",
     "GLMResults",
@@ -64,6 +67,7 @@ __all__ = [
     "InverseGaussian",
     "LimitError",
     "Link",
+    "MultiEquationFamily",
     "Multinomial",
     "NegativeBinomial",
     "Ordinal",

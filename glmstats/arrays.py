@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-# The union with Any admits what untyped SciPy returns, and still checks each use as an array.
-Array: TypeAlias = NDArray[Any] | Any
+Array: TypeAlias = NDArray[Any]
+Numbers: TypeAlias = Array | float  # one for each row, or one for all
+# Only for return types, where NumPy's or SciPy's own annotations lose track of the array.
+Computed: TypeAlias = Array | Any
 Matrix: TypeAlias = Any  # an array, or a SciPy sparse array
 Information: TypeAlias = Literal["expected", "observed"]
 
@@ -41,7 +43,7 @@ def scale_rows(A: Matrix, s: Array) -> Matrix:
     return A * s[:, None] if isinstance(A, np.ndarray) else sparse.diags_array(s) @ A
 
 
-def row_dots(A: Matrix, B: Matrix) -> Array:
+def row_dots(A: Matrix, B: Matrix) -> Computed:
     """Return the product of each row of A with the same row of B, which is stored alike."""
     return np.einsum("ij,ij->i", A, B) if isinstance(A, np.ndarray) else (A * B).sum(axis=1)
 
@@ -98,3 +100,8 @@ def product(A: Matrix, B: Matrix, tol: float = 1e-9) -> Matrix:
     """Return AB, with exact zeros where the terms of an entry cancel to within ``tol``."""
     AB = A @ B
     return AB * (abs(AB) > tol * (abs(A) @ abs(B)))
+
+
+def add_diagonal(H: Matrix, d: Array) -> Matrix:
+    """Return H + diag(d)."""
+    return H + (np.diag(d) if isinstance(H, np.ndarray) else sparse.diags_array(d))

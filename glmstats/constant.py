@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from glmstats.arrays import Array
-from glmstats.data.sources import is_lazy
+from glmstats.data.sources import is_dask
 from glmstats.data.table import Table
 from glmstats.errors import DataError, choose
 from glmstats.formula.encoders import SPARSE, matrix_table
@@ -31,7 +31,7 @@ def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") ->
         What to do if a column is already a non-zero constant.
     """
     choose("has_constant", has_constant, ("skip", "add", "raise"))
-    if is_lazy(data):
+    if is_dask(data):
         raise DataError("Dask data is fitted with a formula, which has its own intercept.")
     if isinstance(data, pd.Series | pd.DataFrame):
         data = pd.DataFrame(data)

@@ -4,27 +4,34 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
-from glmstats.data.sources import is_lazy
+from glmstats.data.sources import is_dask
 from glmstats.data.table import Table
 from glmstats.errors import DataError, outside_frame
+from glmstats.families.base import BaseFamily
 from glmstats.fitted.driver import estimate
 from glmstats.formula.scope import Scope
 from glmstats.model.assembly import as_family, assemble
+from glmstats.model.options import Options, unknown_keyword
 from glmstats.model.recipes import FormulaRecipe, MatrixRecipe
 from glmstats.model.selection import ROLES
-from glmstats.model.specification import Options, unknown_keyword
 from glmstats.results import GLMResults
 from glmstats.results.model import Model
 from glmstats.results.regularized import Penalisable
 
 
-def _beside(*values: Any) -> dict[str, Any]:
+def _roles(*values: Any) -> dict[str, Any]:
     return {role: value for role, value in zip(ROLES, values, strict=True) if value is not None}
 
 
 def _refuse(keywords: Mapping[str, Any]) -> None:
     for name in keywords:
         raise unknown_keyword(name, [])
+
+
+def _by_equation(family: BaseFamily, keywords: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Split keywords into the formulas of the family's later equations, and the others."""
+    names = [equation.name for equation in family.equations[1:] if equation.reported]
+    return [{k: v for k, v in keywords.items() if (k in names) == own} for own in (True, False)]
 
 
 class GLM(Model, Penalisable):
@@ -62,14 +69,14 @@ class GLM(Model, Penalisable):
         **unknown: Any,
     ) -> None:
         _refuse(unknown)
-        family, beside = (
+        family, roles = (
             as_family(family),
-            _beside(offset, exposure, var_weights, freq_weights, sample_weights),
+            _roles(offset, exposure, var_weights, freq_weights, sample_weights),
         )
-        if is_lazy(endog) or is_lazy(exog):
+        if is_dask(endog) or is_dask(exog):
             raise DataError("Dask data needs a formula, as in glm('y ~ .', frame, family).")
         recipe, table, columns = MatrixRecipe.bind(endog, exog, family)
-        super().__init__(*assemble(recipe, table, columns, family, beside, None, missing))
+        super().__init__(*assemble(recipe, table, columns, family, roles, None, missing))
 
     @classmethod
     def from_formula(
@@ -86,32 +93,34 @@ class GLM(Model, Penalisable):
         subset: Any = None,
         missing: str = "drop",
         context: Mapping[str, Any] | None = None,
-        **unknown: Any,
+        **formulas: Any,
     ) -> "GLM":
         """Build a model from a formula without fitting it. The arguments are those of `glm`."""
-        _refuse(unknown)
-        family, beside = (
+        family, roles = (
             as_family(family),
-            _beside(offset, exposure, var_weights, freq_weights, sample_weights),
+            _roles(offset, exposure, var_weights, freq_weights, sample_weights),
         )
+        _refuse(_by_equation(family, formulas)[1])
         if context is None:
             caller = outside_frame()[0]
             context = ChainMap(caller.f_locals, caller.f_globals)
-        named = [given for given in (*beside.values(), subset) if isinstance(given, str)]
+        named = [given for given in (*roles.values(), subset) if isinstance(given, str)]
         model = cls.__new__(cls)
-        if is_lazy(data):
+        if is_dask(data):
             # Dask is optional, and slow to import.
             from glmstats.dask import preparation as partitioned
             from glmstats.dask.lazy_rows import LazyTable
 
             lazy = LazyTable(data)
-            recipe = FormulaRecipe.bind(formula, Scope(lazy.empty, context), family, named)
-            parts: Any = partitioned.assemble(recipe, lazy, family, beside, subset, missing)
+            recipe = FormulaRecipe.bind(
+                formula, Scope(lazy.empty, context), family, named, formulas
+            )
+            parts: Any = partitioned.assemble(recipe, lazy, family, roles, subset, missing)
         else:
             scope = Scope(data if isinstance(data, Table) else Table(data), context)
-            recipe = FormulaRecipe.bind(formula, scope, family, named)
+            recipe = FormulaRecipe.bind(formula, scope, family, named, formulas)
             columns = {name: scope.column(name) for name in recipe.variables}
-            parts = assemble(recipe, scope.table, columns, family, beside, subset, missing)
+            parts = assemble(recipe, scope.table, columns, family, roles, subset, missing)
         Model.__init__(model, *parts)
         return model
 
@@ -214,7 +223,8 @@ def glm(
     context : mapping, optional
         The functions and constants that the formula may use. By default, the caller's.
     **fit_options
-        Those of `GLM.fit`.
+        Those of `GLM.fit`. If the family has several equations, each later one takes a formula
+        under its name, as in ``sigma="~ z"``.
 
     Returns
     -------
@@ -227,6 +237,8 @@ def glm(
     >>> res.nobs
     20190
     """
+    family = as_family(family)
+    formulas, fit_options = _by_equation(family, fit_options)
     options = Options().updated(fit_options)
     model = GLM.from_formula(
         formula,
@@ -240,6 +252,7 @@ def glm(
         subset=subset,
         missing=missing,
         context=context,
+        **formulas,
     )
     model._sample = rows = model._rows_for(options)  # so that a pickle can cluster by them again
     return GLMResults.estimate(model, options, rows)

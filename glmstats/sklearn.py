@@ -21,7 +21,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from glmstats.arrays import Array, product
+from glmstats.arrays import Array, Computed, product
 from glmstats.constructors import glm
 from glmstats.data.columns import Column
 from glmstats.data.frame import Frame
@@ -40,13 +40,13 @@ from glmstats.errors import (
     warn,
 )
 from glmstats.families import BaseFamily, Binomial, Multinomial
-from glmstats.fitted.fit import Fit
-from glmstats.formula import algebra as formulas
+from glmstats.fitted.fitted_model import FittedModel
+from glmstats.formula import algebra
 from glmstats.formula.factors import learn
 from glmstats.formula.new_rows import read_new
 from glmstats.formula.response import parts_of
 from glmstats.formula.scope import Scope
-from glmstats.inference.prediction import Predictions, beside_for
+from glmstats.inference.prediction import Predictions, offsets_for
 from glmstats.model.assembly import as_family
 from glmstats.model.recipes import FormulaRecipe
 from glmstats.parallel import numerics
@@ -89,7 +89,7 @@ class _Import:
         return importlib.import_module, (self.name,)
 
 
-def _scoring_location(fit: Fit) -> Location:
+def _scoring_location(fit: FittedModel) -> Location:
     """Return where the maximum is, in a form that holds no rows.
 
     A separation along measurements is bounded by the rows at its edge, so one direction within it
@@ -182,7 +182,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             for name, column in zip(names, columns, strict=True)
         }
 
-    def _target(self, y: Any) -> Array:
+    def _target(self, y: Any) -> Computed:
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -200,22 +200,22 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if "~" not in formula:
             name = next(name for k in range(len(data) + 1) if (name := "y" + "_" * k) not in data)
             formula = f"{name} ~ {formula}"
-        left, *others = parts_of(formulas.sides(formula)[0], False)
+        left, *others = parts_of(algebra.sides(formula)[0], False)
         if others or not left.is_name:
             raise FormulaError(
                 f"The response is the y that fit() is given, so it cannot be {left.name!r}. "
                 "Write only the terms, and transform y beforehand."
             )
         data[left.name] = y
-        beside = {"offset": self.offset, "exposure": self.exposure}
-        for role, given in beside.items():
+        roles = {"offset": self.offset, "exposure": self.exposure}
+        for role, given in roles.items():
             if not isinstance(given, str | None):
                 raise InputError(f"{role} must name a column of X, so that it follows each fold.")
         w = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
         w = column_or_1d(w)
         table, context = Table(data), self.context or {}
         recipe = FormulaRecipe.bind(
-            formula, Scope(table, context), family, list(filter(None, beside.values()))
+            formula, Scope(table, context), family, list(filter(None, roles.values()))
         )
         rows = np.flatnonzero(
             w if self.exposure is None else w * table[self.exposure].numbers(self.exposure)
@@ -224,7 +224,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self._require_complete(frame)
         with numerics():
             formula = _without_constants(recipe, frame) if len(rows) else formula
-        options = {**beside, **(self.fit_options or {})}
+        options = {**roles, **(self.fit_options or {})}
         if sample_weight is not None:
             is_fractional = self.weights == "freq_weights" and (w % 1).any()
             options["sample_weights" if is_fractional else self.weights] = w
@@ -268,9 +268,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """Return the means, of shape (outcomes, rows), with a number for every row."""
         check_is_fitted(self)
         data, fit = self._columns(X, reset=False), self.results_._fit
-        table, beside = Table(data), beside_for(fit.spec, None, None)
+        table, roles = Table(data), offsets_for(fit.spec, None, None)
         columns = {
-            name: table[name] for name in (*fit.spec.encoder.schema, *beside.values()) if name
+            name: table[name] for name in (*fit.spec.encoder.schema, *roles.values()) if name
         }
         self._require_complete(columns)
         data |= {name: self._seen(columns[name], name) for name in self._levels}
@@ -284,7 +284,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             return [mu], int(unknown.sum())
 
         with numerics():
-            block = read_new(fit.spec.encoder, Table(data), beside).block
+            block = read_new(fit.spec.encoder, Table(data), roles).block
             parts, unknown = split(block, fit.family.K).sum(means)
         if unknown:
             warn(
@@ -362,7 +362,7 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
             raise InputError(f"{family.name} predicts classes. Use GLMClassifier.")
         return self._fit(X, self._target(y), sample_weight, family)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Computed:
         """Return the means, g⁻¹(Xβ + offset)."""
         return self._means(X)[0]
 
@@ -403,7 +403,7 @@ class GLMClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         known = dict(zip(outcomes, means, strict=True))  # a class of weight zero is not among them
         return np.column_stack([known.get(c, np.zeros(means.shape[1])) for c in self.classes_])
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Computed:
         """Return each row's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]

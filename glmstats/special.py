@@ -1,10 +1,12 @@
 """Special functions, arranged so that nothing large cancels."""
 
+from typing import Any
+
 import numpy as np
 from numpy.polynomial import polynomial
 from scipy import special
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed, Numbers
 
 LOG_2PI = float(np.log(2 * np.pi))
 _TINY = np.finfo(float).tiny
@@ -16,14 +18,14 @@ _LOG1P = np.array([(-1.0) ** (k + 1) / (k + 2) for k in range(9)])
 _LOG1P_SLOPE = polynomial.polyder(_LOG1P)
 
 
-def _horner(x: Array, coefficients: Array) -> Array:
+def _horner(x: Numbers, coefficients: Array) -> Computed:
     """Evaluate a polynomial; on few points, one product beats a loop over its terms."""
     if np.size(x) > 2000:
         return polynomial.polyval(x, coefficients)
     return np.vander(np.ravel(x), len(coefficients), True).dot(coefficients).reshape(np.shape(x))
 
 
-def stirling_error(v: Array, order: int = 0) -> Array:
+def stirling_error(v: Numbers, order: int = 0) -> Array:
     """Return S = log Γ(z) − (z − ½) log z + z − ½ log 2π at z = 1/v, or a derivative in v."""
     z = 1 / np.maximum(v, 1 / 15)
     if order == 0:
@@ -36,7 +38,7 @@ def stirling_error(v: Array, order: int = 0) -> Array:
     return np.where(v < 1 / 15, _horner(v, _STIRLING_DERIVATIVES[order]), direct)
 
 
-def log1p_remainder(x: Array, one_plus_x: Array, slope: bool = False) -> tuple[Array, Array]:
+def log1p_remainder(x: Array, one_plus_x: Array, slope: bool = False) -> tuple[Array, Any]:
     """Return g(x) = (log(1 + x) − x) / x², which is −½ at zero, and g′(x) if asked."""
     rounded = one_plus_x - 1  # so that both terms have the same rounding error
     square = rounded * rounded

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.dask_expr._expr import are_co_aligned
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.dask.parcels import Parcel, Stays
 from glmstats.dask.partitions import Part, Partitioned, Store, client, run, tasks, through, total
 from glmstats.data.columns import Column
@@ -34,7 +34,7 @@ class Attached:
 
 
 def detach(given: Any, partition: pd.DataFrame) -> Any:
-    """Return what was given beside the frame, as `Table.beside` takes it for one partition."""
+    """Return what was given beside the frame, as `Table.roles` takes it for one partition."""
     return partition[given.column] if isinstance(given, Attached) else given
 
 
@@ -68,10 +68,10 @@ class LazyTable(Stays):
         vars(twin).update(vars(self), used=(*self.used, *own))
         return twin
 
-    def attach(self, beside: Mapping[str, Any]) -> tuple["LazyTable", dict[str, Any]]:
+    def attach(self, roles: Mapping[str, Any]) -> tuple["LazyTable", dict[str, Any]]:
         """Return the table with each Series as a column, and what then stands for each value."""
-        data, given = self.data, dict(beside)
-        for role, values in beside.items():
+        data, given = self.data, dict(roles)
+        for role, values in roles.items():
             if isinstance(values, dd.Series):
                 by_label = data.known_divisions and values.known_divisions
                 if not (by_label or are_co_aligned(data.expr, values.expr)):
@@ -202,7 +202,7 @@ class LazySample(Sample):
         f: Callable[[T], Array],
         columns: Sequence[Any] | None = None,
         idle: Callable[[Idle], Array | float] | None = None,
-    ) -> Array:
+    ) -> Computed:
         return self.per_row(source, f, columns, idle)  # a Dask array could not rejoin the frame
 
     def per_row(

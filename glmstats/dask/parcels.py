@@ -8,9 +8,9 @@ from typing import Any
 
 import cloudpickle
 
-from glmstats.data.sources import InMemory, is_lazy
+from glmstats.caching import cached_property
+from glmstats.data.sources import InMemory, is_dask
 from glmstats.data.table import Table
-from glmstats.lazy import cached_property
 
 
 class Stays:
@@ -19,7 +19,7 @@ class Stays:
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Stays | InMemory | Table) or is_lazy(value):
+        if isinstance(value, Stays | InMemory | Table) or is_dask(value):
             return Stays, ()
         return super().reducer_override(value)
 

@@ -85,9 +85,9 @@ class Reader:
         if not len(partition):
             return Part([], index=partition.index, note=Survey(0, [0], [True], [np.empty(0)]))
         table = Table(partition)
-        beside = {role: detach(given, partition) for role, given in self.given.items()}
-        subset, columns = beside.pop("subset", None), {v: table[v] for v in self.recipe.variables}
-        rows = select_rows(self.recipe, table, columns, beside, subset, self.missing)
+        roles = {role: detach(given, partition) for role, given in self.given.items()}
+        subset, columns = roles.pop("subset", None), {v: table[v] for v in self.recipe.variables}
+        rows = select_rows(self.recipe, table, columns, roles, subset, self.missing)
         index = table.index if rows.complete is None else table.index[rows.complete]
         weightless = 0 if rows.idle is None else int(rows.idle.mask.sum())
         note = Survey(len(table), [rows.frame.size], [True], [_mark(rows.frame)])
@@ -177,12 +177,12 @@ class Coder:
         part, labels = self.read(partition), []
         for rows in part.items:
             for way in ways:
-                column = Table(partition).beside(detach(way, partition), role)
+                column = Table(partition).aligned(detach(way, partition), role)
                 column = column if rows.positions is None else column.take(rows.positions)
                 require_labels(column, way if isinstance(way, str) else role)
                 labels.append(column)
         blocks = self.blocks(part)[0]
-        own = [[column.take(block.rows) for column in labels] for block in blocks]
+        own = [[column.take(block.place) for column in labels] for block in blocks]
         return replace(part, items=[replace(block, rows=None) for block in blocks]), own
 
 
@@ -224,12 +224,12 @@ def _learn(read: Reader, family: BaseFamily, survey: Survey, store: Store) -> Co
     source = Partitioned[Rows](store).map(counted)
     learn, k = partial(lazy_factors.learn, specimen=specimen, census=census), len(recipe.left)
     learners = [learn(e, most=_RESPONSES) for e in recipe.left]
-    learners += map(learn, FormulaEncoder.expressions(recipe.terms, recipe.offsets))
+    learners += map(learn, FormulaEncoder.expressions(recipe.formulas, recipe.offsets))
     learned = together(learners, source)
     response = _response(recipe.name, learned[:k])
     response.require_reference()
     family = family.learn(response)
-    encoder = FormulaEncoder.of(recipe.terms, [each.factor() for each in learned[k:]], specimen)
+    encoder = FormulaEncoder.of(recipe.formulas, [each.factor() for each in learned[k:]], specimen)
     recipe = replace(recipe, left=tuple(each.expression for each in learned[:k]))
     return Coder(replace(read, recipe=recipe), schema, encoder, family, rows, survey.sampled / rows)
 
@@ -246,12 +246,12 @@ def assemble(
     recipe: FormulaRecipe,
     table: LazyTable,
     family: BaseFamily,
-    beside: Mapping[str, Any],
+    roles: Mapping[str, Any],
     subset: Any,
     missing: str,
 ) -> tuple[Specification, LazySample]:
     """Survey the partitions, learn from them all, and then check and encode each."""
-    table, given = table.attach({**beside, "subset": subset})
+    table, given = table.attach({**roles, "subset": subset})
     wanted, read = (*recipe.variables, *given.values()), Reader(recipe, given, missing)
     partitions = table.partitions(wanted)
     with numerics(), Progress("Reading", "passes"):
@@ -261,7 +261,7 @@ def assemble(
         if survey.specimen is None:
             raise no_rows(survey.size, gaps, survey.weightless > 0)
         coder = _learn(read, family, survey, store)
-        spec = specify(recipe, coder.encoder, coder.family, beside, survey.n, coder.encoder.notes())
+        spec = specify(recipe, coder.encoder, coder.family, roles, survey.n, coder.encoder.notes())
         specimen = replace(coder.block(survey.specimen.value), rows=slice(0, 1))
         row_bytes = _row_bytes(specimen, survey.specimen.value, recipe.stack)
         ends = list(accumulate(survey.rows, initial=0))
@@ -286,5 +286,5 @@ def assemble(
         labelled_blocks=Parcel(coder.labelled),
         tallied=tallied,
         peaks=np.max(peaks, axis=0),
-        drawn=drawn(survey.size, gaps, beside),
+        drawn=drawn(survey.size, gaps, roles),
     )

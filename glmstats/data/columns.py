@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.data.labels import as_written, numbers_as_text, places, unparsed
 from glmstats.errors import DataError, listing
 
@@ -54,7 +54,7 @@ class Column:
         """Return a column of the same kind, with other values."""
         return Column(values, self.kind, self.levels, self.ordered, self.width)
 
-    def gaps(self) -> Array:
+    def gaps(self) -> Computed:
         """Mark the missing values."""
         if self.kind == "sparse":
             return np.isnan(abs(self.values).sum(axis=1))

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from glmstats.arrays import Array, Matrix, dense, join, thinned
-from glmstats.lazy import cached_property
+from glmstats.caching import cached_property
 from glmstats.linalg.products import CACHE_VALUES, by_runs, grams
 
 _TABLE_CELLS = 2**18  # a larger cross-table of two factors is held sparse
@@ -123,7 +123,7 @@ class Design:
     layout: Layout
     D: Array
     cells: Matrix = None
-    values: Array = None
+    values: Array | None = None
     squares: Array | None = None
 
     def __len__(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats import parallel
-from glmstats.arrays import Array, square_sums
+from glmstats.arrays import Array, Computed, square_sums
 from glmstats.data.columns import EXACT_INTEGERS, Column
 from glmstats.errors import DataError
 
@@ -26,8 +26,8 @@ class Frame(Mapping[str, Column]):
     columns: Mapping[str, Column]
     size: int
     stacked: tuple[str, ...] = ()
-    panel: Array = None
-    squares: Array = None  # `square_sums` of the panel
+    panel: Array | None = None
+    squares: Array | None = None  # `square_sums` of the panel
     window: slice | None = field(default=None, repr=False)
 
     def __getitem__(self, name: str) -> Column:
@@ -57,10 +57,11 @@ class Frame(Mapping[str, Column]):
     def squeeze(self, keep: Array) -> "Frame":
         """Keep the marked rows, reusing the panel's memory. This frame is spoilt."""
         rows = np.flatnonzero(keep)
-        panel = self.panel[:, : len(rows)]
+        assert self.panel is not None
+        whole, panel = self.panel, self.panel[:, : len(rows)]
 
         def shift(j: int) -> Array:
-            panel[j] = self.panel[j].take(rows)
+            panel[j] = whole[j].take(rows)
             return square_sums(panel[j : j + 1])[:, 0]
 
         squares = np.array(
@@ -76,7 +77,7 @@ class Frame(Mapping[str, Column]):
         return Frame(columns, len(rows), self.stacked, panel, squares.reshape(-1, 2).T)
 
 
-def _fill(panel: Array, sources: Sequence[Array]) -> Array:
+def _fill(panel: Array, sources: Sequence[Array]) -> Computed:
     """Copy columns to the rows of ``panel``, and return its `square_sums`."""
     k, size = panel.shape
     if any(source.strides[0] > source.itemsize for source in sources):

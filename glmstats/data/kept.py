@@ -53,7 +53,7 @@ class KeptTable(Table):
             labels = values.index if isinstance(values, pd.Series) and self.labelled else None
             if labels is None or labels.equals(self.index[rows]):
                 return Table({role: values})[role]
-        return self.beside(values, role, rows).take(rows)
+        return self.aligned(values, role, rows).take(rows)
 
     def _fitted(self, name: str) -> Column:
         if name in self.frame:

@@ -109,4 +109,4 @@ def quantiles(levels: Array, low: float, high: float) -> Learner[Array]:
         return np.append(np.floor(place), np.minimum(np.floor(place) + 1, n - 1))
 
     below, above = (yield from order_statistics(within, ranks, SKETCH)).reshape(2, len(levels))
-    return below + (above - below) * (place % 1)
+    return np.asarray(below + (above - below) * (place % 1))

@@ -2,13 +2,16 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, Generic, Protocol, TypeVar, cast
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from glmstats import parallel
-from glmstats.arrays import Array, thinned
+from glmstats.arrays import Array, Computed, thinned
 from glmstats.data.design import Design
 from glmstats.data.frame import Frame
 from glmstats.errors import InputError
@@ -18,10 +21,10 @@ R = TypeVar("R")
 
 BLOCK_ROWS = 2**15
 BLOCK_VALUES = 2**21
-_ARRAYS = ("y", "var_weights", "freq_weights", "offset", "fate")
+_ARRAYS = ("y", "var_weights", "freq_weights", "offset", "divergence")
 
 
-def is_lazy(data: Any) -> bool:
+def is_dask(data: Any) -> bool:
     """Say whether ``data`` is a Dask collection, without importing Dask."""
     return hasattr(type(data), "__dask_graph__")
 
@@ -33,10 +36,11 @@ class Block:
     Attributes
     ----------
     y : ndarray
-        The response as its family encodes it: numbers, proportions or class codes.
+        The response as its family encodes it: numbers, proportions or class codes. New rows
+        have none.
     freq_weights : ndarray, optional
         How often each row counts in a sum: its frequency, or its sampling weight over their mean.
-    fate : ndarray, optional
+    divergence : ndarray, optional
         Under separation, where each row's linear predictors run to.
     variables : Frame, optional
         The columns that X was made from.
@@ -45,16 +49,22 @@ class Block:
     """
 
     X: Design
-    y: Array = None
-    var_weights: Array = None
-    freq_weights: Array = None
-    offset: Array = None
-    fate: Array = None
+    y: Array = field(default_factory=lambda: np.empty(0))
+    var_weights: Array | None = None
+    freq_weights: Array | None = None
+    offset: Array | None = None
+    divergence: Array | None = None
     variables: Frame | None = None
     rows: slice | None = None
 
     def __len__(self) -> int:
         return len(self.X)
+
+    @property
+    def place(self) -> slice:
+        """`rows`, for a block that is one of those fitted."""
+        assert self.rows is not None
+        return self.rows
 
     @property
     def weights(self) -> Array | None:
@@ -63,9 +73,10 @@ class Block:
             return self.freq_weights if self.var_weights is None else self.var_weights
         return self.var_weights * self.freq_weights
 
-    def total(self, values: Array) -> Array:
+    def total(self, values: ArrayLike) -> Computed:
         """Sum over the last axis, counting each row as often as its frequency."""
-        return values.sum(axis=-1) if self.freq_weights is None else values @ self.freq_weights
+        f = self.freq_weights
+        return np.sum(values, axis=-1) if f is None else np.matmul(values, f)
 
     def _arrays(self) -> dict[str, Array]:
         return {name: a for name in _ARRAYS if (a := getattr(self, name)) is not None}
@@ -76,7 +87,7 @@ class Block:
             self.X.take(rows),
             variables=None if self.variables is None else self.variables.take(rows),
             rows=rows if isinstance(rows, slice) and self.rows is None else None,
-            **{name: a[..., rows] for name, a in self._arrays().items()},
+            **{name: a[..., rows] if a.size else a for name, a in self._arrays().items()},
         )
 
     @staticmethod
@@ -116,7 +127,7 @@ def laid_from(start: int, blocks: Sequence[Block]) -> list[Block]:
 
 def common_rows(*sources: Sequence[Block]) -> list[tuple[Block, ...]]:
     """Cut the first run of blocks, and the others that cover it, at each one's boundaries."""
-    starts = [[cast(slice, block.rows).start for block in blocks] for blocks in sources]
+    starts = [[block.place.start for block in blocks] for blocks in sources]
     first, last = starts[0][0], starts[0][-1] + len(sources[0][-1])
     cuts = sorted({last, *(a for own in starts for a in own if first <= a < last)})
 

@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.data.columns import Column
 from glmstats.data.reading import read
 from glmstats.errors import DataError, listing, nearest
@@ -134,7 +134,7 @@ class Table:
             rest.data = self.data.loc[:, wanted].copy()
         return rest
 
-    def _places(self, values: Any, role: str) -> Array | None:
+    def _places(self, values: Any, role: str) -> Computed | None:
         """Return where a Series holds each row, or −1; None if it is to be read by position."""
         if not (self.labelled and isinstance(values, pd.Series | pd.DataFrame)):
             return None
@@ -159,7 +159,7 @@ class Table:
             raise uncovered(role, self.index[needed][absent] if len(values) else self.index)
         return values.iloc[at]
 
-    def beside(self, values: Any, role: str, needed: Array | slice = slice(None)) -> Column:
+    def aligned(self, values: Any, role: str, needed: Array | slice = slice(None)) -> Column:
         """Read a column name, a Series (by index), an array (by position) or one number.
 
         A Series must label the ``needed`` rows. Any others that it lacks get an arbitrary value.
@@ -175,7 +175,7 @@ class Table:
             )
         return column
 
-    def subset(self, rows: Any) -> Array:
+    def subset(self, rows: Any) -> Computed:
         """Return the mask for a boolean column, or for a list of row labels."""
         if isinstance(rows, str) and rows not in self and not rows.isidentifier():
             raise DataError(
@@ -183,7 +183,7 @@ class Table:
             )
         column = self[rows] if isinstance(rows, str) else read(rows, "subset")
         if column.kind == "boolean":
-            return self.beside(rows, "subset").values == 1
+            return self.aligned(rows, "subset").values == 1
         if isinstance(rows, str):
             raise DataError(f"subset={rows!r} must name a column of True and False.")
         labels = pd.Index(rows)

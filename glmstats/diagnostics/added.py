@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array, Matrix, dense, row_squares
+from glmstats.arrays import Array, Computed, Matrix, dense, row_squares
 from glmstats.data.design import Design, Layout
 from glmstats.data.sources import Block
 from glmstats.diagnostics.influence import deleted_score
 from glmstats.diagnostics.observations import NotApplicableError, frequencies, sampling_weights
-from glmstats.diagnostics.term_columns import user_predictor
 from glmstats.families.power_variance import Gaussian
 from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
@@ -66,7 +65,7 @@ def _pieces(
         yield part, Z, np.ascontiguousarray(rows.weight(part).T)
 
 
-def _times(W: Array, Z: Array) -> Array:
+def _times(W: Array, Z: Array) -> Computed:
     """Return WZ for each row."""
     return np.einsum("klm,rlm->rkm", W, Z)
 
@@ -80,7 +79,7 @@ def _unconstrained_root(fit: Fit) -> Matrix:
     return _whitening(H, H.diagonal()).T
 
 
-def _whitening(V: Array, squares: Array) -> Array:
+def _whitening(V: Array, squares: Array) -> Computed:
     """Return T with TVTᵀ = I, without the directions in which V is nothing beside ``squares``."""
     size = np.where(squares > 0, squares, np.inf) ** -0.5
     values, vectors = np.linalg.eigh(V * size * size[:, None])
@@ -107,9 +106,9 @@ def _regress(fit: Fit, probes: Sequence[Probe], root: Matrix) -> tuple[Array, Ar
     return (root @ (root.T @ total[:, :-1].T)).T, total[:, -1]
 
 
-def nearest_parameters(fit: Fit, probe: Probe) -> Array:
+def nearest_parameters(fit: Fit, probe: Probe) -> Computed:
     """Return, for each added column, the user's parameters that come closest to making it."""
-    return fit.solution.basis.to_user(_regress(fit, [probe], _unconstrained_root(fit))[0].T).T
+    return fit.report(_regress(fit, [probe], _unconstrained_root(fit))[0].T).T
 
 
 @dataclass(frozen=True)
@@ -131,7 +130,7 @@ class _Unexplained:
         rows, predictor = self.rows, self.rows.objective.predictor
         bound = predictor.bind(self.B)
         for part, Z, W in _pieces(rows, self.probes, block):
-            Z -= predictor.eta(part.X, bound)[:, : rows.K]
+            Z -= predictor.change(part.X, bound)[:, : rows.K]
             u = v = rows.score(part)[: rows.K]
             if self.root is not None:
                 own = W * sampling_weights(part, self.sampled)
@@ -157,7 +156,7 @@ class _Unexplained:
         def regression(block: Block) -> Block:
             terms = (np.einsum("rkm,km->rm", Z, v) for Z, _, _, v, _ in self.pieces(block))
             X, y = Design(layout, np.hstack([np.empty((r, 0)), *terms])), np.ones(len(block))
-            return replace(block, X=X, y=y, var_weights=None, offset=None, fate=None)
+            return replace(block, X=X, y=y, var_weights=None, offset=None, divergence=None)
 
         source, plain = self.rows.objective.source.map(regression), Predictor.plain(layout)
         ones = Objective(source, Gaussian(), plain, fit.n, fit.sample.rows, np.ones(1), np.ones(r))
@@ -193,9 +192,9 @@ def _quadratic(U: Array, M: Array) -> float:
     return float(U @ np.linalg.pinv(M, 1e-12, hermitian=True) @ U)
 
 
-def _holders(fit: Fit, root: Matrix, B: Array, squares: Array) -> Array:
+def _holders(fit: Fit, root: Matrix, B: Array, squares: Array) -> Computed:
     """Mark, for each added column, the user's parameters that it cannot be made without."""
-    to_user = fit.solution.basis.to_user
+    to_user = fit.report
     supplied = to_user(B.T).T ** 2  # over its variance, a coefficient's own share of the squares
     return supplied > 1e-8 * np.outer(squares, row_squares(to_user(root)))
 
@@ -205,7 +204,7 @@ def score_tests(fit: Fit, probes: Sequence[Probe], leverage: bool) -> list[Score
 
     With ``leverage``, the empirical variance allows for the fit's pull towards each row.
     """
-    rows, column, scores, end = fit.goodness.rows, user_predictor(fit).column, [], 0
+    rows, column, scores, end = fit.goodness.rows, fit.spec.reported.column, [], 0
     with numerics():
         root = _unconstrained_root(fit)
         B, squares = _regress(fit, probes, root)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.data.sources import Block
 from glmstats.diagnostics.added import Probe, Score, score_tests, single_test
 from glmstats.diagnostics.observations import (
@@ -22,13 +22,15 @@ from glmstats.diagnostics.observations import (
 )
 from glmstats.diagnostics.term_columns import margins, measurements, slope_terms, user_predictor
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
+from glmstats.model.parameters import ALL
 from glmstats.parallel import numerics
 from glmstats.uncertainty.estimate import Test
 
 WIDEST = 120  # the most columns that one check tries adding
 
 
-def _centre(fit: Fit, values: Callable[[Block], Array]) -> Array:
+def _centre(fit: Fit, values: Callable[[Block], Array]) -> Computed:
     """Return the means of some values along their last axis, weighted by information."""
     rows = fit.goodness.rows
 
@@ -47,11 +49,11 @@ def _along(directions: Array, values: Array) -> Array:
     return Z.reshape(-1, *Z.shape[2:])
 
 
-def _slope_directions(fit: Fit) -> Array:
-    return fit.spec.loadings.slopes[: fit.family.K].T
+def _slope_directions(fit: FittedModel) -> Array:
+    return user_predictor(fit).L.T
 
 
-def constant_probe(fit: Fit) -> Probe:
+def constant_probe(fit: FittedModel) -> Probe:
     """Return the alternative that adds an intercept to each linear predictor."""
     directions = _slope_directions(fit)
     return Probe("1", len(directions), lambda block: _along(directions, np.ones((1, len(block)))))
@@ -63,7 +65,7 @@ def spans_constant(fit: Fit) -> bool:
     return explicit or not score_tests(fit, [constant_probe(fit)], leverage=False)[0].df
 
 
-def _power(z: Array, centre: Array, degree: int, shifts: bool) -> Array:
+def _power(z: Array, centre: Array, degree: int, shifts: bool) -> Computed:
     """Return z to a power, less lower powers. They include the constant only if ``shifts``."""
     return (z - centre * shifts) * (z - centre) ** (degree - 1)
 
@@ -72,7 +74,7 @@ def predictor_without_offset(fit: Fit) -> Callable[[Block], Array]:
     """Return the function for the part of η that was estimated, finite even under separation."""
     predictor, K = fit.goodness.rows.objective.predictor, fit.family.K
     bound = predictor.bind(fit.goodness.rows.theta)
-    return lambda block: predictor.eta(block.X, bound)[:K]
+    return lambda block: predictor.change(block.X, bound)[:K]
 
 
 def squared_predictor(fit: Fit) -> Probe:
@@ -86,7 +88,7 @@ def squared_predictor(fit: Fit) -> Probe:
     if family.K == 1 or family.link.ordered:  # the cut points share their slopes, and so a centre
         return Probe("link", 1, lambda block: _power(eta(block), centre.mean(), 2, shifts)[None])
 
-    def log_odds(eta: Array) -> Array:
+    def log_odds(eta: Array) -> Computed:
         each = np.pad(eta, ((1, 0), (0, 0)))
         return each - each[:, None]  # by reference, class and row
 
@@ -192,8 +194,9 @@ def unequal_slopes(fit: Fit) -> list[Score]:
 
     A term is freed together with the `terms_within` it.
     """
-    grid, terms, directions = user_predictor(fit).grid, slope_terms(fit), np.eye(fit.family.K)[1:]
-    shared = [name for name, at in terms.items() if len(at) and (grid[:, at] == grid[0, at]).all()]
+    table, terms, directions = fit.spec.reported, slope_terms(fit), np.eye(fit.family.K)[1:]
+    common = table.column[(table.predictor == ALL) & (table.equations[0].size > 1)]
+    shared = [name for name, at in terms.items() if len(at) and np.isin(at, common).all()]
     if not (shared and len(directions)):
         return []
     within = terms_within(fit)
@@ -202,7 +205,7 @@ def unequal_slopes(fit: Fit) -> list[Score]:
     if not names:
         return []
     used = np.unique(np.concatenate([freed[name] for name in names]))
-    centres = np.zeros(grid.shape[1])
+    centres = np.zeros(len(fit.spec.encoder.names))
     centres[used] = _centre(fit, partial(design_columns, columns=used))
 
     def probe(name: str, at: Array) -> Probe:

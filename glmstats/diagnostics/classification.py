@@ -6,13 +6,13 @@ A row of several trials counts as that many single ones.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.caching import cached_property
 from glmstats.data.sources import Block, Source
 from glmstats.diagnostics.added import Probe, single_test
 from glmstats.diagnostics.observations import (
@@ -25,7 +25,6 @@ from glmstats.diagnostics.observations import (
 from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.fit import Fit
-from glmstats.lazy import cached_property
 from glmstats.parallel import numerics
 from glmstats.uncertainty.estimate import Test
 
@@ -37,7 +36,7 @@ def has_classes(family: BaseFamily) -> bool:
 
 def check_groups(groups: int, least: int) -> None:
     """Refuse a number of groups that is not one."""
-    if not isinstance(groups, Integral) or groups < least:
+    if not isinstance(groups, int | np.integer) or groups < least:
         raise InputError(f"groups must be a whole number, at least {least}, not {groups!r}.")
 
 

@@ -8,7 +8,7 @@ from glmstats.arrays import Array, dense
 from glmstats.diagnostics.added import nearest_parameters
 from glmstats.diagnostics.alternatives import constant_probe, spans_constant
 from glmstats.diagnostics.observations import NotApplicableError
-from glmstats.diagnostics.term_columns import margins, slope_terms, user_predictor
+from glmstats.diagnostics.term_columns import margins, slope_terms
 from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
 
@@ -32,8 +32,8 @@ def _conditional(root: Array, own: Array, given: Array) -> float:
 
 def _slopes(fit: Fit, columns: Array) -> tuple[Array, Array]:
     """Return the column behind each finite slope, and a root of their model-based covariance."""
-    column, known = user_predictor(fit).column, np.isfinite(fit.location.values())
-    known &= fit.withheld is None or fit.withheld == 0
+    column, known = fit.spec.reported.column, np.isfinite(fit.location.values())
+    known &= fit.coefficients.withheld is None or fit.coefficients.withheld == 0
     root = fit.solution.basis.to_user(fit.inverse_root(fit.information))
     at = np.flatnonzero(known & np.isin(column, columns))
     root = dense(root[at])

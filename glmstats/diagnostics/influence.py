@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Array, Information, Matrix, dense, row_squares, row_width
+from glmstats.arrays import Array, Computed, Information, Matrix, dense, row_squares, row_width
+from glmstats.caching import cached_property
 from glmstats.data.design import Design
 from glmstats.data.sources import Block, Source
 from glmstats.diagnostics.observations import (
@@ -25,7 +26,6 @@ from glmstats.diagnostics.observations import (
 )
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.goodness import Goodness
-from glmstats.lazy import cached_property
 from glmstats.parallel import numerics
 
 _EXACT = 1e-10  # a row with 1 − h below this determines its own fit
@@ -74,7 +74,7 @@ class Deleted(NamedTuple):
         return Deleted(block.X, h, v, Qv, gain, pearson * root_w, deviance * root_w, f)
 
     @property
-    def move(self) -> Array:
+    def move(self) -> Computed:
         """vᵀQv, the squared length of the step in the metric of the information."""
         return (self.v * self.shift).sum(axis=0)
 
@@ -100,7 +100,7 @@ class _Axes(NamedTuple):
     def of(fit: Fit, root: Matrix) -> "_Axes":
         assert fit.meat is not None
         R, bread = dense(root), dense(fit.inverse_root(fit.information))
-        means = len(R) - fit.solution.objective.family.n_shape  # a shape comes last
+        means = len(R) - len(fit.spec.parameters.shapes)  # a shape comes last
         size = np.sqrt(row_squares(R[:means]))[:, None]
         size[size == 0] = 1.0
         A = bread.T
@@ -165,7 +165,7 @@ class Deletions:
         return attrgetter("h")
 
     @property
-    def dimensions(self) -> int:
+    def dimensions(self) -> float:
         """The rank of the covariance. A sandwich of few clusters has less than the model."""
         return len(self._axes.variances) if self.fit.is_robust else self.fit.rank
 
@@ -216,9 +216,9 @@ class Deletions:
     def _changes(self, scaled: bool) -> Measure:
         fit, predictor = self.fit, self.fit.goodness.rows.objective.predictor
         with numerics():
-            user = fit.solution.basis.to_user(self._root)[: len(fit.spec.names)]
+            user = fit.report(self._root)
             inverse = dense(self._root @ user.T) / (np.sqrt(row_squares(user)) if scaled else 1.0)
-        unknown = ~np.isfinite(fit.location.values()[: inverse.shape[1]])
+        unknown = ~np.isfinite(fit.location.values())
 
         def changes(d: Deleted) -> Array:
             out = np.empty((inverse.shape[1], len(d.X)))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Array, Matrix
+from glmstats.arrays import Array, Computed, Matrix
 from glmstats.data.sources import Block
 from glmstats.diagnostics import simulation
 from glmstats.diagnostics.alternatives import predictor_without_offset
@@ -113,7 +113,7 @@ def has_exposures(fit: Fit) -> bool:
 def has_times_to_event(fit: Fit) -> bool:
     """Say whether exposures differ, and no row has more than one event."""
 
-    def is_other(y: Array, eta: Array, w: Array) -> Array:
+    def is_other(y: Array, eta: Array, w: Array) -> Computed:
         return (y != 0) & (np.abs(y * w - 1) > 0.1)  # a printed rate is rounded
 
     return has_exposures(fit) and not fit.goodness.total(is_other)
@@ -220,10 +220,12 @@ def _overfit(goodness: Goodness, root: Matrix, block: Block, p: Array) -> tuple[
     rows, f, zero = goodness.rows, goodness.rows.objective, np.zeros(len(block))
     eta, Q, w = rows.eta(block), rows.covariance(block, root), precisions(block)
     _, u, W = goodness.family.terms(zero, eta[:1], w, "observed")
+    assert u is not None
+    assert W is not None
     noise = np.where(p > 0, p * (u[0] ** 2 - W[0]) * Q[:, 0, 0] / 2, 0.0)
     adjustment = [w * goodness.family.bias_score(eta[:1], Q)[0]]
     for step in 1e-6 * np.eye(len(eta))[1:, :, None]:
-        low, high = (f.family.terms(block.y, z, w, "expected").weight[0] for z in (eta, eta + step))
+        low, high = (f.family.weight(block.y, z, w)[0] for z in (eta, eta + step))
         adjustment.append((low - high) / 2e-6 * Q[:, 0, 0])
     A = np.nan_to_num(adjustment) * frequencies(block)
     return block.total(noise), f.predictor.score_sums(block.X, A)
@@ -258,7 +260,7 @@ def excess_zeros(fit: Fit, alternative: str = "greater") -> Excess:
             bound = f.predictor.bind(root @ explained)
 
             def squares(block: Block) -> Array:
-                fitted = (f.predictor.eta(block.X, bound) * rows.score(block)).sum(axis=0)
+                fitted = (f.predictor.change(block.X, bound) * rows.score(block)).sum(axis=0)
                 return block.total(((block.y == 0) - chance(block) - fitted) ** 2)
 
             variance = max(variance, f.source.sum(squares))

@@ -5,12 +5,13 @@ from operator import itemgetter
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.data.learners import together
 from glmstats.data.quantiles import order_statistics
 from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 
 
 class NotApplicableError(InputError):
@@ -37,7 +38,7 @@ def log_exposures(block: Block) -> Array:
     return np.log(precisions(block)) + (0.0 if block.offset is None else block.offset)
 
 
-def residual_dispersion(fit: Fit) -> float:
+def residual_dispersion(fit: FittedModel) -> float:
     """Return the φ that standardises residuals: Pearson's, if a φ of 1 has no counts to rest on."""
     baseless = fit.spec.uncounted and fit.is_robust and fit.options.scale is None
     return fit.pearson_chi2 / max(fit.df_informative, 1) if baseless else fit.scale
@@ -67,12 +68,12 @@ def places(block: Block, rows: Array) -> list[int]:
     return list((block.rows.start + rows).tolist())
 
 
-def require_interior(fit: Fit, what: str) -> None:
+def require_interior(fit: FittedModel, what: str) -> None:
     """Refuse a maximum that a boundary holds in place, where no quadratic describes the fit."""
-    if fit.withheld is not None and fit.withheld[: len(fit.spec.names)].any():
+    if fit.coefficients.withheld is not None:
         raise NotApplicableError(
             f"{what} assumes an interior maximum, but this one is on a boundary. Use "
-            f"{fit.family.wall_remedy}."
+            f"{fit.family.boundary_remedy}."
         )
 
 
@@ -99,7 +100,7 @@ def distinct(key: Array, amounts: Array) -> tuple[Array, Array]:
     return key[starts], np.add.reduceat(amounts[:, order], starts, axis=1)
 
 
-def quantile_ends(rows: Source[Array], groups: int, n: float | None = None) -> Array:
+def quantile_ends(rows: Source[Array], groups: int, n: float | None = None) -> Computed:
     """Return where groups of a key end, as R's ``cut`` and ``quantile`` have it.
 
     Each block starts with the key and the weight. A row counts as often as its weight or, for
@@ -108,7 +109,7 @@ def quantile_ends(rows: Source[Array], groups: int, n: float | None = None) -> A
     """
     size = rows.sum(lambda table: table.shape[1])
 
-    def ranks(total: float) -> Array:
+    def ranks(total: float) -> Computed:
         count = n or max(total, size)
         # A quantile lies at or just above this order statistic, which therefore ends a group.
         place = np.floor(1 + (count - 1) * np.arange(1, groups) / groups + 1e-9)
@@ -118,7 +119,7 @@ def quantile_ends(rows: Source[Array], groups: int, n: float | None = None) -> A
     return ends + 1e-13 * np.abs(ends)
 
 
-def quantile_groups(rows: Source[Array], groups: int, n: float | None = None) -> Array:
+def quantile_groups(rows: Source[Array], groups: int, n: float | None = None) -> Computed:
     """Add up amounts between the `quantile_ends`, leaving out any group that is empty.
 
     Each block is a stack of the key, the weight and the amounts.

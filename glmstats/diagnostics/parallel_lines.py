@@ -15,6 +15,7 @@ from glmstats.fitted.driver import estimate
 from glmstats.fitted.fit import Fit
 from glmstats.inference.frames import ResultFrame
 from glmstats.links.ordered import Splits
+from glmstats.model.parameters import ALL
 from glmstats.parallel import numerics
 from glmstats.uncertainty import sandwich
 from glmstats.uncertainty.coefficients import Coefficients
@@ -25,8 +26,7 @@ OVERALL = "Overall"
 
 def _refit(fit: Fit, family: Ordinal) -> Fit:
     """Fit the same rows under another ordinal family, by unconstrained maximum likelihood."""
-    loadings = family.loadings(fit.spec.encoder.names, fit.spec.encoder.terms)
-    spec = replace(fit.spec, family=family, loadings=loadings, constraints=None)
+    spec = replace(fit.spec.with_family(family), constraints=None)
     return estimate(spec, fit.sample, replace(fit.options, start_params=None, firth=False))
 
 
@@ -47,7 +47,10 @@ def _likelihood_ratios(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test
     tests, crossing = [], []
     for name, before, freed in steps:
         base, wider = freeing(*before), freeing(*before, *freed)
-        chi2, df = max(base.deviance - wider.deviance, 0.0) / fit.scale, wider.rank - base.rank
+        chi2, df = (
+            max(base.deviance - wider.deviance, 0.0) / fit.scale,
+            round(wider.rank - base.rank),
+        )
         tests.append(Test.of("LR", chi2 if df else np.nan, df))
         crossing += [name] * bool(wider.account["on_boundary"])
     if crossing:
@@ -85,11 +88,11 @@ def _walds(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
     shared = isinstance(link, Splits) and not fit.is_robust
     coefficients = _brant_covariance(wide, link) if shared else wide.coefficients
     K, size, columns = family.K, len(wide.spec.names), fit.spec.encoder.terms
-    grid, within = wide.spec.loadings.entries[:-K].reshape(K, -1), terms_within(fit)
+    table, within = wide.spec.reported, terms_within(fit)
 
     def joint(names: list[str]) -> Test:
         at = np.concatenate([columns[name] for name in names])
-        slopes = grid[:, at][:, ~np.isin(grid[0, at], wide.location.aliased)]
+        slopes = np.setdiff1d(table.of_columns(at), wide.location.aliased).reshape(-1, K).T
         L, rows = np.zeros((slopes[1:].size, size)), np.arange(slopes[1:].size)
         L[rows, slopes[1:].ravel()], L[rows, slopes[:-1].ravel()] = 1.0, -1.0
         # Aliasing shifts a slope alike at every cut, so the differences that remain are tested.
@@ -128,8 +131,8 @@ def parallel_lines(fit: Fit, test: str) -> pd.DataFrame:
     family, encoder = fit.spec.family, fit.spec.encoder
     if not isinstance(family, Ordinal):
         raise InputError(f"Parallel lines are an assumption of Ordinal, not of {family.name}.")
-    free = family.free_columns(len(encoder.names), encoder.terms)
-    terms = [name for name, at in encoder.terms.items() if np.all(at) and not free[at].all()]
+    shared = fit.spec.reported.column[fit.spec.reported.predictor == ALL]
+    terms = [name for name, at in encoder.terms.items() if np.isin(at, shared).any()]
     if family.K < 2 or not terms:
         reason = "two classes have one cut point" if family.K < 2 else "no term has a shared slope"
         raise InputError(f"There are no parallel lines to test: {reason}.")

@@ -4,33 +4,33 @@ A block's random numbers depend on the seed and on where the block starts, and n
 or machine works on it.
 """
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.data.sources import Block
 from glmstats.diagnostics.observations import NotApplicableError, precisions
 from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 
 _LOWEST, _HIGHEST = 1e-300, 1 - 1e-12  # beyond these a probability has lost its digits
 
 
-def has_distribution(fit: Fit) -> bool:
+def has_distribution(fit: FittedModel) -> bool:
     """Say whether the fit claims a distribution, which ``scale=`` for a count gives up."""
     return fit.family.has_likelihood and fit.family.dispersion in (None, fit.scale)
 
 
-def maximises_dispersion(fit: Fit) -> bool:
+def maximises_dispersion(fit: FittedModel) -> bool:
     """Say whether the likelihood has φ as a parameter. At a Tweedie power of 1, it holds φ at 1."""
     return fit.family.has_likelihood and fit.family.n_nuisance > fit.family.n_shape
 
 
-def dispersion(fit: Fit) -> float:
+def dispersion(fit: FittedModel) -> float:
     """Return the φ of the fitted distribution: ``scale=`` cannot change that of a count."""
     phi = fit.family.dispersion or fit.scale
     if not phi > 0:
@@ -47,7 +47,7 @@ def bounds(family: BaseFamily, y: Array, eta: Array, w: Array, phi: float) -> Ar
         raise NotApplicableError(str(error)) from None
 
 
-def normal_scores(bounds: Array, position: Array | float) -> Array:
+def normal_scores(bounds: Array, position: Array | float) -> Computed:
     """Return Φ⁻¹ of the probability at ``position`` between the `bounds`."""
     lower, upper, size = bounds
     p = lower + position * (upper - lower)
@@ -80,7 +80,7 @@ def quantile_residuals(fit: Fit, seed: Any) -> Any:
 
 def simulate(fit: Fit, n: int, seed: Any) -> Any:
     """Return ``n`` responses for each row, under the user's row labels."""
-    if not isinstance(n, Integral) or n < 1:
+    if not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"n is the number of simulations, a whole number from 1, not {n!r}.")
     goodness, family, phi, key = fit.goodness, fit.family, dispersion(fit), _key(seed)
     if fit.spec.uncounted:

@@ -6,26 +6,28 @@ import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.data.design import Layout
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.encoders import FormulaEncoder
-from glmstats.formula.structure import Strip
+from glmstats.formula.structure import MEAN, Strip
 from glmstats.model.terms import Terms
 from glmstats.solver.predictor import Predictor
 
 
-def user_predictor(fit: Fit) -> Predictor:
+def user_predictor(fit: FittedModel) -> Predictor:
     """Return the map from the user's parameters to η."""
     p = len(fit.spec.encoder.names)
-    layout = Layout(np.arange(p), p) if fit.fitted is None else fit.sample.layout
-    return Predictor(layout, fit.spec.loadings, fit.spec.family.pairs)
+    layout = Layout(np.arange(p), p) if fit.rows is None else fit.rows.sample.layout
+    return Predictor(layout, fit.spec.reported, fit.family.pairs)
 
 
-def slope_terms(fit: Fit) -> dict[str, Array]:
+def slope_terms(fit: FittedModel) -> dict[str, Array]:
     """Return the columns of each term but the intercept."""
-    return {name: fit.spec.encoder.terms[name] for name in Terms(fit.spec).names}
+    return {
+        name: t.columns for name, t in Terms(fit.spec).all.items() if t.factors and not t.equation
+    }
 
 
-def variables(fit: Fit) -> dict[str, set[str]]:
+def variables(fit: FittedModel) -> dict[str, set[str]]:
     """Return the variables that each term is made of."""
     encoder = fit.spec.encoder
     if not isinstance(encoder, FormulaEncoder):
@@ -33,19 +35,19 @@ def variables(fit: Fit) -> dict[str, set[str]]:
     return {
         term: {
             v
-            for f in encoder.structure.factors[term]
+            for f in encoder.sides[MEAN].factors[term]
             for v in encoder.factors[f].expression.columns
         }
         for term in slope_terms(fit)
     }
 
 
-def margins(fit: Fit, term: str) -> list[str]:
+def margins(fit: FittedModel, term: str) -> list[str]:
     """Return the terms that an interaction contains."""
     encoder = fit.spec.encoder
-    if not isinstance(encoder, FormulaEncoder) or len(encoder.structure.factors[term]) < 2:
+    if not isinstance(encoder, FormulaEncoder) or len(encoder.sides[MEAN].factors[term]) < 2:
         return []
-    factors = encoder.structure.factors
+    factors = encoder.sides[MEAN].factors
     return [other for other in factors if set() < set(factors[other]) < set(factors[term])]
 
 
@@ -62,7 +64,7 @@ def _is_by_level(strip: Strip) -> bool:
     return coding is not None and not strip.binary and bool((coding.sum(axis=1) == 1).all())
 
 
-def measurements(fit: Fit) -> dict[str, Measurement]:
+def measurements(fit: FittedModel) -> dict[str, Measurement]:
     """Return what the model takes from each single variable as numbers, and not as levels.
 
     Of a term with several columns, such as a polynomial, that is the first.

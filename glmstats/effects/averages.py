@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
+from glmstats.caching import cached_property
 from glmstats.data.sources import Block
 from glmstats.effects.linear import Linear
 from glmstats.effects.scenarios import Scenarios
 from glmstats.families.base import BaseFamily
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.inference.wald import causes
-from glmstats.lazy import cached_property
 from glmstats.uncertainty.coefficients import Coefficients, Location
 from glmstats.uncertainty.estimate import Estimate
 
@@ -103,7 +105,7 @@ class Gaps:
     causes: Sequence[str]
 
     @staticmethod
-    def of(fit: Fit) -> "Gaps":
+    def of(fit: FittedModel) -> "Gaps":
         return Gaps(fit.location, causes(fit, aliasing=False))
 
     def reasons(self, estimate: Estimate, notes: Sequence[str]) -> list[str]:
@@ -168,7 +170,7 @@ class Means:
         family = self.theta.family
         return _relative_deriv(family, eta) if self.log else family.mean_deriv(eta)
 
-    def second(self, d: Array) -> Array:
+    def second(self, d: Array) -> Computed:
         """Return the derivative of `first` in the direction ``d``."""
         if self.theta.family.outcomes is None:
             return self._bend * d
@@ -194,7 +196,7 @@ class Means:
 
     def _sums(self, value: Array, gradient: Array, notes: tuple[str, ...] = ()) -> Averages:
         value = (self.by_row(value) @ self.w).T
-        free: Array = np.ones(value.shape, dtype=bool)
+        free: Any = np.ones(value.shape, dtype=bool)
         if self.theta.location.cone is not None:
             free = self.by_row(self.first).any(axis=(1, 3)).T
         return Averages(value, gradient, free, float(self.w.sum()), self._notes(value) + notes)
@@ -207,15 +209,14 @@ class Means:
         """Sum the means in each scenario."""
         return self._sums(self.values, self.linear.gradient(self.by_row(self.first) * self.w))
 
-    def slopes(self, slope: Linear) -> Array:
+    def slopes(self, slope: Linear) -> Computed:
         """Return the derivative of the means in a variable, given that of η."""
         values = (self.first * slope.value.reshape(self.eta.shape)).sum(axis=1)
         rows, X = (None, None) if self.theta.is_determined else slope.doubtful()
         if X is None:
             return values
         where, predictor = self.theta.location, self.theta.predictions.predictor(Block(X))
-        loadings = predictor.loadings._replace(constants=0 * predictor.loadings.constants)
-        jacobian = replace(predictor, loadings=loadings).jacobian
+        jacobian = partial(predictor.jacobian, constants=False)
         signs = np.array(
             [where.signs(jacobian(X, c)) for c in np.nan_to_num(self.first[..., rows])]
         )
@@ -247,9 +248,9 @@ class Means:
             gradients.append(self.linear.gradient(U).reshape(len(W), J, -1))
             units.append((along @ W.T).transpose(2, 0, 1))
         unit, b, V = np.concatenate(units), theta.B[:, columns].T, len(columns)
-        gradient = np.zeros((V, M, theta.size + 1))  # the last place is for entries held at zero
-        gradient[..., :-1] = (b[:, None] @ np.concatenate(gradients)).reshape(V, M, -1)
-        for j in range(J):
-            gradient[np.arange(V), :, theta.entries[j * p + columns]] += unit[..., j]
+        in_B = np.zeros((V, M, J, p))
+        in_B[np.arange(V), :, :, columns] = unit
+        gradient = theta.predictor.pack(in_B.reshape(V, M, -1), np.zeros((V, M, theta.A.shape[1])))
+        gradient += (b[:, None] @ np.concatenate(gradients)).reshape(V, M, -1)
         value, free = (unit @ b[..., None])[..., 0], np.ones((V, M), dtype=bool)
-        return Averages(value, gradient[..., :-1], free, float(w.sum()), self._notes(value))
+        return Averages(value, gradient, free, float(w.sum()), self._notes(value))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from glmstats.arrays import EPS, Array
+from glmstats.arrays import EPS, Array, Computed
 
 _FIRST, _RATIO = 0.0037, 7.3  # not round, so that no step is a multiple of a period
 _TOLERANCE = 1e-9
@@ -21,7 +21,7 @@ Steps = tuple[int, int]  # a difference runs from so many steps below x to so ma
 _AT_A_JUMP: tuple[list[Steps], ...] = ([(0, 1)], [(1, 0)], [(-1, 2), (2, -1)])
 
 
-def _sides(f: Transform, x: Array, rows: Array, scale: float) -> tuple[Array, Array]:
+def _sides(f: Transform, x: Array, rows: Array, scale: float) -> tuple[Computed, Computed]:
     """Mark the rows where f is defined just below x, and just above."""
     tiny = np.maximum(4 * EPS * np.abs(x), 1e-100 * scale * (x == 0))
     below, above = (np.isfinite(f(x + step, rows)).all(axis=0) for step in (-tiny, tiny))
@@ -47,7 +47,7 @@ def _settled(f: Transform, x: Array, places: Array, scale: float, steps: Steps) 
     rows, h = np.arange(len(x)), _FIRST * scale
     down, up = (np.full(len(x), float(step)) for step in steps)
 
-    def difference() -> tuple[Array, Array]:
+    def difference() -> tuple[Computed, Computed]:
         """Return the difference quotient in the rows that are left, and its rounding error."""
         a, b = x[rows] - h * down[rows], x[rows] + h * up[rows]
         fa, fb = f(a, places[rows]), f(b, places[rows])

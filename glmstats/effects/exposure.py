@@ -15,16 +15,16 @@ from glmstats.data.columns import Column
 from glmstats.effects.populations import Population
 from glmstats.effects.variables import Variables
 from glmstats.errors import InputError
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 
 PER_UNIT = "Per unit of exposure, with each row weighted by its own."
 
 
-def _has_weights(fit: Fit) -> bool:
-    return "var_weights" in fit.spec.beside or fit.family.takes_pairs
+def _has_weights(fit: FittedModel) -> bool:
+    return "var_weights" in fit.spec.roles or fit.family.takes_pairs
 
 
-def _offsets(fit: Fit, variables: Variables, fixed: set[str]) -> list[int]:
+def _offsets(fit: FittedModel, variables: Variables, fixed: set[str]) -> list[int]:
     """Return the offsets that make up the logarithm of the exposure.
 
     They are those of `exposure_of`. Beside variance weights, an offset is as likely to be a known
@@ -64,7 +64,7 @@ def _as_one(population: Population, offsets: list[int], is_set: bool) -> Populat
 
 
 def posed(
-    fit: Fit, population: Population, setting: Collection[Any], asking: Collection[Any] = ()
+    fit: FittedModel, population: Population, setting: Collection[Any], asking: Collection[Any] = ()
 ) -> Population:
     """Prepare for a question that sets some variables, and asks about others.
 

@@ -12,11 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from glmstats.arrays import Array, Matrix, join, scale_rows
+from glmstats.caching import cached_property
 from glmstats.data.design import Design, Layout
 from glmstats.data.sources import Block
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.inference.prediction import Predictions
-from glmstats.lazy import cached_property
+from glmstats.solver.predictor import Predictor
 
 
 class Stripe(NamedTuple):
@@ -25,7 +26,7 @@ class Stripe(NamedTuple):
     position: Array
     value: Array
     coding: Matrix | None = None
-    cell: Array = None
+    cell: Array = np.zeros((1, 1), dtype=int)
 
     def dot(self, B: Array) -> Array:
         b = B[:, self.position]
@@ -81,23 +82,17 @@ class Rest(NamedTuple):
         return sparse.csr_array(self.X.take(at[1]).matrix()) @ sparse.diags_array(self.kept)
 
 
-class Parameters:
-    """The fitted θ, laid out as η = L · BXᵀ + A · a + offset needs it. It holds no rows."""
+class Slopes:
+    """The fitted θ, as the B and a of the `Predictor`. It holds no rows."""
 
-    def __init__(self, fit: Fit) -> None:
-        self.predictions = Predictions.of(fit)
-        self.family, self.location, loadings = fit.family, fit.location, fit.spec.loadings
-        K, p, theta = self.family.K, len(fit.spec.encoder.names), self.location.point
-        self.L, self.A, self.o = loadings.slopes[:K], loadings.constants[:K], loadings.offset[:K]
-        self.entries, self.size, self.shape = loadings.entries, len(theta), (self.L.shape[1], p)
-        self.B, a = self.spread(theta)
-        self.constant = self.A @ a
+    def __init__(self, fit: FittedModel) -> None:
+        self.predictions, self.family, self.location = Predictions.of(fit), fit.family, fit.location
+        p = len(fit.spec.encoder.names)
+        self.predictor = Predictor(Layout(np.arange(p), p), fit.spec.reported, fit.family.pairs)
+        self.L, self.A, self.o = self.predictor.L, self.predictor.A, self.predictor.offset_loading
+        B, a = self.predictor.unpack(self.location.point)
+        self.B, self.constant = B + self.predictor.fixed, self.A @ a
         self.is_determined = self.location.null is None and self.location.cone is None
-
-    def spread(self, theta: Array) -> tuple[Array, Array]:
-        """Return B and a."""
-        values, n = np.concatenate([theta, [0.0]])[self.entries], self.shape[0] * self.shape[1]
-        return values[:n].reshape(self.shape), values[n:]
 
     @cached_property
     def loose(self) -> Matrix:
@@ -111,20 +106,6 @@ class Parameters:
         z = np.random.default_rng(0).uniform(1, 2, self.loose.shape[1])
         return self.loose @ z, abs(self.loose) @ z
 
-    def gradient(self, in_B: Array, in_a: Array) -> Array:
-        """Turn gradients in the entries of B, flattened, and of a into gradients in θ."""
-        g = np.concatenate([in_B, in_a], axis=-1)
-        out = np.zeros((*g.shape[:-1], self.size + 1))  # the last place is for entries held at zero
-        if self._is_shared:
-            np.add.at(out.T, self.entries, g.T)
-        else:
-            out[..., self.entries] = g
-        return out[..., :-1]
-
-    @cached_property
-    def _is_shared(self) -> bool:
-        return bool(np.count_nonzero(self.entries >= 0) > self.size)
-
 
 def mix(M: Array, Z: Array) -> Array:
     """Apply a matrix along the first axis."""
@@ -137,7 +118,7 @@ def mix(M: Array, Z: Array) -> Array:
 class Linear:
     """η in some scenarios and rows or, if ``is_slope``, its derivative in a variable."""
 
-    theta: Parameters
+    theta: Slopes
     pieces: list[Stripe | Rest]
     offset: Array | None
     shape: tuple[int, int]
@@ -170,7 +151,7 @@ class Linear:
         in_a = np.zeros((S, M, theta.A.shape[1]))
         if in_a.size and not self.is_slope:
             in_a = U.sum(axis=-1).transpose(2, 0, 1) @ theta.A
-        return theta.gradient(in_B.reshape(S, M, -1), in_a)
+        return theta.predictor.pack(in_B.reshape(S, M, -1), in_a)
 
     def pooled(self, w: Array) -> "Linear":
         """Return the sum over the rows with weights ``w``, as a single row."""
@@ -181,8 +162,8 @@ class Linear:
 
     def doubtful(self) -> tuple[Array, Design | None]:
         """Return the flattened rows that move along a loose direction, and their X written out."""
-        theta, p = self.theta, self.theta.shape[1]
-        (B, a), (size_B, size_a) = map(theta.spread, theta.probe)
+        theta, p = self.theta, self.theta.B.shape[1]
+        (B, a), (size_B, size_a) = map(theta.predictor.unpack, theta.probe)
         zero, A = np.zeros((len(B), *self.shape)), theta.A * (not self.is_slope)
         change = mix(theta.L, sum((piece.dot(B) for piece in self.pieces), zero))
         size = mix(np.abs(theta.L), sum((piece.magnitude(size_B) for piece in self.pieces), zero))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.caching import cached_property
 from glmstats.data.sources import Block
 from glmstats.effects import tables
 from glmstats.effects.averages import Averages, Gaps, Means
@@ -19,7 +20,6 @@ from glmstats.effects.scenarios import Grid, Rows, Scenarios
 from glmstats.effects.variables import Variables, as_list
 from glmstats.errors import InputError, choose
 from glmstats.fitted.fit import Fit
-from glmstats.lazy import cached_property
 from glmstats.parallel import numerics
 from glmstats.uncertainty.estimate import Estimate
 
@@ -163,7 +163,7 @@ def _flat(plan: Plan, effects: Averages) -> list[str]:
     if not any(isinstance(q, Slope) and q.span for q in plan.others):
         return []
     labels = [(q, label) for q in plan.questions for label in q.labels]
-    moves: Array = effects.gradient.any(axis=(1, 2)).reshape(-1, len(labels)).any(axis=0)
+    moves: Any = effects.gradient.any(axis=(1, 2)).reshape(-1, len(labels)).any(axis=0)
     return [
         f"The slope in {label!r} is 0 whatever the coefficients, because its transform is flat "
         "in these rows. Compare two of its values with average_contrasts()."

@@ -11,7 +11,7 @@ from glmstats.arrays import Array
 from glmstats.effects import tables, tukey
 from glmstats.effects.averages import OUTSIDE, Averages, Gaps, Means
 from glmstats.effects.exposure import posed
-from glmstats.effects.linear import Linear, Parameters
+from glmstats.effects.linear import Linear, Slopes
 from glmstats.effects.populations import Population
 from glmstats.effects.predictions import contrast_names, contrast_table, mean_table
 from glmstats.effects.reference_grid import WEIGHTS, ReferenceGrid, with_own_factors
@@ -33,7 +33,7 @@ _EMPTY = "Some means are NaN, because the data holds no rows in their cells."
 _BEYOND = "Some means are NaN, because the transform of the response never takes such a value."
 
 
-def _link_scale(theta: Parameters) -> tuple[Array, Sequence[Any] | None]:
+def _link_scale(theta: Slopes) -> tuple[Array, Sequence[Any] | None]:
     """Return the combinations of η that emmeans reports, and their labels if they are several."""
     family = theta.family
     if family.outcomes is None:
@@ -240,7 +240,9 @@ def grid_means(fit: Fit, specs: Any, by: Any, at: Any, scale: str, weights: str)
         column = "cut" if affine and outcomes and family.link.ordered else "outcome"
         axis = tables.label_axis(column, outcomes)
         blank = np.full((1, axis[0]), np.nan)
-        empty = Averages(blank, np.zeros((*blank.shape, theta.size)), blank > 0, notes=(_EMPTY,))
+        empty = Averages(
+            blank, np.zeros((*blank.shape, theta.predictor.size)), blank > 0, notes=(_EMPTY,)
+        )
         averages = Averages.stack([part or empty for part in parts])
         back = response_scale(fit) if affine and scale == "response" else None
     groups, levels = (Grid({v: grid.focal.axes[v] for v in names}) for names in (by, specs))

@@ -16,7 +16,7 @@ from glmstats.data.learners import together
 from glmstats.data.quantiles import median
 from glmstats.data.reading import read
 from glmstats.data.sources import Block, Source
-from glmstats.effects.linear import Parameters
+from glmstats.effects.linear import Slopes
 from glmstats.effects.scenarios import Rows, Scenarios
 from glmstats.effects.variables import Variables, labels_of
 from glmstats.errors import InputError
@@ -106,7 +106,7 @@ class Population:
     """
 
     variables: Variables
-    theta: Parameters
+    theta: Slopes
     source: Source[tuple[Block, Sequence[Column]]] | Source[Block]
     by: Sequence[str] = ()
     weighted: bool = False
@@ -133,7 +133,7 @@ class Population:
             source = source.map(own)
         elif ways:
             source = sample.with_columns(source, ways, "by")
-        return Population(variables, Parameters(fit), source, names, weighted)
+        return Population(variables, Slopes(fit), source, names, weighted)
 
     def _groups(self, item: Any) -> Iterator[tuple[Key, Rows]]:
         """Cut one of the source's items into its groups."""
@@ -202,7 +202,7 @@ class Population:
 
         totals = self.gather(names if kind == "mean" else (), sums)
         if kind == "median":
-            centres = self._medians(list(totals), names)
+            centres = list(self._medians(list(totals), names))
         else:
             centres = [
                 t[1:] / t[0] if kind == "mean" else np.zeros(len(names)) for t in totals.values()
@@ -228,8 +228,8 @@ class Population:
         measured = [v for v in free if variables.is_measured(v)]
         discrete = [v for v in free if not variables.is_measured(v)]
         centres = self.centres(kind, measured)
-        if kind == "zero" and (beside := [v for v in measured if v not in variables.predictors]):
-            centres = {key: centres[key] | c for key, c in self.centres("mean", beside).items()}
+        if kind == "zero" and (roles := [v for v in measured if v not in variables.predictors]):
+            centres = {key: centres[key] | c for key, c in self.centres("mean", roles).items()}
         if kind == "mean" and discrete:
             return {
                 key: Rows(rows.weights, None, centres[key] | dict(rows.columns), pooled=True)

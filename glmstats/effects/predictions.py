@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats import links
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Numbers
 from glmstats.data.columns import Column
 from glmstats.effects import tables
 from glmstats.effects.averages import NO_LOGARITHM, Averages, Gaps, Means
@@ -93,7 +93,7 @@ def contrast_names(labels: Sequence[Any], first: Array, second: Array, ratio: bo
 
 
 def contrast_table(
-    labels: pd.DataFrame, contrasts: Estimate, pvalue: Array, c: Array, ratio: bool
+    labels: pd.DataFrame, contrasts: Estimate, pvalue: Array, c: Numbers, ratio: bool
 ) -> ResultFrame:
     """Tabulate contrasts with limits ± c · se. Those of a ``ratio`` are of its logarithm."""
     value, se = contrasts.value, contrasts.se

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Array
+from glmstats.caching import cached_property
 from glmstats.data.columns import Column
 from glmstats.data.frame import Frame
 from glmstats.effects import tables
@@ -17,7 +18,6 @@ from glmstats.effects.linear import Linear
 from glmstats.effects.populations import Population
 from glmstats.effects.scenarios import Grid, Rows, Scenarios
 from glmstats.effects.variables import Input, Variables, labels_of
-from glmstats.lazy import cached_property
 
 WEIGHTS = ("equal", "proportional", "outer", "cells", "flat")
 

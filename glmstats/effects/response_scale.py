@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Numbers
 from glmstats.data.sources import Block
 from glmstats.fitted.fit import Fit
 from glmstats.formula.algebra import sides
@@ -30,7 +30,7 @@ class Step(NamedTuple):
             return -np.pi / 2, np.pi / 2
         return 0.0 if self.kind in ("power", "log") else -np.inf, np.inf
 
-    def __call__(self, v: Array) -> tuple[Array, Array]:
+    def __call__(self, v: Array) -> tuple[Array, Numbers]:
         """Return the value and the derivative."""
         match self:
             case "add", c:
@@ -157,7 +157,7 @@ class ResponseScale:
     steps: tuple[Step, ...] = ()
     is_opaque: bool = False
 
-    def __call__(self, v: Array, clip: bool = False) -> tuple[Array, Array]:
+    def __call__(self, v: Array, clip: bool = False) -> tuple[Array, Numbers]:
         """Return the values and their derivatives, NaN beyond the transform's range or clipped."""
         slope = np.ones(np.shape(v))
         for step in self.steps:

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Array
+from glmstats.caching import cached_property
 from glmstats.data.columns import Column
 from glmstats.data.frame import Frame
 from glmstats.data.sources import Block
 from glmstats.effects.derivative import differentiate
-from glmstats.effects.linear import Linear, Parameters, Rest, Stripe
+from glmstats.effects.linear import Linear, Rest, Slopes, Stripe
 from glmstats.effects.variables import Variables
 from glmstats.errors import DataError, InputError, LimitError
 from glmstats.formula.structure import Strip
-from glmstats.lazy import cached_property
 
 GRID_ROWS = 10**6
 _BATCH_VALUES = 2**17
@@ -85,7 +85,7 @@ class Scenarios:
     """
 
     variables: Variables
-    theta: Parameters
+    theta: Slopes
     rows: Rows
     size: int = 1
     changes: Mapping[str, Column] = field(default_factory=dict)
@@ -101,7 +101,7 @@ class Scenarios:
         if not grid.axes:
             yield self
             return
-        K, width = self.theta.family.K, max(self.shape[1], self.theta.size)
+        K, width = self.theta.family.K, max(self.shape[1], self.theta.predictor.size)
         step = min(most, max(1, _BATCH_VALUES // (width * K * K)))
         for start in range(0, grid.size, step):
             size = min(step, grid.size - start)
@@ -165,7 +165,7 @@ class Scenarios:
         value = math.prod(numeric[1:], start=numeric[0]) if numeric else _ONE
         if not strip.categorical:
             return Stripe(strip.position, value if numeric else _ONE * self.variables.constant)
-        cell = 0
+        cell = np.zeros((1, 1), dtype=int)
         for f in reversed(strip.categorical):
             cell = cell * len(self.variables.inputs[f].levels or ()) + self.values(f).astype(int)
         small = math.prod(strip.coding.shape) <= 4096  # type: ignore[union-attr]
@@ -178,7 +178,7 @@ class Scenarios:
             for strip in map(self.variables.strips.__getitem__, strips)
         ]
         terms = [self.values(f)[0] for f in offsets]
-        return Linear(self.theta, pieces, sum(terms) if terms else None, self.shape)
+        return Linear(self.theta, pieces, sum(terms[1:], terms[0]) if terms else None, self.shape)
 
     @cached_property
     def eta(self) -> Linear:
@@ -245,5 +245,5 @@ class Scenarios:
             for strip in map(variables.strips.__getitem__, variables.holders.get(f, ())):
                 product = [d[j] if g == f else self.values(g)[j] for g, j in strip.numeric]
                 pieces.append(self._stripe(strip, product))
-        offset = sum(terms) if terms else None
+        offset = sum(terms[1:], terms[0]) if terms else None
         return self.pool(Linear(self.theta, pieces, offset, self.shape, is_slope=True))

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.uncertainty.distributions import critical
 
 _WIDEST = 56.0  # R(w) is below 1e-300 from here on
@@ -46,7 +46,7 @@ def tail(q: Array, k: int, df: float) -> Array:
         sd = (2 * df) ** -0.5  # of t = log s
         t = np.arange(-9 * sd - 36 / df, min(10 * sd, 4.5), min(0.7 * sd, 0.05))
 
-        def log_density(t: Array) -> Array:
+        def log_density(t: Array) -> Computed:
             return df * (t - np.expm1(2 * t) / 2)
 
         # A large q is most likely the work of a small s, so the nodes move to there.

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmstats.arrays import Array
+from glmstats.arrays import Computed
 from glmstats.data.columns import Column
 from glmstats.data.frame import ONES, Frame
 from glmstats.data.labels import place_of, places
@@ -62,7 +62,7 @@ class Input:
         """The columns of the data behind it."""
         return self.reads if self.factor is None else self.factor.expression.columns
 
-    def evaluate(self, frame: Frame) -> Array:
+    def evaluate(self, frame: Frame) -> Any:
         """Return level codes, or a list of numeric columns."""
         if self.factor is None:
             x = frame[self.reads[0]].numbers(self.name)
@@ -100,8 +100,8 @@ class Variables:
             assert isinstance(encoder, MatrixEncoder)
             self._of_matrix(encoder)
         for role, key in (("offset", OFFSET), ("exposure", EXPOSURE)):
-            if role in spec.beside:
-                name = spec.beside[role] or (key if role in self.schema else role)
+            if role in spec.roles:
+                name = spec.roles[role] or (key if role in self.schema else role)
                 self.inputs.append(Input(role, (name,), logged=role == "exposure"))
                 if name not in self.schema:
                     self.schema[name], self._stored[name] = _REAL, key
@@ -219,7 +219,7 @@ class Variables:
         named = tuple(levels[i] for i in found)
         return column if named == own.levels else read([named[i] for i in own.values], name)
 
-    def _value(self, f: int, frame: Frame) -> Array:
+    def _value(self, f: int, frame: Frame) -> Computed:
         """Evaluate an input, given the frame of a block."""
         source = self.inputs[f]
         return source.evaluate(Frame(self.read(frame, source.reads), frame.size))

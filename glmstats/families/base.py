@@ -6,27 +6,29 @@ categorical ones. So ``eta`` always has shape (K, rows). A family never sees X, 
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from glmstats.arrays import Array, Information
+from glmstats.arrays import Array, Computed, Information, Numbers
+from glmstats.errors import InputError
+from glmstats.families.equation import Equation
 from glmstats.formula.response import Response
 from glmstats.links.link import Value
 from glmstats.links.multinomial import Sign, send_to_infinity, signs_of_each
 
 Residual = Literal["response", "pearson", "deviance", "working", "anscombe"]
 # Sums f(y, eta, w) over the fitted rows, where w is the variance weight or 1.
-Total = Callable[[Callable[[Array, Array, Array], Array]], Any]
+Total = Callable[[Callable[[Array, Array, Any], Array]], Any]
 
 
 class RowTerms(NamedTuple):
     """A block's share of the objective, in terms of η."""
 
     loss: float  # half the deviance, plus what depends on a shape parameter
-    score: Array  # −∂loss/∂η, of shape (K, rows)
-    weight: Array  # the information in η at the family's `pairs`, (pairs, rows); or None
+    score: Array | None  # −∂loss/∂η, of shape (K, rows)
+    weight: Array | None  # the information in η at the family's `pairs`, (pairs, rows)
 
 
 def weighted(loss: Array, score: Array, weight: Array | None, w: Array | None) -> RowTerms:
@@ -37,7 +39,7 @@ def weighted(loss: Array, score: Array, weight: Array | None, w: Array | None) -
     return RowTerms(total, np.atleast_2d(score), None if weight is None else np.atleast_2d(weight))
 
 
-class Wall(NamedTuple):
+class Boundary(NamedTuple):
     """The constraint cᵀη ≥ bound, on every row."""
 
     c: Array
@@ -45,18 +47,12 @@ class Wall(NamedTuple):
     reachable: Array | bool  # the rows whose likelihood is still positive at the bound
 
 
-class Loadings(NamedTuple):
-    """How parameters make the predictors: η = slopes · BXᵀ + constants · a + offset · o.
+class ShapeRange(NamedTuple):
+    """A shape parameter that the outer loop chooses, and the interval that it searches."""
 
-    ``entries`` gives the parameter behind each entry of B, row by row, and then of a; −1 holds an
-    entry at zero. ``names`` names the parameters that are reported; any others come last.
-    """
-
-    slopes: Array
-    constants: Array
-    offset: Array
-    entries: Array
-    names: Sequence[Any]
+    name: str
+    low: float
+    high: float
 
 
 class BaseFamily(Value, ABC):
@@ -68,8 +64,6 @@ class BaseFamily(Value, ABC):
         The fixed value of φ, or None where it is estimated.
     has_likelihood : bool
         False for a family that specifies only a mean and a variance.
-    n_shape : int
-        The number of estimated shape parameters, which count in the AIC.
     K : int
         The number of linear predictors.
     """
@@ -77,14 +71,13 @@ class BaseFamily(Value, ABC):
     link: Any
     dispersion: float | None = 1.0
     has_likelihood: bool = True
-    n_shape: int = 0
+    least_deviance: float = 0.0  # −∞ if it is not measured from a saturated model
     default_information: Information = "expected"
     takes_pairs: bool = False  # successes and failures
-    needs_constant: bool = False  # its own constants stand in for the intercept
     K: int = 1
-    wall_remedy: str = "a link that keeps the mean in range"
+    boundary_remedy: str = "a link that keeps the mean in range"
     rival_remedy: str = "Look at the rows that fit worst, or try another link or family."
-    shape_at_boundary: str = ""  # what it means for an estimated shape to be on its wall
+    shape_at_boundary: str = ""  # what it means for an estimated shape to be on its boundary
 
     @property
     def name(self) -> str:
@@ -137,8 +130,10 @@ class BaseFamily(Value, ABC):
 
     @property
     def predictor_names(self) -> list[Any] | None:
-        """The labels of the linear predictors, where the means have several."""
-        return None
+        """The labels of the linear predictors that are reported, unless there is just one."""
+        own = [equation for equation in self.equations if equation.reported]
+        names = [name for equation in own for name in equation.labels or [equation.name]]
+        return names if len(own) > 1 or own[0].labels else None
 
     def decode(self, y: Array) -> Array:
         """Return an encoded response as the user would write it."""
@@ -155,18 +150,28 @@ class BaseFamily(Value, ABC):
 
     # The parameters
 
-    def loadings(self, columns: Sequence[str], terms: Mapping[str, Array]) -> Loadings:
-        """Lay out the parameters for these columns of X."""
-        one = np.ones((1, 1))
-        return Loadings(one, np.empty((1, 0)), one[0], np.arange(len(columns)), columns)
+    @property
+    def equations(self) -> tuple[Equation, ...]:
+        """The parts of the model, in the order of their linear predictors."""
+        return (Equation(link=self.link),)
+
+    @property
+    def shape_range(self) -> ShapeRange | None:
+        """Any estimated shape that each run of the solver must hold fixed."""
+        return None
+
+    @property
+    def n_shape(self) -> int:
+        """The number of estimated shape parameters, which count in the AIC."""
+        return sum(not e.reported for e in self.equations) + (self.shape_range is not None)
 
     @property
     def pairs(self) -> tuple[Array, Array]:
         """The entries (k, l), k ≤ l, of a row's information that can be non-zero."""
         return np.zeros(1, dtype=int), np.zeros(1, dtype=int)
 
-    def with_shape(self, values: Array) -> "BaseFamily":
-        """Return the family with its unreported parameters fixed at these values."""
+    def with_shape(self, values: Array, se: float = np.nan) -> "BaseFamily":
+        """Return the family with its shapes fixed. ``se`` is that of one from the outer loop."""
         return self
 
     def shape_estimates(self, se: float) -> dict[str, tuple[float, float]]:
@@ -175,10 +180,6 @@ class BaseFamily(Value, ABC):
 
     def for_null(self) -> "BaseFamily":
         """Return the family for a model without terms."""
-        return self
-
-    def choose_shape(self, fit: Callable[["BaseFamily"], float]) -> "BaseFamily":
-        """Fix a shape parameter that needs an outer search; ``fit`` gives a log-likelihood."""
         return self
 
     # The objective
@@ -214,10 +215,17 @@ class BaseFamily(Value, ABC):
     ) -> RowTerms:
         """Return the loss, the score and, if asked, the weights. An invalid η has infinite loss."""
 
+    def weight(
+        self, y: Array, eta: Array, w: Array | None, kind: Information = "expected"
+    ) -> Array:
+        """Return just the weights of `terms`, which are NaN if η is not valid."""
+        W = self.terms(y, eta, w, kind).weight
+        return np.full((len(self.pairs[0]), len(y)), np.nan) if W is None else W
+
     @property
-    @abstractmethod
     def is_canonical(self) -> bool:
         """Whether observed and expected information are the same."""
+        return False
 
     @property
     def is_concave(self) -> bool:
@@ -259,58 +267,62 @@ class BaseFamily(Value, ABC):
         """1 if η is a pure number, and 0 if it has units."""
         return 1.0
 
-    @abstractmethod
     def bias_score(self, eta: Array, Q: Array) -> Array:
         """Return Firth's addition to the score at unit weight, given η's covariance Q."""
+        raise InputError(f"The {self.name} family has no bias reduction. Use firth=False.")
 
     # Where a maximum may fail to be interior or finite
 
-    def walls(self, y: Array) -> list[Wall]:
+    def boundaries(self, y: Array) -> list[Boundary]:
         """Return the constraints on η."""
         return []
 
     @property
-    def is_walled(self) -> bool:
-        """Whether a maximum can lie on a wall."""
+    def is_bounded(self) -> bool:
+        """Whether a maximum can lie on a boundary."""
         return False
 
     @property
     def can_be_level(self) -> bool:
-        """Whether a row's loss can be linear all the way to a wall, so that maxima may tie."""
-        return self.is_walled
+        """Whether a row's loss can be linear all the way to a boundary, so that maxima may tie."""
+        return self.is_bounded
 
     def snap(self, y: Array, eta: Array, tol: float) -> Array:
-        """Put exactly on a wall the rows that are within ``tol`` of it.
+        """Put exactly on a boundary the rows that are within ``tol`` of it.
 
         One that may not reach it must be nearer still, and then has infinite loss: a step must
         not leave it at a distance that is only rounding error.
         """
-        for c, bound, reachable in self.walls(y):
+        for c, bound, reachable in self.boundaries(y):
             k = np.flatnonzero(c)[-1]
             rest = bound - c[:k] @ eta[:k] if c[:k].any() else bound
             near = np.abs(c[k] * eta[k] - rest) <= tol * (0.1 + 0.9 * reachable)
             eta[k] = np.where(near, rest / c[k], eta[k])
         return eta
 
-    @abstractmethod
     def escapes(self, y: Array, eta: Array) -> tuple[Array, Array]:
         """Return the contrasts cᵀη that a row's likelihood depends on, and which may run to +∞.
 
         The shapes are (contrasts, K, rows) and (contrasts, rows).
         """
+        return np.eye(self.K)[..., None] * np.ones(len(y)), np.zeros(eta.shape, dtype=bool)
 
     @property
     def can_separate(self) -> bool:
         """Whether any row can ever escape."""
         return True
 
-    def fate(self, sign: Sign) -> Array:
+    def divergence(self, sign: Sign) -> Array:
         """Summarise where each row's η goes under separation, for `limit`."""
         return signs_of_each(self.K, sign)
 
-    def limit(self, eta: Array, fate: Array) -> Array:
+    def is_at_limit(self, divergence: Array) -> Computed:
+        """Mark the rows that separation leaves with no residual to estimate a dispersion from."""
+        return divergence[0] != 0
+
+    def limit(self, eta: Array, divergence: Array) -> Array:
         """Return an η at which the means take their limits."""
-        return send_to_infinity(eta, fate)
+        return send_to_infinity(eta, divergence)
 
     # Means and fit
 
@@ -326,17 +338,17 @@ class BaseFamily(Value, ABC):
     def mean_interval(self, eta: Array, margin: Array) -> tuple[Array, Array]:
         """Return limits for the means, given their margins of error, by way of the link scale."""
 
-    @abstractmethod
     def is_valid(self, eta: Array) -> Array:
         """Mark the rows whose means are possible; NaN counts as possible."""
+        return np.ones(eta.shape[1:], dtype=bool)
 
     @abstractmethod
     def row_deviance(self, y: Array, eta: Array) -> Array:
         """Return each row's deviance at unit weight."""
 
-    @abstractmethod
-    def row_loglike(self, y: Array, eta: Array, w: Array, phi: float) -> Array:
+    def row_loglike(self, y: Array, eta: Array, w: Numbers, phi: float) -> Array:
         """Return each row's log-likelihood, with variance weight ``w`` and dispersion ``phi``."""
+        return -0.5 * w * self.row_deviance(y, eta)
 
     @abstractmethod
     def residuals(self, kind: Residual, y: Array, eta: Array) -> Array:
@@ -346,10 +358,17 @@ class BaseFamily(Value, ABC):
         """Return the φ that maximises the likelihood at the fitted means."""
         return self.dispersion or 1.0
 
-    @abstractmethod
-    def cdf_bounds(self, y: Array, eta: Array, w: Array, phi: float) -> tuple[Array, Array]:
-        """Return P(Y < y) and P(Y ≤ y)."""
+    def law(self, eta: Array, w: Numbers, phi: float) -> Any:
+        """Return each row's distribution, as an object with SciPy's ``cdf`` and ``rvs``."""
+        raise InputError(f"The {self.name} family does not define a distribution to draw from.")
 
-    @abstractmethod
-    def sample(self, eta: Array, w: Array, phi: float, rng: np.random.Generator) -> Array:
+    def cdf_bounds(self, y: Array, eta: Array, w: Numbers, phi: float) -> tuple[Array, Array]:
+        """Return P(Y < y) and P(Y ≤ y)."""
+        law = self.law(eta, w, phi)
+        upper = law.cdf(y)
+        return (upper - law.pmf(y) if hasattr(law, "pmf") else upper), upper
+
+    def sample(self, eta: Array, w: Numbers, phi: float, rng: np.random.Generator) -> Array:
         """Draw a response for each row, encoded as `encode` does."""
+        law = self.law(eta, w, phi)
+        return np.asarray(law.rvs(size=eta.shape[1], random_state=rng), dtype=float)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from glmstats import links
-from glmstats.arrays import Array, Information
+from glmstats.arrays import Array, Computed, Information, Numbers
 from glmstats.data.columns import Column
 from glmstats.errors import DataError, listing
 from glmstats.families.counts import are_fractional
@@ -18,7 +18,7 @@ from glmstats.formula.response import Response
 from glmstats.special import log_positive
 
 
-def _entropy(y: Array) -> Array:
+def _entropy(y: Array) -> Computed:
     return -(y * log_positive(y) + (1 - y) * log_positive(1 - y))
 
 
@@ -102,25 +102,25 @@ class Binomial(Family):
         names = {"logit": "odds ratio", "log": "risk ratio", "cloglog": "hazard ratio"}
         return names.get(self.link.name, "exp(coef)")
 
-    def variance(self, mu: Array) -> Array:
+    def variance(self, mu: Array) -> Computed:
         return mu * (1 - mu)
 
-    def log_variance_deriv(self, mu: Array) -> Array:
+    def log_variance_deriv(self, mu: Array) -> Computed:
         return (1 - 2 * mu) / self.variance(mu)
 
-    def unit_deviance(self, y: Array, mu: Array) -> Array:
+    def unit_deviance(self, y: Array, mu: Array) -> Computed:
         return 2 * (special.rel_entr(y, mu) + special.rel_entr(1 - y, 1 - mu))
 
-    def natural_parameter(self, mu: Array) -> Array:
+    def natural_parameter(self, mu: Array) -> Computed:
         return special.logit(mu)
 
     def log_partition(self, theta: Array) -> Array:
         return np.logaddexp(0, theta)
 
-    def log_base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+    def log_base_measure(self, y: Array, phi: Numbers = 1.0) -> Array:
         return self.log_density(y, y, phi) + _entropy(y) / phi
 
-    def log_density(self, y: Array, mu: Array, phi: Array = 1.0) -> Array:
+    def log_density(self, y: Array, mu: Array, phi: Numbers = 1.0) -> Computed:
         misfit = 0.0 if mu is y else self.unit_deviance(y, mu) / (2 * phi)
         if not np.any(y * (1 - y)):  # there is one way for all trials to agree
             return np.zeros_like(y) - misfit
@@ -129,11 +129,11 @@ class Binomial(Family):
         k = np.round(n * y, 9)
         return poisson_peak(k) + poisson_peak(n - k) - poisson_peak(n) - misfit
 
-    def distribution(self, mu: Array, phi: Array = 1.0) -> Any:
+    def distribution(self, mu: Array, phi: Numbers = 1.0) -> Any:
         trials = Lattice(None, phi).count(np.ones_like(mu))
         return Lattice(stats().binom(trials.astype(int), mu), phi)
 
-    def anscombe(self, y: Array, mu: Array) -> Array:
+    def anscombe(self, y: Array, mu: Array) -> Computed:
         a = 2 / 3
         return special.beta(a, a) * (special.betainc(a, a, y) - special.betainc(a, a, mu))
 

@@ -1,17 +1,19 @@
 """Families for a response that is one of several classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from glmstats import links
-from glmstats.arrays import Array, Information
+from glmstats.arrays import Array, Computed, Information, Numbers
 from glmstats.data import limits
 from glmstats.data.columns import Column
 from glmstats.data.labels import places
 from glmstats.errors import DataError, FormulaError, InputError, LimitError, listing, nearest
-from glmstats.families.base import BaseFamily, Loadings, Residual, RowTerms, Wall, weighted
+from glmstats.families.base import BaseFamily, Boundary, Residual, RowTerms, weighted
+from glmstats.families.equation import Equation
 from glmstats.formula.response import Response
 from glmstats.links.multinomial import CategoricalLink, Sign
 from glmstats.links.names import as_link
@@ -34,19 +36,19 @@ class Categorical(BaseFamily):
         """Return θ_k = log(π_k / π_0)."""
         return links.Softmax()(pi)
 
-    def sufficient_statistic(self, y: Array, classes: int | None = None) -> Array:
+    def sufficient_statistic(self, y: Array, classes: int | None = None) -> Computed:
         """Return the indicators of classes 1 to K, given class codes."""
         return (np.arange(1, classes or self.K + 1)[:, None] == y).astype(float)
 
-    def log_partition(self, theta: Array) -> Array:
+    def log_partition(self, theta: Array) -> Computed:
         """Return a(θ) = log(1 + Σ exp θ_k)."""
         return np.logaddexp(0, np.logaddexp.reduce(theta, axis=0))
 
-    def log_base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+    def log_base_measure(self, y: Array, phi: Numbers = 1.0) -> Array:
         """Return log h(y) = 0."""
         return np.zeros(np.shape(y))
 
-    def base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+    def base_measure(self, y: Array, phi: Numbers = 1.0) -> Array:
         """Return h(y) = 1."""
         return np.ones(np.shape(y))
 
@@ -111,7 +113,7 @@ class Categorical(BaseFamily):
     def terms(
         self, y: Array, eta: Array, w: Array | None, information: Information | None
     ) -> RowTerms:
-        if self.is_walled and (eta[1:] < eta[:-1]).any():
+        if self.is_bounded and (eta[1:] < eta[:-1]).any():
             return RowTerms(np.inf, eta, None)
         log_pi, u, W = self.link.log_probability(y, eta, information)
         return weighted(-log_pi, u, W, w)
@@ -130,11 +132,14 @@ class Categorical(BaseFamily):
         gains = self.link.gains(self.K)
         return np.moveaxis(gains, 0, -1)[:, :, y], (np.abs(gains).sum(axis=2) > 0).T[:, y]
 
-    def fate(self, sign: Sign) -> Array:
-        return self.link.fate(self.K, sign)
+    def divergence(self, sign: Sign) -> Array:
+        return self.link.divergence(self.K, sign)
 
-    def limit(self, eta: Array, fate: Array) -> Array:
-        return self.link.limit(eta, fate)
+    def is_at_limit(self, divergence: Array) -> Array:
+        return np.zeros(divergence.shape[-1], dtype=bool)  # other classes may still be possible
+
+    def limit(self, eta: Array, divergence: Array) -> Array:
+        return self.link.limit(eta, divergence)
 
     def mean(self, eta: Array) -> Array:
         pi = self.link.inverse(eta)
@@ -148,16 +153,13 @@ class Categorical(BaseFamily):
         z, half = _LOGIT(pi), margin / (pi * (1 - pi))
         return _LOGIT.inverse(z - half), _LOGIT.inverse(z + half)
 
-    def is_valid(self, eta: Array) -> Array:
+    def is_valid(self, eta: Array) -> Computed:
         return ~((np.diff(eta, axis=0) < -1e-9).any(axis=0) & self.link.increasing)
 
     def row_deviance(self, y: Array, eta: Array) -> Array:
         return -2 * self.link.log_probability(y, eta, None)[0]
 
-    def row_loglike(self, y: Array, eta: Array, w: Array, phi: float) -> Array:
-        return -0.5 * w * self.row_deviance(y, eta)
-
-    def residuals(self, kind: Residual, y: Array, eta: Array) -> Array:
+    def residuals(self, kind: Residual, y: Array, eta: Array) -> Computed:
         if kind == "deviance":
             return np.sqrt(np.abs(self.row_deviance(y, eta)))
         if kind == "working":
@@ -173,12 +175,12 @@ class Categorical(BaseFamily):
         )
         return np.where(seen == pi, 0.0, r)
 
-    def cdf_bounds(self, y: Array, eta: Array, w: Array, phi: float) -> tuple[Array, Array]:
+    def cdf_bounds(self, y: Array, eta: Array, w: Numbers, phi: float) -> tuple[Array, Array]:
         pi, own = self.mean(eta), (np.argsort(self._order)[y], np.arange(len(y)))
         upper = np.cumsum(pi, axis=0)[own]
         return upper - pi[own], upper
 
-    def sample(self, eta: Array, w: Array, phi: float, rng: np.random.Generator) -> Array:
+    def sample(self, eta: Array, w: Numbers, phi: float, rng: np.random.Generator) -> Computed:
         return (np.cumsum(self.link.inverse(eta), axis=0)[:-1] < rng.random(eta.shape[1])).sum(
             axis=0
         )
@@ -250,12 +252,9 @@ class Multinomial(Categorical):
         return "odds ratio"
 
     @property
-    def predictor_names(self) -> list[Any]:
-        return [level for k, level in enumerate(self._classes) if k != self._first]
-
-    def loadings(self, columns: Sequence[str], terms: Mapping[str, Array]) -> Loadings:
-        K, names = self.K, [(level, name) for level in self.predictor_names for name in columns]
-        return Loadings(np.eye(K), np.empty((K, 0)), np.ones(K), np.arange(len(names)), names)
+    def equations(self) -> tuple[Equation, ...]:
+        others = self._classes[: self._first] + self._classes[self._first + 1 :]
+        return (Equation(link=self.link, labels=others),)
 
 
 class Ordinal(Categorical):
@@ -274,8 +273,7 @@ class Ordinal(Categorical):
         Terms that get a slope of their own at each cut, named as ``x[low/medium]``; True for all.
     """
 
-    needs_constant = True
-    wall_remedy = "fewer nonparallel terms or the 'adjacent' link, since two curves have met"
+    boundary_remedy = "fewer nonparallel terms or the 'adjacent' link, since two curves have met"
     default_information: Information = "observed"
 
     def __init__(
@@ -329,39 +327,19 @@ class Ordinal(Categorical):
         return "odds ratio" if self.link.name.endswith("logit") else "exp(coef)"
 
     @property
-    def predictor_names(self) -> list[Any]:
-        return [f"{a}/{b}" for a, b in zip(self._classes, self._classes[1:], strict=False)]
+    def equations(self) -> tuple[Equation, ...]:
+        cuts = tuple(f"{a}/{b}" for a, b in pairwise(self._classes))
+        return (Equation(link=self.link, labels=cuts, cuts=True, nonparallel=self.nonparallel),)
 
     def for_null(self) -> BaseFamily:
         return self.evolve(nonparallel=())
 
-    def free_columns(self, p: int, terms: Mapping[str, Array]) -> Array:
-        """Mark the columns that have a slope at each cut."""
-        free = np.full(p, self.nonparallel is True)
-        known = {name.replace(" ", ""): columns for name, columns in terms.items()}
-        for name in () if isinstance(self.nonparallel, bool) else self.nonparallel:
-            if name.replace(" ", "") not in known:
-                raise FormulaError(
-                    f"nonparallel names {name!r}, not a term. {nearest(name, terms)}"
-                )
-            free[known[name.replace(" ", "")]] = True
-        free[0] = False
-        return free
-
-    def loadings(self, columns: Sequence[str], terms: Mapping[str, Array]) -> Loadings:
-        K, cuts, free = self.K, self.predictor_names, self.free_columns(len(columns), terms)
-        slopes = -np.eye(K) if free.any() else -np.ones((K, 1))
-        index, names = np.full((slopes.shape[1], len(columns)), -1), list[str]()
-        for j in range(1, len(columns)):
-            index[:, j] = len(names) + free[j] * np.arange(len(index))
-            names += [f"{columns[j]}[{cut}]" for cut in cuts] if free[j] else [columns[j]]
-        entries = np.append(index, len(names) + np.arange(K))
-        return Loadings(slopes, np.eye(K), -np.ones(K), entries, names + cuts)
-
-    def walls(self, y: Array) -> list[Wall]:
+    def boundaries(self, y: Array) -> list[Boundary]:
         gaps = np.diff(np.eye(self.K), axis=0) if self.link.increasing else ()
-        return [Wall(c, 0.0, y != k + 1 if self.is_walled else False) for k, c in enumerate(gaps)]
+        return [
+            Boundary(c, 0.0, y != k + 1 if self.is_bounded else False) for k, c in enumerate(gaps)
+        ]
 
     @property
-    def is_walled(self) -> bool:
+    def is_bounded(self) -> bool:
         return bool(self.nonparallel) and self.link.increasing and self.K > 1

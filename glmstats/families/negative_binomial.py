@@ -4,22 +4,24 @@ The log-likelihood is split as ℓ(y; y, α) − d(y, μ; α)/2, and each part i
 smooth through α = 0, the Poisson limit, and loses no digits for large counts.
 """
 
-from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from glmstats import links
-from glmstats.arrays import Array, Information
+from glmstats.arrays import Array, Computed, Information, Numbers
 from glmstats.errors import DataError, InputError
-from glmstats.families.base import BaseFamily, Loadings, RowTerms, Wall, weighted
+from glmstats.families.base import BaseFamily, Boundary, RowTerms, weighted
+from glmstats.families.equation import Equation
 from glmstats.families.lattice import Lattice
 from glmstats.families.power_variance import Poisson, by_value, poisson_peak, stats
 from glmstats.families.scalar import Family
 from glmstats.families.support import Support
 from glmstats.formula.response import Response
 from glmstats.special import log1p_remainder, stirling_error
+
+_ALPHA = Equation("alpha", links.Identity(), reported=False)
 
 
 def _peak(y: Array, alpha: float, derivatives: int = 0) -> Array:
@@ -50,7 +52,7 @@ class NegativeBinomial(Family):
     link : Link or str, default Log
     alpha : float, optional
         The overdispersion α = 1/θ. By default it is estimated by maximum likelihood, as a second
-        linear predictor that is the same for all rows.
+        equation with only an intercept.
 
     Notes
     -----
@@ -83,7 +85,7 @@ class NegativeBinomial(Family):
         return self.alpha
 
     @property
-    def n_shape(self) -> int:  # type: ignore[override]
+    def n_shape(self) -> int:
         return int(self.alpha is None)
 
     @property
@@ -120,7 +122,7 @@ class NegativeBinomial(Family):
         with np.errstate(divide="ignore", invalid="ignore"):
             return 2 * self._half_deviance(y.ravel(), mu.ravel())[0].reshape(y.shape)
 
-    def log_density(self, y: Array, mu: Array, phi: Array = 1.0) -> Array:
+    def log_density(self, y: Array, mu: Array, phi: Numbers = 1.0) -> Computed:
         peak = poisson_peak(y) + by_value(lambda k: _peak(k, self._alpha)[0], y)
         return (peak - (0.0 if mu is y else self.unit_deviance(y, mu) / 2)) / phi
 
@@ -131,17 +133,19 @@ class NegativeBinomial(Family):
         alpha = self._alpha
         return -np.log1p(-alpha * np.exp(theta)) / alpha if alpha else np.exp(theta)
 
-    def log_base_measure(self, y: Array, phi: Array = 1.0) -> Array:
-        theta = self.natural_parameter(1.0)
-        return self.log_density(y, 1.0, phi) - (theta * y - self.log_partition(theta)) / phi
+    def log_base_measure(self, y: Array, phi: Numbers = 1.0) -> Computed:
+        theta = self.natural_parameter(np.array(1.0))
+        return (
+            self.log_density(y, np.array(1.0), phi) - (theta * y - self.log_partition(theta)) / phi
+        )
 
-    def distribution(self, mu: Array, phi: Array = 1.0) -> Any:
+    def distribution(self, mu: Array, phi: Numbers = 1.0) -> Any:
         if not self._alpha:
             return Poisson().distribution(mu, phi)
         return Lattice(stats().nbinom(1 / (self._alpha * phi), 1 / (1 + self._alpha * mu)), phi)
 
     def anscombe(self, y: Array, mu: Array) -> Array:
-        def primitive(t: Array) -> Array:
+        def primitive(t: Array) -> Computed:
             return 1.5 * t ** (2 / 3) * special.hyp2f1(1 / 3, 2 / 3, 5 / 3, -self._alpha * t)
 
         return primitive(y) - primitive(mu)
@@ -161,16 +165,16 @@ class NegativeBinomial(Family):
         cost = -by_value(lambda k: _peak(k, shape)[0], y)
         return float(cost.sum() if w is None else cost @ w)
 
-    def with_shape(self, values: Array) -> BaseFamily:
+    def with_shape(self, values: Array, se: float = np.nan) -> BaseFamily:
         return self.evolve(alpha=float(values[0])) if self.n_shape else self
 
     def shape_estimates(self, se: float) -> dict[str, tuple[float, float]]:
         theta = 1 / self._alpha if self._alpha else np.inf
         return {"alpha": (self._alpha, se), "theta": (theta, se * theta**2)}
 
-    def loadings(self, columns: Sequence[str], terms: Mapping[str, Array]) -> Loadings:
-        e, p = np.eye(self.K), len(columns)
-        return Loadings(e[:, :1], e[:, 1:], e[0], np.arange(p + self.n_shape), columns)
+    @property
+    def equations(self) -> tuple[Equation, ...]:
+        return (*super().equations, *[_ALPHA] * self.n_shape)
 
     @property
     def pairs(self) -> tuple[Array, Array]:
@@ -220,23 +224,26 @@ class NegativeBinomial(Family):
             W = np.array([W, np.zeros_like(u), 0.5 * (mu * r) ** 2])
         return weighted(loss - peak[0], score, W, w)
 
-    def walls(self, y: Array) -> list[Wall]:
-        walls = [wall._replace(c=np.pad(wall.c, (0, self.n_shape))) for wall in super().walls(y)]
-        return walls + [Wall(np.array([0.0, 1.0]), 0.0, True)] * self.n_shape
+    def boundaries(self, y: Array) -> list[Boundary]:
+        boundaries = [
+            boundary._replace(c=np.pad(boundary.c, (0, self.n_shape)))
+            for boundary in super().boundaries(y)
+        ]
+        return boundaries + [Boundary(np.array([0.0, 1.0]), 0.0, True)] * self.n_shape
 
     def _reaches(self, y: Array, end: Any) -> Array:
         return y == end.mu if end.mu <= 0 else np.full(len(y), np.isfinite(end.mu))
 
     @property
-    def is_walled(self) -> bool:
-        return bool(self.n_shape) or super().is_walled
+    def is_bounded(self) -> bool:
+        return bool(self.n_shape) or super().is_bounded
 
     @property
     def can_be_level(self) -> bool:
-        return super().is_walled
+        return super().is_bounded
 
     def snap(self, y: Array, eta: Array, tol: float) -> Array:
-        if super().is_walled:
+        if super().is_bounded:
             Poisson(self.link).snap(y, eta[:1], tol)
         # α has no units, so its tolerance is not that of the mean's predictor.
         alpha = eta[1, :1].sum() if self.n_shape else 1.0

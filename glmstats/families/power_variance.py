@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from glmstats import links
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed, Numbers
+from glmstats.caching import cached_property
 from glmstats.families.base import Total
 from glmstats.families.counts import are_fractional
 from glmstats.families.lattice import Lattice
 from glmstats.families.scalar import Family
 from glmstats.families.support import End, Support
-from glmstats.lazy import cached_property
 from glmstats.special import LOG_2PI, log_positive, stirling_error
 
 
@@ -27,11 +27,11 @@ class PowerVariance(Family):
 
     var_power: float
 
-    def variance(self, mu: Array) -> Array:
+    def variance(self, mu: Array) -> Computed:
         return np.asarray(mu, dtype=float) ** self.var_power
 
     def log_variance_deriv(self, mu: Array) -> Array:
-        return self.var_power / mu if self.var_power else 0.0
+        return self.var_power / mu if self.var_power else np.zeros(())
 
     def _slope(self, mu: Array, dmu: Array) -> Array:
         if self.var_power == 0:
@@ -56,7 +56,7 @@ class PowerVariance(Family):
 
     @property
     def has_fixed_weights(self) -> bool:
-        # μ′² / V is constant under the link that steadies the variance, if that has no wall.
+        # μ′² / V is constant under the link that steadies the variance, if that has no boundary.
         return (self._link_power, self.var_power) in ((1, 0), (0, 2))
 
     def natural_parameter(self, mu: Array) -> Array:
@@ -69,9 +69,11 @@ class PowerVariance(Family):
             return np.exp(theta)
         return -np.log(-theta) if q == -1 else (q * theta) ** ((1 + q) / q) / (1 + q)
 
-    def log_base_measure(self, y: Array, phi: Array = 1.0) -> Array:
-        theta = self.natural_parameter(1.0)  # any mean gives the same h
-        return self.log_density(y, 1.0, phi) - (theta * y - self.log_partition(theta)) / phi
+    def log_base_measure(self, y: Array, phi: Numbers = 1.0) -> Computed:
+        theta = self.natural_parameter(np.array(1.0))  # any mean gives the same h
+        return (
+            self.log_density(y, np.array(1.0), phi) - (theta * y - self.log_partition(theta)) / phi
+        )
 
     def anscombe(self, y: Array, mu: Array) -> Array:
         q = 1 - self.var_power / 3
@@ -86,7 +88,7 @@ def _box_cox(log_t: Array, power: float) -> Array:
 class AnyPower(PowerVariance):
     """A power p that the user chooses, with d/2 = y ∫ t^−p dt − ∫ t^(1−p) dt from μ to y."""
 
-    def unit_deviance(self, y: Array, mu: Array) -> Array:
+    def unit_deviance(self, y: Array, mu: Array) -> Computed:
         p = self.var_power
         if p == 0:
             return (y - mu) ** 2
@@ -119,7 +121,7 @@ class AnyPower(PowerVariance):
 class _NormalDeviance(PowerVariance):
     """A family whose log-density is −d/2φ − ½ log(2πφ V(y)), so that φ̂ = D/n exactly."""
 
-    def log_density(self, y: Array, mu: Array, phi: Array) -> Array:
+    def log_density(self, y: Array, mu: Array, phi: Numbers) -> Array:
         misfit = 0.0 if mu is y else self.unit_deviance(y, mu) / phi
         return -0.5 * (misfit + LOG_2PI + np.log(phi * self.variance(y)))
 
@@ -137,10 +139,10 @@ class Gaussian(_NormalDeviance):
 
     var_power = 0.0
 
-    def unit_deviance(self, y: Array, mu: Array) -> Array:
+    def unit_deviance(self, y: Array, mu: Array) -> Computed:
         return (y - mu) ** 2
 
-    def distribution(self, mu: Array, phi: Array) -> Any:
+    def distribution(self, mu: Array, phi: Numbers) -> Any:
         return stats().norm(mu, np.sqrt(phi))
 
 
@@ -166,15 +168,15 @@ class Poisson(PowerVariance):
     def may_overdisperse(self) -> bool:
         return self.dispersion is not None
 
-    def unit_deviance(self, y: Array, mu: Array) -> Array:
+    def unit_deviance(self, y: Array, mu: Array) -> Computed:
         t = y / mu
         return 2 * mu * (t * log_positive(t) - (t - 1))
 
-    def log_density(self, y: Array, mu: Array, phi: Array = 1.0) -> Array:
+    def log_density(self, y: Array, mu: Array, phi: Numbers = 1.0) -> Array:
         misfit = 0.0 if mu is y else self.unit_deviance(y, mu) / (2 * phi)
         return poisson_peak(y / phi) - misfit
 
-    def distribution(self, mu: Array, phi: Array = 1.0) -> Any:
+    def distribution(self, mu: Array, phi: Numbers = 1.0) -> Any:
         return Lattice(stats().poisson(mu / phi), phi)
 
     @property
@@ -182,7 +184,7 @@ class Poisson(PowerVariance):
         return "rate ratio" if self.link.name == "log" else "exp(coef)"
 
 
-def by_value(f: Any, y: Array) -> Array:
+def by_value(f: Any, y: Array) -> Computed:
     """Return f(y) along the last axis, from a table if y holds small counts."""
     y = np.asarray(y, dtype=float)
     if y.ndim == 1 and y.max(initial=np.inf if not y.size else 0) < len(y) / 4:
@@ -220,11 +222,11 @@ class Gamma(PowerVariance):
         t = y / mu
         return 2 * ((t - 1) - np.log(t))
 
-    def log_density(self, y: Array, mu: Array, phi: Array) -> Array:
+    def log_density(self, y: Array, mu: Array, phi: Numbers) -> Array:
         misfit = 0.0 if mu is y else self.unit_deviance(y, mu) / phi
         return -0.5 * (misfit + LOG_2PI + np.log(phi)) - stirling_error(phi) - np.log(y)
 
-    def distribution(self, mu: Array, phi: Array) -> Any:
+    def distribution(self, mu: Array, phi: Numbers) -> Any:
         return stats().gamma(1 / phi, scale=mu * phi)
 
     def ml_dispersion(self, total: Total, deviance: float, n: float) -> float:
@@ -260,7 +262,7 @@ class InverseGaussian(_NormalDeviance):
     def unit_deviance(self, y: Array, mu: Array) -> Array:
         return (y / mu - 1) ** 2 / y
 
-    def distribution(self, mu: Array, phi: Array) -> Any:
+    def distribution(self, mu: Array, phi: Numbers) -> Any:
         return stats().invgauss(mu * phi, scale=1 / phi)
 
     def _reaches(self, y: Array, end: Any) -> Array:

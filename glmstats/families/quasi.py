@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from glmstats import links
-from glmstats.arrays import Array, Information
+from glmstats.arrays import Array, Information, Numbers
 from glmstats.errors import DataError, InputError, nearest
 from glmstats.families.binomial import Binomial
 from glmstats.families.power_variance import AnyPower, Poisson
@@ -29,10 +29,10 @@ class _NoLikelihood(Signed):
     has_likelihood = False
     log_base_measure = Family.log_base_measure
 
-    def log_density(self, y: Array, mu: Array, phi: Array = 1.0) -> Array:
+    def log_density(self, y: Array, mu: Array, phi: Numbers = 1.0) -> Array:
         return Family.log_density(self, y, mu, phi)
 
-    def distribution(self, mu: Array, phi: Array = 1.0) -> Any:
+    def distribution(self, mu: Array, phi: Numbers = 1.0) -> Any:
         raise InputError(
             f"The {self.name} family states only a mean and a variance, so it has no "
             "distribution to draw from or to take quantiles of. For that, use a family with a "

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from glmstats import links
-from glmstats.arrays import EPS, Array, Information
-from glmstats.errors import DataError, InputError
-from glmstats.families.base import BaseFamily, Residual, RowTerms, Total, Wall, weighted
+from glmstats.arrays import EPS, Array, Computed, Information, Numbers
+from glmstats.caching import cached_property
+from glmstats.errors import InputError
+from glmstats.families.base import BaseFamily, Boundary, Residual, RowTerms, Total, weighted
 from glmstats.families.support import End, Support
 from glmstats.formula.response import Response
-from glmstats.lazy import cached_property
 from glmstats.links.link import Link, derivative
 from glmstats.links.names import as_link
 
@@ -47,11 +47,11 @@ class Family(BaseFamily):
     def unit_deviance(self, y: Array, mu: Array) -> Array:
         """Return d(y, μ) = 2 ∫ (y − t) / V(t) dt, from μ to y."""
 
-    def log_density(self, y: Array, mu: Array, phi: Array) -> Array:
+    def log_density(self, y: Array, mu: Array, phi: Numbers) -> Array:
         """Return log f(y; μ, φ)."""
         return np.full(np.broadcast(y, mu).shape, np.nan)
 
-    def distribution(self, mu: Array, phi: Array) -> Any:
+    def distribution(self, mu: Array, phi: Numbers) -> Any:
         """Return the distribution of y, as an object with SciPy's ``cdf`` and ``rvs``."""
         raise InputError(f"The {self.name} family does not define a distribution to draw from.")
 
@@ -67,11 +67,11 @@ class Family(BaseFamily):
         """Return T(y) = y."""
         return y
 
-    def log_base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+    def log_base_measure(self, y: Array, phi: Numbers = 1.0) -> Array:
         """Return log h(y, φ)."""
         raise InputError(f"The {self.name} family does not define its base measure.")
 
-    def base_measure(self, y: Array, phi: Array = 1.0) -> Array:
+    def base_measure(self, y: Array, phi: Numbers = 1.0) -> Array:
         """Return h(y, φ)."""
         return np.exp(self.log_base_measure(y, phi))
 
@@ -81,7 +81,7 @@ class Family(BaseFamily):
         h = 1e-3 * np.where(np.isfinite(room), room, np.abs(mu) + np.abs(mu).mean())
         return derivative(self.variance, mu, h) / self.variance(mu)
 
-    def anscombe(self, y: Array, mu: Array) -> Array:
+    def anscombe(self, y: Array, mu: Array) -> Computed:
         """Return the integral of V^(−1/3) from μ to y."""
         s, weights = np.polynomial.legendre.leggauss(32)
         s, y, mu = (s + 1) / 2, y[..., None], mu[..., None]
@@ -93,8 +93,8 @@ class Family(BaseFamily):
         self,
         y: Array,
         mu: Array,
-        var_weights: Array = 1.0,
-        freq_weights: Array = 1.0,
+        var_weights: Numbers = 1.0,
+        freq_weights: Numbers = 1.0,
         scale: float = 1.0,
     ) -> float:
         """Return Σ f w d(y, μ) / φ for any means, such as predictions for held-out rows."""
@@ -102,14 +102,16 @@ class Family(BaseFamily):
             np.sum(np.asarray(freq_weights) * self.resid_dev(y, mu, var_weights, scale) ** 2)
         )
 
-    def resid_dev(self, y: Array, mu: Array, var_weights: Array = 1.0, scale: float = 1.0) -> Array:
+    def resid_dev(
+        self, y: Array, mu: Array, var_weights: Numbers = 1.0, scale: float = 1.0
+    ) -> Computed:
         """Return sign(y − μ) √(w d(y, μ) / φ) for any means."""
         y, mu, w = (np.asarray(a, dtype=float) for a in (y, mu, var_weights))
         with np.errstate(all="ignore"):
             return np.sign(y - mu) * np.sqrt(np.maximum(w * self._deviance_at(y, mu) / scale, 0))
 
     def loglike_obs(
-        self, y: Array, mu: Array, var_weights: Array = 1.0, scale: float = 1.0
+        self, y: Array, mu: Array, var_weights: Numbers = 1.0, scale: float = 1.0
     ) -> Array:
         """Return log f(y; μ, φ/w) for any means."""
         y, mu, w = (np.asarray(a, dtype=float) for a in (y, mu, var_weights))
@@ -120,8 +122,8 @@ class Family(BaseFamily):
         self,
         y: Array,
         mu: Array,
-        var_weights: Array = 1.0,
-        freq_weights: Array = 1.0,
+        var_weights: Numbers = 1.0,
+        freq_weights: Numbers = 1.0,
         scale: float = 1.0,
     ) -> float:
         """Return Σ f log f(y; μ, φ/w) for any means."""
@@ -149,17 +151,7 @@ class Family(BaseFamily):
         return self.canonical_slope is not None
 
     def encode(self, response: Response) -> tuple[Array, Array | None]:
-        y = response.numbers()
-        if len(y) and not self.support.holds(np.array([y.min(), y.max()])).all():
-            outside = y[~self.support.holds(y)]
-            side = "negative" if outside[0] < 0 else "zero" if outside[0] == 0 else "too large"
-            raise DataError(
-                f"The {self.name} family needs a response that is {self.support}, but "
-                f"{response.name!r} is outside that in {len(outside):,} of {len(y):,} rows: the "
-                f"first is {outside[0]:g}, which is {side}. If such values are codes for missing, "
-                f"set them to NaN. {self.remedy}".strip()
-            )
-        return y, None
+        return self.support.require(response, self.name, self.remedy), None
 
     @cached_property
     def _ends(self) -> tuple[End, End]:
@@ -209,7 +201,7 @@ class Family(BaseFamily):
         return self._continued(0.5 * self.unit_deviance(y, mu), u, eta), u, W
 
     def _continued(self, loss: Array, u: Array, eta: Array) -> Array:
-        """Carry the loss on in a line where the mean is too extreme to represent, as it does go."""
+        """Extend the loss linearly where the mean is too extreme to represent."""
         return loss if (short := self.link.shortfall(eta)) is None else loss + u * short
 
     def _score(
@@ -235,19 +227,19 @@ class Family(BaseFamily):
     def _with_ends(
         self, y: Array, eta: Array, information: Information | None
     ) -> tuple[Array, Array, Array | None]:
-        """As `_interior`, where rows may be on a wall, past it, or at infinity."""
+        """As `_interior`, where rows may be on a boundary, past it, or at infinity."""
         (low, high), z = self._ends, eta.copy()
         edge = np.flatnonzero(~((low.eta < eta) & (eta < high.eta)))
         gone, finite = edge[np.isinf(eta[edge])], np.abs(eta[np.isfinite(eta)])
-        # The slope on a wall is its limit from inside.
+        # The slope on a boundary is its limit from inside.
         inset = 1e-13 * max(finite.max(initial=0), self.unit) or 1e-30
         z[gone] = self.start(np.array([1.0, 0.5, 0.5]))
         z[edge] = np.clip(z[edge], low.eta + inset, high.eta - inset)
         loss, u, W = self._interior(y, z, information)
         loss[edge], u[gone] = 0.5 * self.row_deviance(y[edge], eta[None, edge]), 0.0
         if W is not None:
-            # Expected information can be infinite on a wall. The observed is finite, but is found
-            # as a difference from it, and what is left may be only rounding error.
+            # Expected information can be infinite on a boundary. The observed is finite, but is a
+            # difference from it, and what is left may be only rounding error.
             expected = self._interior(y[edge], z[edge], "expected")[2]
             W[edge] = np.where(
                 (W[edge] > 8 * EPS * np.asarray(expected)) & (information == "observed"), W[edge], 0
@@ -256,7 +248,7 @@ class Family(BaseFamily):
         return loss, u, W
 
     def bias_score(self, eta: Array, Q: Array) -> Array:
-        W = self.terms(self.mean(eta)[0], eta, None, "expected").weight
+        W = self.weight(self.mean(eta)[0], eta, None)
         return 0.5 * W * Q[:, 0, 0] * self.link.curvature(eta)
 
     def _deviance_at(self, y: Array, mu: Array) -> Array:
@@ -265,14 +257,14 @@ class Family(BaseFamily):
         stranded = (mu == self.support.low) | (mu == self.support.high) & np.isfinite(mu)
         return np.where(y == mu, 0.0, np.where(stranded | np.isnan(d), np.inf, d))
 
-    def walls(self, y: Array) -> list[Wall]:
+    def boundaries(self, y: Array) -> list[Boundary]:
         return [
-            Wall(np.array([-end.side]), -end.side * end.eta, self._reaches(y, end))
+            Boundary(np.array([-end.side]), -end.side * end.eta, self._reaches(y, end))
             for end in self._ends
             if np.isfinite(end.eta)
         ]
 
-    def _reaches(self, y: Array, end: End) -> Array:
+    def _reaches(self, y: Array, end: End) -> Computed:
         """Mark the rows whose likelihood stays positive at an end."""
         if np.isfinite(end.mu) and end.mu in self.support[:2]:
             return y == end.mu
@@ -283,7 +275,7 @@ class Family(BaseFamily):
         return bool(self._reaches(y[self.support.holds(y) & np.isfinite(y)], end).any())
 
     @property
-    def is_walled(self) -> bool:
+    def is_bounded(self) -> bool:
         return any(np.isfinite(end.eta) and self._attainable(end) for end in self._ends)
 
     def _exits(self) -> list[End]:
@@ -299,7 +291,8 @@ class Family(BaseFamily):
             inward = np.sign(self._ends[end.side < 0].mu - end.mu) or end.side
             leaves = (y - end.mu) * inward <= 0
             if end.mu not in self.support[:2]:
-                # Where the end is an ordinary value, a group can take a few unwilling rows along.
+                # If the end is an ordinary value of y, a group's means can tend to it although
+                # a few of its rows would fit better elsewhere.
                 leaves |= np.abs(self.link.inverse(eta[0]) - end.mu) < 1e-3 * np.abs(y - end.mu)
             if self.has_pole:
                 leaves &= eta[0] * end.side > 0
@@ -324,7 +317,7 @@ class Family(BaseFamily):
         )
         return np.minimum(a, b), np.maximum(a, b)
 
-    def is_valid(self, eta: Array) -> Array:
+    def is_valid(self, eta: Array) -> Computed:
         if self._is_interior(eta[0]):
             return np.ones(eta.shape[1:], dtype=bool)
         slack = 1e-9 * np.abs(eta[0][np.isfinite(eta[0])]).max(initial=self.unit)
@@ -341,7 +334,7 @@ class Family(BaseFamily):
             d[at] = self._deviance_at(y[at], np.full(at.sum(), end.mu))
         return d
 
-    def row_loglike(self, y: Array, eta: Array, w: Array, phi: float) -> Array:
+    def row_loglike(self, y: Array, eta: Array, w: Numbers, phi: float) -> Array:
         # The deviance is accurate in the tails, where a mean has rounded to the end of its range.
         return self.log_density(y, y, phi / w) - 0.5 * w / phi * self.row_deviance(y, eta)
 
@@ -360,7 +353,7 @@ class Family(BaseFamily):
         mu = self.link.inverse(eta)
         return y - mu, self.variance(mu)
 
-    def residuals(self, kind: Residual, y: Array, eta: Array) -> Array:
+    def residuals(self, kind: Residual, y: Array, eta: Array) -> Computed:
         if kind == "deviance":
             d = np.abs(self.row_deviance(y, eta))  # rounding may leave it just below zero
             return np.copysign(np.sqrt(d, out=d), y - self.link.inverse(eta[0]), out=d)
@@ -378,11 +371,5 @@ class Family(BaseFamily):
             r[vast] = -1e100 / np.sqrt(self.variance(np.array([1e100])))  # where V has overflowed
         return r
 
-    def cdf_bounds(self, y: Array, eta: Array, w: Array, phi: float) -> tuple[Array, Array]:
-        law = self.distribution(self.mean(eta)[0], phi / w)
-        upper = law.cdf(y)
-        return (upper - law.pmf(y) if hasattr(law, "pmf") else upper), upper
-
-    def sample(self, eta: Array, w: Array, phi: float, rng: np.random.Generator) -> Array:
-        law = self.distribution(self.mean(eta)[0], phi / w)
-        return np.asarray(law.rvs(size=eta.shape[1], random_state=rng), dtype=float)
+    def law(self, eta: Array, w: Numbers, phi: float) -> Any:
+        return self.distribution(self.mean(eta)[0], phi / w)

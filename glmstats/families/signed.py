@@ -6,7 +6,7 @@ deviance does not: its integral from μ to y would have to cross a variance of z
 
 import numpy as np
 
-from glmstats.arrays import Array, Information
+from glmstats.arrays import Array, Computed, Information
 from glmstats.data.columns import Column
 from glmstats.errors import DataError, DataWarning, count
 from glmstats.families.base import Residual
@@ -43,7 +43,7 @@ class Signed(Family):
         )
         return (warning,) if tally[-1] else ()
 
-    def is_stranded(self, y: Array, eta: Array) -> Array:
+    def is_stranded(self, y: Array, eta: Array) -> Computed:
         # Where a group's responses cancel exactly, its mean falls until y − μ rounds to y.
         return self._below(y) & (self.mean(eta)[0] < -1e-11 * y)
 

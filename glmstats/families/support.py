@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed, Numbers
+from glmstats.errors import DataError
+from glmstats.formula.response import Response
 
 
 class Support(NamedTuple):
@@ -21,11 +23,25 @@ class Support(NamedTuple):
     high: float = np.inf
     closed: bool = True
 
-    def holds(self, y: Array) -> Array:
+    def holds(self, y: Numbers) -> Computed:
         """Mark the values that are inside."""
         if self.closed:
             return (self.low <= y) & (y <= self.high)
         return (self.low < y) & (y < self.high)
+
+    def require(self, response: Response, family: str, remedy: str = "") -> Array:
+        """Return a response as numbers, or refuse it if some are outside."""
+        y = response.numbers()
+        if len(y) and not self.holds(np.array([y.min(), y.max()])).all():
+            outside = y[~self.holds(y)]
+            side = "negative" if outside[0] < 0 else "zero" if outside[0] == 0 else "too large"
+            raise DataError(
+                f"The {family} family needs a response that is {self}, but "
+                f"{response.name!r} is outside that in {len(outside):,} of {len(y):,} rows: the "
+                f"first is {outside[0]:g}, which is {side}. If such values are codes for missing, "
+                f"set them to NaN. {remedy}".strip()
+            )
+        return y
 
     def __str__(self) -> str:
         if np.isfinite(self.high):

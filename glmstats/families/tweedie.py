@@ -1,23 +1,22 @@
 """The Tweedie family: any power of the mean as the variance."""
 
 from collections.abc import Callable
-from functools import cache
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from glmstats import links
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Numbers
 from glmstats.errors import DataError, InputError
-from glmstats.families.base import BaseFamily, Total
+from glmstats.families.base import BaseFamily, ShapeRange, Total
 from glmstats.families.power_variance import AnyPower, Gamma, Gaussian, InverseGaussian, Poisson
 from glmstats.families.scalar import Family
 from glmstats.families.support import Support
 from glmstats.families.tweedie_density import CompoundPoisson, log_peak
 from glmstats.formula.response import Response
 
-POWERS = (1.01, 1.99)  # the range searched; at 1 and 2 the distribution changes its kind
+POWERS = ShapeRange("var_power", 1.01, 1.99)  # at 1 and 2 the distribution changes its kind
 _NAMED: dict[float, Callable[[], Family]] = {0: Gaussian, 1: Poisson, 2: Gamma, 3: InverseGaussian}
 
 
@@ -80,7 +79,7 @@ class Tweedie(AnyPower):
         """The family with this power, if it has a name of its own."""
         return _NAMED[self.var_power]() if self.var_power in _NAMED else None
 
-    def log_density(self, y: Array, mu: Array, phi: Array) -> Array:
+    def log_density(self, y: Array, mu: Array, phi: Numbers) -> Array:
         p = self.var_power
         if (named := self._named) is not None:
             return named.log_density(y, mu, phi)
@@ -109,7 +108,7 @@ class Tweedie(AnyPower):
         best = minimize_scalar(loss, (1.0, 0.7), options={"xtol": 1e-7})
         return float(deviance / positive * np.exp(best.x - 1))
 
-    def distribution(self, mu: Array, phi: Array) -> Any:
+    def distribution(self, mu: Array, phi: Numbers) -> Any:
         p = self.var_power
         if (named := self._named) is not None:
             return named.distribution(mu, phi)
@@ -128,8 +127,12 @@ class Tweedie(AnyPower):
     # What follows matters only where p is estimated.
 
     @property
-    def n_shape(self) -> int:  # type: ignore[override]
-        return int(self._power is None)
+    def shape_range(self) -> ShapeRange | None:
+        return POWERS if self._power is None else None
+
+    @property
+    def shape_at_boundary(self) -> str:  # type: ignore[override]
+        return _at_boundary(self.var_power)
 
     @property
     def n_nuisance(self) -> int:
@@ -142,38 +145,11 @@ class Tweedie(AnyPower):
             )
         return self
 
-    def with_shape(self, values: Array) -> BaseFamily:
-        return self.evolve(_power=float(values[0])) if self.n_shape else self
-
-    def choose_shape(self, fit: Callable[[BaseFamily], float]) -> BaseFamily:
-        if not self.n_shape:
+    def with_shape(self, values: Array, se: float = np.nan) -> BaseFamily:
+        if self._power is not None:
             return self
-        from scipy.optimize import minimize_scalar
-
-        @cache
-        def loss(p: float) -> float:
-            if not np.isfinite(value := fit(self.with_shape(np.array([p])))):
-                raise DataError(
-                    "The model fits the response exactly, so var_power cannot be estimated. Give "
-                    "it, as in Tweedie(var_power=1.5)."
-                )
-            return -value
-
-        p = float(minimize_scalar(loss, bounds=POWERS, options={"xatol": 2e-4}).x)
-        end = POWERS[p > 1.5]
-        if abs(p - end) < 1e-3 and loss(end) <= min(loss(p), loss(end + np.sign(p - end) * 1e-5)):
-            return self.evolve(_power=end, shape_at_boundary=_at_boundary(end))
-        # The profile is flat at its top, so differences place it better than a search can.
-        h = 2e-3 * min(p - 1, 2 - p)
-        for _ in range(2):
-            below, here, above = loss(p - h), loss(p), loss(p + h)
-            curvature = (below - 2 * here + above) / h**2
-            if not curvature > 0:
-                return self.evolve(_power=p)
-            p = float(
-                np.clip(p + np.clip((below - above) / (2 * h * curvature), -1e-3, 1e-3), *POWERS)
-            )
-        return self.evolve(_power=p, _power_error=curvature**-0.5)
+        p = float(values[0])
+        return self.evolve(_power=p, _power_error=None if np.isnan(se) else se)
 
 
 def _at_boundary(end: float) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 from scipy import special
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.families.power_variance import poisson_peak
 from glmstats.special import LOG_2PI, stirling_error
 
@@ -22,12 +22,12 @@ _NODES = chebyshev.chebpts1(13)
 _TO_COEFFICIENTS = np.linalg.inv(polynomial.polyvander(_NODES, 12))
 
 
-def _poisson_misfit(j: Array, m: Array) -> Array:
+def _poisson_misfit(j: Array, m: Array) -> Computed:
     """Return j log(j/m) − j + m, half the Poisson deviance, without cancellation near j = m."""
     return special.xlog1py(j, np.maximum((j - m) / m, -1 + 1e-16)) - (j - m)
 
 
-def _series(log_xi: Array, p: float) -> Array:
+def _series(log_xi: Array, p: float) -> Computed:
     """Sum over the number j of gamma amounts, for 1 < p < 2.
 
     With γ = (2 − p)/(p − 1), term j is a Poisson probability times a gamma density of shape jγ.
@@ -46,7 +46,7 @@ def _series(log_xi: Array, p: float) -> Array:
     return (top + np.log(h * total))[:, 0] + 0.5 * np.log(gamma) - LOG_2PI
 
 
-def _zolotarev(log_xi: Array, p: float) -> Array:
+def _zolotarev(log_xi: Array, p: float) -> Computed:
     """Integrate Zolotarev's form of the tilted stable density, for p > 2.
 
     It is (p − 2)/π ∫ λB exp(λ − λB) du over (0, π), where λ = 1/((p − 1)(p − 2)ξ) and B rises
@@ -59,7 +59,7 @@ def _zolotarev(log_xi: Array, p: float) -> Array:
         u = np.pi * np.tanh(v)
         sine = np.sin(np.minimum(u, 2 * np.pi * special.expit(-2 * v)))
 
-        def log_ratio(c: float) -> Array:
+        def log_ratio(c: float) -> Computed:
             """Return log(sin cu / (c sin u)), keeping its digits where c is near 1."""
             if c < 0.5:
                 return np.log(np.sin(c * u) / (c * sine))
@@ -101,7 +101,7 @@ def _width(p: float) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _polynomials(p: float, page: int) -> Array:
+def _polynomials(p: float, page: int) -> Computed:
     """Interpolate `_exact` on a run of panels, for every φ and block of rows to share."""
     nodes = (_PAGE * page + np.arange(_PAGE) + (_NODES[:, None] + 1) / 2) * _width(p)
     values = _exact(nodes.ravel(), p).reshape(nodes.shape)
@@ -111,7 +111,7 @@ def _polynomials(p: float, page: int) -> Array:
     return coefficients
 
 
-def log_peak(log_xi: Array, p: float) -> Array:
+def log_peak(log_xi: Array, p: float) -> Computed:
     """Return log(y f(y; y, φ)) at ξ = φ y^(p−2), for p > 1 other than 2.
 
     Many values are read from piecewise polynomials, which agree with the direct sum to 1e-10.

@@ -1,32 +1,35 @@
 """From a specification, its rows and the user's options to a fit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
-from glmstats.errors import BoundaryWarning, ConvergenceError, InputError, count, listing
+from glmstats.arrays import Array, Information
+from glmstats.errors import BoundaryWarning, ConvergenceError, DataError, InputError, count, listing
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.goodness import Goodness
+from glmstats.fitted.penalised import relaxed, require_determined
 from glmstats.fitted.rivals import with_rivals
+from glmstats.model.options import Options
 from glmstats.model.sample import Sample
-from glmstats.model.specification import Options, Specification
+from glmstats.model.specification import Specification
 from glmstats.parallel import numerics
 from glmstats.progress import Progress
+from glmstats.solver.descent import FIRST_ORDER
 from glmstats.solver.firth import Firth
 from glmstats.solver.maximum import ILL_CONDITIONED, Control, StalledError, Visit
-from glmstats.solver.solution import FIRST_ORDER, Solution, objective_for, solve
-
-Solver = Callable[[BaseFamily, Any], Solution]
+from glmstats.solver.objective import objective_for
+from glmstats.solver.outer import OuterLoop, peak
+from glmstats.solver.penalty import Penalty
+from glmstats.solver.solution import Solution, solve
 
 
 def shaped(spec: Specification, values: Array) -> Any:
     """Present one value for each reported parameter: a Series, a frame by class, or an array."""
-    names, classes = spec.loadings.names, spec.family.predictor_names
+    names, classes = spec.reported.labels, spec.family.predictor_names
     values = np.array(values[: len(names)])
     if len(names) and isinstance(names[0], tuple) and classes is not None:
         return pd.DataFrame(values.reshape(len(classes), -1).T, list(spec.encoder.names), classes)
@@ -38,7 +41,7 @@ def as_history(spec: Specification, visits: list[Visit]) -> dict[str, Any]:
     return {
         "iteration": max(len(visits) - 1, 0),
         "method": [visit.method for visit in visits],
-        "params": [visit.theta[: len(spec.loadings.names)] for visit in visits],
+        "params": [visit.theta[: len(spec.reported.labels)] for visit in visits],
         "deviance": [2 * visit.loss for visit in visits],
         "decrement": [visit.decrement for visit in visits],
     }
@@ -78,7 +81,7 @@ def _cause(spec: Specification, sample: Sample) -> Exception | None:
     return spec.family.explain_failure(sample.totals(spec.family.tally)[0], spec.response)
 
 
-def doubts(spec: Specification, sample: Sample) -> tuple[Warning, ...]:
+def _doubts(spec: Specification, sample: Sample) -> tuple[Warning, ...]:
     """Return the family's warnings about a response that no likelihood would have allowed."""
     if spec.family.has_likelihood:
         return ()
@@ -91,73 +94,110 @@ def _is_stranded(solution: Solution) -> bool:
     return bool(goodness.total(lambda y, eta, w: goodness.family.is_stranded(y, eta)))
 
 
-def maximiser(spec: Specification, sample: Sample, options: Options, control: Control) -> Solver:
-    """Return the function that fits these rows under a family, from a start or None."""
-    penalty = Firth.of(spec.family) if options.firth else None
+def _maximise(
+    spec: Specification,
+    sample: Sample,
+    options: Options,
+    control: Control,
+    family: BaseFamily,
+    given: Any,
+) -> Solution:
+    """Fit the rows under a family that has no shape for the outer loop, from a start or None."""
+    f, net = objective_for(sample, family, spec.parameters), options.penalty
+    if options.firth:
+        f = replace(f, adjustment=Firth.of(spec.family))
+    if net is not None and net.alpha.any():
+        alpha = f.n * np.pad(net.alpha, (0, len(f.shapes)))
+        f = replace(f, penalty=Penalty.diagonal(alpha * (1 - net.L1_wt), alpha * net.L1_wt))
+    try:
+        solution = solve(
+            f, control, starting_values(spec, given, f.eta0[family.K - len(f.shapes) :])
+        )
+        if net is None or f.penalty is None:
+            return solution
+        require_determined(
+            spec, solution.basis.null, "Give them a positive alpha, or leave one out."
+        )
+        return relaxed(spec, solution, control) if net.refit else solution
+    except StalledError as stalled:
+        cause = None if options.maxiter is not None else _cause(spec, sample)
+        raise cause or not_converged(spec, stalled) from None
 
-    def maximise(family: BaseFamily, given: Any) -> Solution:
-        f, offset = objective_for(sample, family, spec.loadings)
-        start = starting_values(spec, given, f.eta0[family.K - family.n_shape :])
-        try:
-            return solve(f, spec.encoder.intercept, offset, control, start, penalty)
-        except StalledError as stalled:
-            cause = None if options.maxiter is not None else _cause(spec, sample)
-            raise cause or not_converged(spec, stalled) from None
 
-    return maximise
+def shape_profile(
+    spec: Specification, sample: Sample, options: Options, control: Control
+) -> OuterLoop[float]:
+    """Return the log-likelihood as a function of the shape that the outer loop holds."""
 
+    def fit(value: float, start: Array | None) -> Solution:
+        return _maximise(
+            spec, sample, options, control, spec.family.with_shape(np.array([value])), start
+        )
 
-@dataclass
-class ShapeProfile:
-    """The log-likelihood as a function of a family's shape. Each fit starts from the last."""
+    def llf(solution: Solution) -> float:
+        if not np.isfinite(value := Goodness.at(solution.maximum).llf):
+            name, low, high = spec.family.shape_range or ("", 0, 0)
+            raise DataError(
+                f"The model fits the response exactly, so {name} cannot be estimated. Give it, as "
+                f"in {spec.family.name}({name}={(low + high) / 2:g})."
+            )
+        return value
 
-    solver: Solver
-    start: Array | None = None
-
-    def __call__(self, family: BaseFamily) -> float:
-        solution = self.solver(family, self.start)
-        if solution.maximum.separation is None:
-            self.start = solution.basis.to_user(solution.maximum.theta)
-        return Goodness.at(solution.maximum).llf
+    return OuterLoop(fit, llf)
 
 
-def settle_shape(family: BaseFamily, solver: Solver) -> tuple[BaseFamily, tuple[Warning, ...]]:
-    """Fix any shape that needs an outer search, and warn if it ends on a boundary."""
-    chosen = family.choose_shape(ShapeProfile(solver))
-    stranded = chosen is not family and chosen.shape_at_boundary
-    return chosen, (BoundaryWarning(chosen.shape_at_boundary),) if stranded else ()
+def _choose_shape(
+    spec: Specification, sample: Sample, options: Options, control: Control
+) -> tuple[BaseFamily, tuple[Warning, ...]]:
+    """Fix any shape that needs the outer loop, and warn if it ends on a boundary."""
+    if (searched := spec.family.shape_range) is None:
+        return spec.family, ()
+    quietly = replace(control, report=None, observe=None)
+    value, se = peak(shape_profile(spec, sample, options, quietly), searched.low, searched.high)
+    family = spec.family.with_shape(np.array([value]), se)
+    is_at_end = value in (searched.low, searched.high)
+    return family, (BoundaryWarning(family.shape_at_boundary),) if is_at_end else ()
+
+
+def _control(spec: Specification, options: Options, progress: Progress) -> Control:
+    """Translate the user's options for the solver."""
+
+    def observe(visits: list[Visit]) -> None:
+        remark = f"deviance {2 * visits[-1].loss:.10g}"
+        progress.update(len(visits), remark)
+        if options.disp:
+            print(f"iteration {len(visits) - 1}: {remark}, decrement {visits[-1].decrement:.2g}")
+
+    most = 1200 if options.method in FIRST_ORDER else 200
+    maxiter = most if options.maxiter is None else options.maxiter
+    kind = options.information or spec.family.default_information
+    return Control(options.tol, maxiter, options.method, None if options.penalty else kind, observe)
+
+
+def _is_singular(solution: Solution, kind: Information | None) -> bool:
+    """Say whether the information that the covariance needs cannot be inverted."""
+    if kind is None:
+        return False
+    factor = solution.maximum.factor(kind)
+    return factor is None or factor.inflation > 1e5 * ILL_CONDITIONED
 
 
 def estimate(spec: Specification, sample: Sample, options: Options) -> Fit:
-    """Maximise the likelihood."""
-    kind = options.information or spec.family.default_information
-    maxiter = options.maxiter
-    if maxiter is None:
-        maxiter = 1200 if options.method in FIRST_ORDER else 200
+    """Maximise the likelihood, less any penalty."""
     with numerics(), Progress("Fitting", "passes") as progress:
-
-        def observe(visits: list[Visit]) -> None:
-            remark = f"deviance {2 * visits[-1].loss:.10g}"
-            progress.update(len(visits), remark)
-            if options.disp:
-                print(
-                    f"iteration {len(visits) - 1}: {remark}, decrement {visits[-1].decrement:.2g}"
-                )
-
-        control = Control(options.tol, maxiter, options.method, kind, observe)
-        quietly = replace(control, report=None, observe=None)
-        family, notes = settle_shape(spec.family, maximiser(spec, sample, options, quietly))
-        solution = maximiser(spec, sample, options, control)(family, options.start_params)
-        factor, doubted = solution.maximum.factor(kind), doubts(spec, sample)
-        stranded = doubted and _is_stranded(solution)
-    if stranded or factor is None or factor.inflation > 1e5 * ILL_CONDITIONED:
+        control = _control(spec, options, progress)
+        family, notes = _choose_shape(spec, sample, options, control)
+        solution = _maximise(spec, sample, options, control, family, options.start_params)
+        doubted = _doubts(spec, sample)
+        failed = _is_singular(solution, control.report) or (doubted and _is_stranded(solution))
+    if failed:
         raise _cause(spec, sample) or ConvergenceError(
             "The information matrix is singular where the fit ended, so the data do not determine "
             "a maximum. Simplify the model, or try another link. The last iterate is this "
             "error's `params`.",
-            shaped(spec, solution.basis.to_user(solution.maximum.theta)),
+            shaped(spec, solution.theta),
         )
     known = set(map(str, spec.notes))  # a model that is fitted again may have its notes already
     notes = tuple(note for note in (*doubted, *notes) if str(note) not in known)
     spec = replace(spec, notes=spec.notes + notes) if notes else spec
-    return Fit(with_rivals(spec, solution), options, (sample, solution))
+    return Fit(with_rivals(spec, solution), options, sample, solution)

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed, dense, selection
+from glmstats.caching import cached_property
 from glmstats.data.design import Design, Layout
 from glmstats.data.sources import Block
 from glmstats.families.base import BaseFamily
-from glmstats.lazy import cached_property
+from glmstats.formula.structure import MEAN, RightSide
+from glmstats.model.parameters import Parameters
 from glmstats.model.sample import Sample
 from glmstats.parallel import numerics
 from glmstats.solver.maximum import Control, Maximum, StalledError
-from glmstats.solver.objective import Penalty
-from glmstats.solver.solution import objective_for, solve
+from glmstats.solver.objective import Adjustment, objective_for
+from glmstats.solver.solution import solve
 from glmstats.solver.starts import InfeasibleError, valid_start
 from glmstats.uncertainty.scores import Contributions
 
@@ -32,12 +34,7 @@ class Goodness:
     def at(maximum: Maximum) -> "Goodness":
         """Return the fit of a maximum."""
         f, theta = maximum.objective, maximum.theta
-        shape = f.family.n_shape
-        # A shape on its wall is exactly there, whatever rounding left in θ.
-        eta = f.eta0[:, None].copy()
-        eta[f.family.K - shape :, 0] = theta[len(theta) - shape :]
-        values = f.family.snap(np.zeros(1), eta, 0.0)[-shape:, 0] if shape else eta[:0, 0]
-        family = f.family.with_shape(values)
+        family = f.family_at(theta)
         return Goodness(Contributions(f, theta, family.K), family)
 
     def eta(self, block: Block) -> Array:
@@ -48,7 +45,7 @@ class Goodness:
         """Return the fitted means."""
         return self.family.mean(self.eta(block))
 
-    def total(self, f: Callable[[Array, Array, Array], Array]) -> Any:
+    def total(self, f: Callable[[Array, Array, Any], Array]) -> Any:
         """Sum f(y, η, w) over all observations, where w is the variance weight."""
 
         def total(block: Block) -> Array:
@@ -59,7 +56,7 @@ class Goodness:
 
         return self.rows.objective.source.sum(total)
 
-    def _row_measure(self, name: str, y: Array, eta: Array, w: Array) -> Array:
+    def _row_measure(self, name: str, y: Array, eta: Array, w: Array) -> Computed:
         if name == "deviance":
             return w * self.family.row_deviance(y, eta)
         if name == "pearson_chi2":
@@ -79,7 +76,7 @@ class Goodness:
 
     @property
     def deviance(self) -> float:
-        return max(self._measure("deviance"), 0.0)
+        return max(self._measure("deviance"), self.family.least_deviance)
 
     @property
     def pearson_chi2(self) -> float:
@@ -102,22 +99,44 @@ class Goodness:
 
 
 def null_model(
-    sample: Sample, family: BaseFamily, intercept: bool, penalty: Penalty | None
+    sample: Sample, family: BaseFamily, model: Parameters, adjustment: Adjustment | None
 ) -> Goodness | None:
-    """Fit the intercept, or the offset alone, with the same weights; None if no mean is valid."""
-    p = int(intercept)
-    layout = Layout(np.arange(p), p)
-    source = sample.source.map(lambda b: replace(b, X=Design(layout, np.ones((p, len(b))))))
-    bare, family = (
-        replace(sample, source=source, layout=layout, scale=np.ones(p), peaks=None),
+    """Fit just the model's intercepts, with its offsets and weights; None if no mean is valid."""
+    family, sides = (
         family.for_null(),
+        {e.name: s for e, s in zip(model.equations, model.sides, strict=True) if s},
+    )
+    # X is a column of ones, and then those that are offsets.
+    offsets = [j for side in sides.values() for j in side.offsets]
+    picked, p = (
+        sample.layout.spread(dense(selection(sample.layout.size, np.array(offsets, int))).T),
+        1 + len(offsets),
+    )
+    layout = Layout(np.arange(p), p)
+
+    def bare(block: Block) -> Block:
+        ones = np.ones((1, len(block)))
+        return replace(
+            block, X=Design(layout, np.vstack([ones, block.X.dot(picked)]) if offsets else ones)
+        )
+
+    def constant(side: RightSide) -> RightSide:
+        own = tuple(1 + offsets.index(j) for j in side.offsets)
+        return RightSide(
+            np.arange(int(side.intercept is not None)), side.intercept and (0, 1.0), offsets=own
+        )
+
+    kept = {name: constant(side) for name, side in sides.items()}
+    table = Parameters.of(
+        family.equations, {MEAN: kept[model.equations[0].name], **kept}, ["Intercept"]
+    )
+    rows = replace(
+        sample, source=sample.source.map(bare), layout=layout, scale=np.ones(p), peaks=None
     )
     with numerics():
-        f, offset = objective_for(bare, family, family.loadings(["Intercept"] * p, {}))
+        f = replace(objective_for(rows, family, table), adjustment=adjustment)
         try:
-            return Goodness.at(
-                solve(f, (0, 1.0) if p else None, offset, Control(), None, penalty).maximum
-            )
+            return Goodness.at(solve(f, Control()).maximum)
         except InfeasibleError:
             return None
         except StalledError:

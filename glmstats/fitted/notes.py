@@ -3,10 +3,10 @@
 import numpy as np
 
 from glmstats.errors import AliasingWarning, BoundaryWarning, SeparationWarning, count, listing
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 
 
-def _aliasing(fit: Fit) -> Warning:
+def _aliasing(fit: FittedModel) -> Warning:
     names = fit.spec.names
     dropped = [names[j] for j in fit.location.aliased]
     cause = (
@@ -28,32 +28,39 @@ def _aliasing(fit: Fit) -> Warning:
     )
 
 
-def _separation(fit: Fit) -> Warning:
+def _separation_remedy(fit: FittedModel) -> str:
+    if (net := fit.options.penalty) is not None:
+        remedy = "do without refit" if net.refit else "give them a positive alpha"
+        return f"Those terms carry no penalty. For finite estimates, {remedy}."
+    firth = ", or pass firth=True" if fit.spec.family.n_nuisance == 0 else ""
+    return (
+        "Likelihood-ratio tests and profile intervals still apply. For finite estimates, merge "
+        f"sparse levels{firth}."
+    )
+
+
+def _separation(fit: FittedModel) -> Warning:
     names, values = fit.spec.names, fit.location.values()
     lost = np.setdiff1d(np.flatnonzero(~np.isfinite(values)), fit.location.aliased)
     words = {np.inf: "is +inf", -np.inf: "is -inf"}
     shown = [f"{names[j]!r} {words.get(values[j], 'is undetermined')}" for j in lost[:8]]
     more = f", and {len(lost) - 8:,} more" if len(lost) > 8 else ""
-    firth = (
-        ", or pass firth=True"
-        if fit.family.dispersion is not None and not fit.spec.family.n_shape
-        else ""
-    )
     return SeparationWarning(
         f"The likelihood has no finite maximum, because the predictors rule out some outcomes in "
         f"{fit.account['separated']:,.0f} of {count(fit.n, 'row')}: {', '.join(shown)}{more}. "
-        "Everything else takes its limiting value. Likelihood-ratio tests and profile intervals "
-        f"still apply. For finite estimates, merge sparse levels{firth}."
+        f"Everything else takes its limiting value. {_separation_remedy(fit)}"
     )
 
 
-def _boundary(fit: Fit) -> Warning:
-    names, withheld = fit.spec.names, fit.withheld
-    assert withheld is not None
-    affected = [names[j] for j in np.flatnonzero(withheld[: len(names)])]
-    parts = []
-    if withheld[len(names) :].any():
-        parts.append(fit.family.shape_at_boundary)
+def _boundary(fit: FittedModel) -> Warning:
+    withheld, parts = fit.coefficients.withheld, [fit.family.shape_at_boundary] * fit.is_shape_bound
+    affected = [] if withheld is None else [fit.spec.names[j] for j in np.flatnonzero(withheld)]
+    if fit.options.penalty is not None and not parts:
+        rows = count(fit.account["on_boundary"], "row")
+        parts.append(
+            f"The estimates are a constrained minimum: the fitted mean is at the end of its range "
+            f"in {rows}."
+        )
     if affected:
         rows = "" if parts else f" in {count(fit.account['on_boundary'], 'row')}"
         where = (
@@ -65,17 +72,19 @@ def _boundary(fit: Fit) -> Warning:
         )
         parts.append(
             f"{where} Wald inference is not valid there, so standard errors are withheld for "
-            f"{listing(affected)}. Use profile intervals, or {fit.family.wall_remedy}."
+            f"{listing(affected)}. Use profile intervals, or {fit.family.boundary_remedy}."
         )
     return BoundaryWarning(" ".join(parts))
 
 
-def diagnose(fit: Fit) -> list[Warning]:
+def diagnose(fit: FittedModel) -> list[Warning]:
     """Return the warnings that a fit deserves, at most one of each kind."""
-    location = fit.location
+    location, is_shrunk = fit.location, fit.options.penalty is not None
+    is_touched = fit.account["on_boundary"] or fit.account["ridge"]
+    is_bound = is_touched and (is_shrunk or fit.coefficients.withheld is not None)
     due = [
         (len(location.aliased) > 0, _aliasing),
         (location.cone is not None, _separation),
-        (fit.withheld is not None, _boundary),
+        (is_bound or fit.is_shape_bound, _boundary),
     ]
     return [*fit.spec.notes, *(explain(fit) for applies, explain in due if applies)]

@@ -9,26 +9,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, dense, product, row_squares, selection
+from glmstats.arrays import Array, Matrix, dense, join, product, row_squares, selection
+from glmstats.caching import cached_property
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.rivals import require_highest, with_rivals
-from glmstats.lazy import cached_property
-from glmstats.linalg.cholesky import Cholesky, cholesky
+from glmstats.linalg.factorisation import Factorisation, factorise
 from glmstats.linalg.rank import solution_set
 from glmstats.model.hypotheses import Hypothesis
 from glmstats.parallel import numerics
+from glmstats.solver.ascent import Ascent
+from glmstats.solver.curvature import Curvature
 from glmstats.solver.firth import Firth
-from glmstats.solver.maximum import Control, Maximum, StalledError, maximise
-from glmstats.solver.newton import Curvature
+from glmstats.solver.maximum import Maximum, StalledError
 from glmstats.solver.objective import Objective, Quadratic
-from glmstats.solver.search import other_summits
+from glmstats.solver.search import other_maxima
 from glmstats.solver.sketch import is_large
 from glmstats.solver.solution import Solution, highest
 from glmstats.solver.starts import InfeasibleError, valid_start
 
 
-def require_likelihood(fit: Fit, what: str) -> None:
+def require_likelihood(fit: FittedModel, what: str) -> None:
     """Refuse what rests on the likelihood, where the fit was asked not to rely on it."""
     if fit.is_sampled:
         raise InputError(
@@ -48,12 +50,12 @@ def require_likelihood(fit: Fit, what: str) -> None:
         )
 
 
-def has_loss(fit: Fit) -> bool:
+def has_loss(fit: FittedModel) -> bool:
     """Say whether the estimates minimise something, as all do but some of Firth's."""
     return not fit.options.firth or Firth.of(fit.spec.family).has_loss
 
 
-def has_deviance(fit: Fit) -> bool:
+def has_deviance(fit: FittedModel) -> bool:
     """Say whether there is a deviance, as there is unless a quasi family's response is negative."""
     return fit.family.has_likelihood or not np.isnan(fit.deviance)
 
@@ -111,7 +113,12 @@ class Subspace:
 class Refits:
     """Makes restricted fits of one model. They share its maximum and its information there."""
 
-    fit: Fit
+    model: FittedModel
+
+    @property
+    def fit(self) -> Fit:
+        """The model with its rows, which a Wald test never asks for."""
+        return self.model.with_rows()
 
     @cached_property
     def objective(self) -> Objective:
@@ -124,7 +131,7 @@ class Refits:
 
     @cached_property
     def quadratic(self) -> Quadratic | None:
-        """The objective about the maximum, unless that is infinite or on a wall."""
+        """The objective about the maximum, unless that is infinite or on a boundary."""
         maximum = self.fit.solution.maximum
         if maximum.separation is not None:
             return None
@@ -133,9 +140,13 @@ class Refits:
         return None if q.information is None else q
 
     def equations(self, R: Matrix, q: Array) -> tuple[Matrix, Array]:
-        """Write Rθ = q in the objective's coordinates, with aliased parameters held at zero."""
+        """Write Rθ = q in the objective's coordinates, with aliased parameters held at zero.
+
+        R needs columns for the shapes only if it restricts them.
+        """
         f, lift = self.objective, self.fit.solution.basis.lift
-        A = self.fit.padded(R)
+        shapes = np.zeros((R.shape[0], len(self.fit.spec.parameters) - R.shape[1]))
+        A = join([[R, shapes]]) if shapes.shape[1] else R
         A = A if lift is None else product(A, lift, 1e-14)
         if f.basis is None:
             return A, q
@@ -144,7 +155,7 @@ class Refits:
 
     def restrict(self, R: Matrix, q: Array | float = 0.0) -> "Refit":
         """Return the fit under what is estimable of Rθ = q, in the user's parameters."""
-        R, q = self.fit.padded(R), np.broadcast_to(q, R.shape[0])
+        q = np.broadcast_to(q, R.shape[0])
         A, b = self.equations(*estimable(R, q, self.fit.location.null))
         return Refit(self, Subspace.solving(A, b, self.objective.x_scale))
 
@@ -177,10 +188,10 @@ class Refit:
         return f.restrict(self.subspace.origin, self.subspace.basis) if self.df else f
 
     @cached_property
-    def factor(self) -> Cholesky | None:
+    def factor(self) -> Factorisation | None:
         """The parent's information within the subspace."""
         q, basis = self.parent.quadratic, self.subspace.basis
-        return None if q is None else cholesky(basis.T @ q.information @ basis)
+        return None if q is None else factorise(basis.T @ q.information @ basis)
 
     def _warm_start(self) -> tuple[Array | None, Curvature | None]:
         """Minimise the parent's quadratic in the subspace, and keep its curvature if it is near."""
@@ -191,14 +202,14 @@ class Refit:
         if self.start is None:
             gap = parent.x - space.origin - space.basis @ z
             z = z + self.factor.solve(space.basis.T @ (q.information @ gap))
-        if g.family.is_quadratic and g.penalty is None:
-            return z, Curvature(self.factor, q.mass)
+        if g.family.is_quadratic and g.adjustment is None:
+            return z, Curvature.of(self.factor, q.mass)
         # The weights change by about as much as η does.
         move = space.origin + space.basis @ z - parent.x
         shift = np.sqrt(abs(move @ (q.information @ move)) / q.mass) / g.unit
         if not shift < 0.5:
             return self._better(z), None
-        return z, Curvature(self.factor, q.mass, rate=float(shift) / 2)
+        return z, Curvature.of(self.factor, q.mass, rate=float(shift) / 2)
 
     def _better(self, z: Array) -> Array | None:
         """Return a start from far away, unless it fits worse than a constant mean does."""
@@ -216,9 +227,9 @@ class Refit:
         """Return the maximum that the parent's leads to."""
         z, curvature = self._warm_start()
         try:
-            return maximise(self.objective, z, Control(), curvature=curvature, warm=True)
+            return Ascent(self.objective).run(z, curvature, warm=True)
         except StalledError:
-            return maximise(self.objective, None, Control())
+            return Ascent(self.objective).run(None)
 
     def _highest(self) -> Solution:
         """Search from other starts, unless the rows are many and the parent showed no need."""
@@ -227,10 +238,10 @@ class Refit:
         if not self.thorough or (is_large(g) and not whole.others):
             return solution
 
-        def reach(summit: Array) -> Solution:
-            return replace(solution, maximum=maximise(g, summit, Control(), warm=True))
+        def reach(x: Array) -> Solution:
+            return replace(solution, maximum=Ascent(g).run(x, warm=True))
 
-        return highest(solution, other_summits(g, solution.maximum), reach)
+        return highest(solution, other_maxima(g, solution.maximum), reach)
 
     @cached_property
     def solution(self) -> Solution | None:
@@ -271,7 +282,7 @@ class Refit:
             raise InputError(
                 "No coefficients meet the constraints and give every row a valid mean."
             )
-        return Fit(fit.spec, fit.options, (fit.sample, self.solution))
+        return Fit(fit.spec, fit.options, fit.sample, self.solution)
 
 
 def constrain(fit: Fit, h: Hypothesis) -> Fit:
@@ -279,7 +290,7 @@ def constrain(fit: Fit, h: Hypothesis) -> Fit:
     if (old := fit.spec.constraints) is not None:
         h = Hypothesis(np.vstack([old.R, h.R]), np.append(old.q, h.q), old.labels + h.labels)
     h, null = h.independent(), fit.location.null
-    if null is not None and (moved := row_squares(product(fit.padded(h.R), null))).any():
+    if null is not None and (moved := row_squares(product(h.R, null))).any():
         raise InputError(
             f"The constraint {h.labels[moved.argmax()]!r} has no meaning, because aliased columns "
             "can make up for it. Remove them from the model first."

@@ -11,7 +11,7 @@ from glmstats.fitted.goodness import Goodness
 from glmstats.model.specification import Specification
 from glmstats.parallel import numerics
 from glmstats.solver.maximum import Maximum
-from glmstats.solver.search import CHI2, Summit, dispersion, resolution
+from glmstats.solver.search import CHI2, LocalMaximum, dispersion, resolution
 from glmstats.solver.solution import Solution
 
 _OPENING = "The likelihood has more than one maximum"
@@ -22,13 +22,13 @@ class NotHighestError(ConvergenceError):
 
 
 def _dips(maximum: Maximum, gap: Array, loss: float) -> bool:
-    """Say whether the likelihood dips on the way to a summit, which is else only a level tail."""
+    """Say whether the likelihood dips on the way to another maximum, unlike on a plateau."""
     f, floor = maximum.objective, loss + resolution(maximum.objective, loss)
     shares = (0.5, 0.25, 0.75, 0.1, 0.9, 0.03, 0.97)
     return any(f.likelihood(maximum.theta + t * gap, None).loss > floor for t in shares)
 
 
-def _nearest_rival(solution: Solution) -> Summit | None:
+def _nearest_rival(solution: Solution) -> LocalMaximum | None:
     """Return the highest other maximum that the likelihood allows but Wald's test would reject."""
     maximum = solution.maximum
     f, phi = maximum.objective, dispersion(maximum.objective, maximum.loss)
@@ -46,10 +46,10 @@ def _nearest_rival(solution: Solution) -> Summit | None:
 
 def _chief_difference(spec: Specification, solution: Solution, other: Array) -> str:
     """Name the coefficient whose change moves η most, with its two values."""
-    own, f = solution.basis.to_user(solution.maximum.theta), solution.objective
-    if f.family.n_shape and abs(own[-1] - other[-1]) > 0.5 * max(own[-1], other[-1]):
-        name = next(iter(f.family.with_shape(own[-1:]).shape_estimates(np.nan)))
-        return f", where {name} is {other[-1]:.3g} and not {own[-1]:.3g}"
+    own, f = solution.theta, solution.objective
+    for j in spec.parameters.shapes:
+        if abs(own[j] - other[j]) > 0.5 * max(own[j], other[j]):
+            return f", where {spec.parameters.labels[j]} is {other[j]:.3g} and not {own[j]:.3g}"
     if solution.maximum.separation is not None or solution.basis.lift is not None:
         return ""
     j = int((np.abs(own - other) * f.scale)[: len(spec.names)].argmax())

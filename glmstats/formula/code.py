@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 
+from glmstats.caching import cached_property
 from glmstats.data import limits
 from glmstats.errors import FormulaError, LimitError
-from glmstats.lazy import cached_property
 
 STRING = r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'"""
 WORD = r"(?:[\w.]|[^\x00-\x7f\s])++"

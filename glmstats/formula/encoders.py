@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmstats.arrays import Array, square_sums
+from glmstats.arrays import Array, Computed, square_sums
+from glmstats.caching import cached_property
 from glmstats.data import limits
 from glmstats.data.columns import Column
 from glmstats.data.design import Design, Layout
@@ -21,8 +22,16 @@ from glmstats.errors import DataError
 from glmstats.formula import factors
 from glmstats.formula.expressions import Expression
 from glmstats.formula.factors import Factor
-from glmstats.formula.structure import Shape, Strip, Structure, structure, too_wide
-from glmstats.lazy import cached_property
+from glmstats.formula.structure import (
+    MEAN,
+    Formula,
+    RightSide,
+    Shape,
+    Strip,
+    Structure,
+    structure,
+    too_wide,
+)
 
 EXPANDED_VALUES = 2**17  # a design this small is quicker with its factors written out
 SPARSE = "\0sparse"
@@ -35,10 +44,9 @@ class Encoder(Protocol):
     ----------
     names : tuple of str
         The columns of X.
-    terms : dict
-        The positions in X of each term's columns.
-    intercept : tuple of (int, float) or None
-        The position and value of the constant column.
+    sides : dict
+        The `RightSide` of each equation that has one, by name. ``terms`` and ``intercept`` are
+        those of the first.
     schema : dict
         Each variable that is read from the data, as a column without rows.
     stack : sequence of str
@@ -49,6 +57,8 @@ class Encoder(Protocol):
 
     @property
     def names(self) -> tuple[str, ...]: ...
+    @property
+    def sides(self) -> Mapping[str, RightSide]: ...
     @property
     def terms(self) -> Mapping[str, Array]: ...
     @property
@@ -75,7 +85,9 @@ class Encoder(Protocol):
 
 def _checked(X: Design, names: Sequence[str], frame: Frame, fitting: bool) -> Design:
     """Refuse columns that are not finite, or, in a fit, whose squares cannot be summed."""
-    squares = frame.squares if X.D is frame.panel else square_sums(X.D)
+    squares = (
+        frame.squares if X.D is frame.panel and frame.squares is not None else square_sums(X.D)
+    )
     for j in np.flatnonzero(~((squares[0] > 1e-250) & (squares[0] < 1e250))):
         name, column = names[X.layout.position[j]], X.D[j]
         require_finite(column, name)
@@ -92,74 +104,88 @@ def _empty(frame: Frame, names: Sequence[str]) -> dict[str, Column]:
 
 def stack_for(terms: Sequence[Sequence[Expression]]) -> list[str]:
     """Name the columns that are terms as they stand, in the order of X."""
-    return [
-        term[0].columns[0] if term else ONES
-        for term in terms
-        if not term or (len(term) == 1 and term[0].is_column)
-    ]
+    plain = (term for term in terms if not term or (len(term) == 1 and term[0].is_column))
+    return list(dict.fromkeys(term[0].columns[0] if term else ONES for term in plain))
+
+
+def _key(e: Expression) -> tuple[Any, ...]:
+    """Tell factors apart. Some splines are centred only in a formula with an intercept."""
+    return e.code, *map(id, e.objects.values())
 
 
 @dataclass(frozen=True)
 class FormulaEncoder:
-    """The right side of a formula, with all that it learned from the fitted rows.
+    """The right sides of a model's formulas, with all that they learned from the fitted rows.
 
-    ``crossings`` gives each term as places in ``factors``.
+    In ``formulas`` each factor is a place in ``factors``. ``offsets`` are the first equation's.
     """
 
     factors: tuple[Factor, ...]
-    crossings: tuple[tuple[int, ...], ...]
+    formulas: tuple[Formula[int], ...]
     offsets: tuple[Factor, ...]
     schema: Mapping[str, Column]
 
     @classmethod
     def learn(
         cls,
-        terms: Sequence[Sequence[Expression]],
+        formulas: Sequence[Formula[Expression]],
         offsets: Sequence[Expression],
         frame: Frame,
         repeats: Array | None,
     ) -> tuple["FormulaEncoder", Design, Array | None]:
         """Learn levels and transforms, and encode the rows."""
-        learned = [factors.learn(e, frame, repeats) for e in cls.expressions(terms, offsets)]
-        self = cls.of(terms, [factor for factor, _ in learned], frame)
+        learned = [factors.learn(e, frame, repeats) for e in cls.expressions(formulas, offsets)]
+        self = cls.of(formulas, [factor for factor, _ in learned], frame)
         return self, *self._design([value for _, value in learned], frame, fitting=True)
 
     @staticmethod
     def expressions(
-        terms: Sequence[Sequence[Expression]], offsets: Sequence[Expression]
+        formulas: Sequence[Formula[Expression]], offsets: Sequence[Expression]
     ) -> list[Expression]:
         """List what has to be learned: each distinct factor, and then the offsets."""
-        return [*{e.code: e for term in terms for e in term}.values(), *offsets]
+        used = (e for own in formulas for term in (*own.terms, own.offsets) for e in term)
+        return [*{_key(e): e for e in used}.values(), *offsets]
 
     @classmethod
     def of(
-        cls, terms: Sequence[Sequence[Expression]], known: Sequence[Factor], frame: Frame
+        cls, formulas: Sequence[Formula[Expression]], known: Sequence[Factor], frame: Frame
     ) -> "FormulaEncoder":
         """Build the encoder from the factors that were learned for `expressions`."""
-        place = {e.code: i for i, e in enumerate(cls.expressions(terms, ()))}
+        place = {_key(e): i for i, e in enumerate(cls.expressions(formulas, ()))}
+
+        def places(term: Sequence[Expression]) -> tuple[int, ...]:
+            return tuple(place[_key(e)] for e in term)
+
         variables = dict.fromkeys(name for f in known for name in f.expression.columns)
         return cls(
             tuple(known[: len(place)]),
-            tuple(tuple(place[e.code] for e in term) for term in terms),
+            tuple(
+                Formula(f.equation, tuple(map(places, f.terms)), places(f.offsets))
+                for f in formulas
+            ),
             tuple(known[len(place) :]),
             _empty(frame, list(variables)),
         )
 
     @cached_property
     def structure(self) -> Structure:
-        return structure(self.crossings, tuple(map(Shape.of, self.factors)))
+        return structure(self.formulas, tuple(map(Shape.of, self.factors)))
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.structure.names
 
     @property
+    def sides(self) -> Mapping[str, RightSide]:
+        return self.structure.sides
+
+    @property
     def terms(self) -> Mapping[str, Array]:
-        return self.structure.terms
+        return self.sides[MEAN].terms
 
     @property
     def intercept(self) -> tuple[int, float] | None:
-        return (0, 1.0) if () in self.crossings[:1] else None
+        return self.sides[MEAN].intercept
 
     @cached_property
     def levelled(self) -> Container[str]:
@@ -173,14 +199,15 @@ class FormulaEncoder:
 
     @cached_property
     def stack(self) -> Sequence[str]:
-        return stack_for([[self.factors[f].expression for f in term] for term in self.crossings])
+        terms = (term for formula in self.formulas for term in formula.terms)
+        return stack_for([[self.factors[f].expression for f in term] for term in terms])
 
     def without_rows(self) -> "FormulaEncoder":
         factors, offsets = (
             tuple(replace(f, witnesses=None) for f in own) for own in (self.factors, self.offsets)
         )
         schema = {v: c if c.ordered else replace(c, levels=()) for v, c in self.schema.items()}
-        return FormulaEncoder(factors, self.crossings, offsets, schema)
+        return FormulaEncoder(factors, self.formulas, offsets, schema)
 
     def notes(self) -> list[Warning]:
         """Return the warnings that the levels deserve."""
@@ -191,7 +218,7 @@ class FormulaEncoder:
         is_column = isinstance(data, pd.Series) and data.name in self.schema
         return Table(data.to_frame() if is_column and data.name not in data.index else data)
 
-    def _values(self, frame: Frame, strict: bool) -> list[Array]:
+    def _values(self, frame: Frame, strict: bool) -> list[Any]:
         return [factor.evaluate(frame, strict) for factor in (*self.factors, *self.offsets)]
 
     def usable(self, frame: Frame) -> Array:
@@ -208,26 +235,27 @@ class FormulaEncoder:
         return self._design(self._values(frame, strict=True), frame, fitting=True, total=rows)
 
     def _design(
-        self, values: list[Array], frame: Frame, fitting: bool, total: int = 0
+        self, values: list[Any], frame: Frame, fitting: bool, total: int = 0
     ) -> tuple[Design, Array | None]:
         plan, n = self.structure, frame.size
 
-        def numeric(strip: Strip) -> Array:
+        def numeric(strip: Strip) -> Computed:
             return reduce(np.multiply, [values[f][j] for f, j in strip.numeric] or [1.0])
 
         # Writing out even one row takes each factor's coding as a dense square.
         expand = max(total or n, len(plan.names)) * len(plan.names) <= EXPANDED_VALUES
         layout = plan.expanded if expand else plan.coded
         strips = [strip for strip in plan.strips if expand or strip.is_dense]
-        single = all(name == ONES or len(plan.terms[name]) == 1 for name in frame.stacked)
-        if single and len(frame.stacked) == layout.n_dense and frame.panel is not None:
+        sides, stacked = plan.sides.values(), frame.stacked
+        single = all(len(side.terms[v]) == 1 for side in sides for v in stacked if v in side.terms)
+        if single and len(stacked) == layout.n_dense and frame.panel is not None:
             D = frame.panel  # every numeric column is a variable as it stands
         else:
             D, row = np.empty((layout.n_dense, n)), 0
             for strip in strips:
                 rows, row = D[row : row + len(strip.position)], row + len(strip.position)
                 if strip.categorical:
-                    np.multiply(strip.table[:, plan.joint(strip, values)], numeric(strip), out=rows)
+                    np.multiply(strip.table[:, strip.joint(values)], numeric(strip), out=rows)
                 else:
                     rows[0] = numeric(strip)
         X = Design(layout, D)
@@ -236,7 +264,7 @@ class FormulaEncoder:
             crossed = any(group.numeric for group in plan.groups)
             entries = np.empty(cells.shape) if crossed else None
             for g, group in enumerate(plan.groups):
-                cells[g] = plan.joint(group, values)
+                cells[g] = group.joint(values)
                 if entries is not None:
                     entries[g] = numeric(group)
                     require_finite(entries[g], plan.names[group.position[0]])
@@ -353,6 +381,12 @@ class MatrixEncoder:
         return {name: np.array([j]) for j, name in enumerate(self.names)}
 
     @cached_property
+    def sides(self) -> Mapping[str, RightSide]:
+        constant = self.intercept and self.intercept[0]
+        factors = {name: (j,) * (j != constant) for j, name in enumerate(self.names)}
+        return {MEAN: RightSide(np.arange(len(self.names)), self.intercept, self.terms, factors)}
+
+    @cached_property
     def layout(self) -> Layout:
         stacked = set(self.stack)
         position = np.argsort([name not in stacked for name in self._columns], kind="stable")
@@ -371,7 +405,7 @@ class MatrixEncoder:
     def without_rows(self) -> "MatrixEncoder":
         return self
 
-    def usable(self, frame: Frame) -> Array:
+    def usable(self, frame: Frame) -> Computed:
         return np.isfinite(self._design(frame).magnitude(np.ones((1, len(self.names))))[0])
 
     def _design(self, frame: Frame) -> Design:

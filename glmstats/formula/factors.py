@@ -63,7 +63,7 @@ class Factor:
     def name(self) -> str:
         return self.expression.name
 
-    def evaluate(self, frame: Frame, strict: bool = True) -> Array:
+    def evaluate(self, frame: Frame, strict: bool = True) -> Any:
         """Return level codes, or a list of numeric columns. An unseen level is an error, or −1."""
         if not self.expression.rowwise:
             raise not_rowwise(self.name, "it cannot be applied to new or changed rows")
@@ -79,11 +79,11 @@ class Factor:
                 "Restore that, or fit again; a constant passed as an argument is kept with the fit."
             )
 
-    def values(self, frame: Frame, strict: bool) -> Array:
+    def values(self, frame: Frame, strict: bool) -> Any:
         """Evaluate the factor, without asking whether these rows may be taken by themselves."""
         return self.encode(normalise(self.expression(frame), self.expression, frame), strict)
 
-    def encode(self, value: Value, strict: bool) -> Array:
+    def encode(self, value: Value, strict: bool) -> Any:
         if (tuple(value) if isinstance(value, dict) else None) != self.fields:
             raise FormulaError(f"{self.name!r} gives these rows other columns than in the fit.")
         if isinstance(value, dict):

@@ -111,15 +111,15 @@ def encode(encoder: Encoder, frame: Frame, offset: Array | None) -> Block:
     return Block(X, offset=total_offset(own, offset, None), variables=frame)
 
 
-def read_new(encoder: Encoder, table: Table, beside: Mapping[str, Any]) -> NewRows:
-    """Read and encode new rows. ``beside`` may hold an offset and an exposure."""
+def read_new(encoder: Encoder, table: Table, roles: Mapping[str, Any]) -> NewRows:
+    """Read and encode new rows. ``roles`` may hold an offset and an exposure."""
     columns = {
         name: conform(table[name], like, name, name in encoder.levelled)
         for name, like in encoder.schema.items()
     }
     for role, key in (("offset", OFFSET), ("exposure", EXPOSURE)):
-        if beside.get(role) is not None:
-            columns[key] = Column(table.beside(beside[role], role).numbers(role), "real")
+        if roles.get(role) is not None:
+            columns[key] = Column(table.aligned(roles[role], role).numbers(role), "real")
     frame, gaps = snapshot(columns, len(table), encoder.stack)
     complete = ~np.logical_or.reduce(list(gaps.values())) if gaps else None
     frame = frame if complete is None else frame.squeeze(complete)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.errors import LimitError
 
 ALL = 2**31
@@ -138,7 +138,7 @@ def numbers(x: Any) -> Any:
     return float(x)
 
 
-def column(x: Any) -> Array:
+def column(x: Any) -> Computed:
     """Return one float for each row."""
     if np.ndim(x := numbers(x)) != 1:
         raise Misuse("one column is needed")

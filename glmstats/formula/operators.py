@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
+from glmstats.arrays import Computed
 from glmstats.data.columns import is_huge
 from glmstats.data.labels import is_number, places
 from glmstats.formula.operands import (
@@ -120,7 +120,7 @@ def _comparison(name: str, f: Binary) -> Operation:
     return Operation(name, lambda a, b: _compare(f, a, b), ALL, exact=True)
 
 
-def is_in(x: Any, values: Any) -> Array:
+def is_in(x: Any, values: Any) -> Computed:
     """Say which rows hold one of the values."""
     x, listed = series(x), items(values, "the values to look for")
     if all(isinstance(v, str) for v in listed) or all(map(is_number, listed)):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.data.columns import Column
 from glmstats.data.frame import Frame, require_finite
 from glmstats.data.labels import place_of, places
@@ -64,7 +64,7 @@ class Response:
         require_finite(values, self.name)
         return values
 
-    def no_trials(self) -> Array:
+    def no_trials(self) -> Computed:
         """Mark the rows with neither successes nor failures."""
         if len(self.parts) != 2:
             return np.False_

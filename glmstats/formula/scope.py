@@ -15,7 +15,7 @@ import pandas as pd
 
 from glmstats.data.columns import Column
 from glmstats.data.frame import Frame
-from glmstats.data.sources import is_lazy
+from glmstats.data.sources import is_dask
 from glmstats.data.table import Table
 from glmstats.errors import DataError, FormulaError, nearest
 from glmstats.formula.code import Code, code_of, read_tree, shown, spelling, syntax
@@ -49,7 +49,7 @@ class Scope:
         """Read a column that `bind` found."""
         if name in self.table or name not in self.context:
             return self.table[name]
-        return self.table.beside(self.context[name], name)
+        return self.table.aligned(self.context[name], name)
 
     def bind(self, code: Code, centred: bool = True) -> Expression:
         """Resolve a factor's names, keeping only those of the caller's objects that it uses."""
@@ -97,7 +97,7 @@ class Scope:
         return Expression(code, program.columns, {n: _kept(v) for n, v in objects.items()})
 
     def _is_rows(self, value: Any) -> bool:
-        is_array = hasattr(type(value), "__array__") and not is_lazy(value)
+        is_array = hasattr(type(value), "__array__") and not is_dask(value)
         return is_array and np.shape(value) == (len(self.table),)
 
     def _refuse_letters(self, program: Program) -> None:

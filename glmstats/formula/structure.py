@@ -4,24 +4,27 @@ All of it depends on the formula and the levels alone, so it is cached between f
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from itertools import product
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, compact, dense
+from glmstats.arrays import Array, Computed, Matrix, compact, dense
+from glmstats.caching import cached_property
 from glmstats.data import limits
 from glmstats.data.design import Layout
 from glmstats.errors import DataError, FormulaError, LimitError
-from glmstats.formula import marginality as margins
+from glmstats.formula import marginality
 from glmstats.formula.contrasts import Coding, Contrasts
 from glmstats.formula.factors import Factor
-from glmstats.lazy import cached_property
 
+T = TypeVar("T")
+MEAN = "mean"  # the name of the first equation
 MERGED_CELLS = 400  # small factors share one code up to this many cells: fewer pairs to count
 
 
@@ -65,8 +68,8 @@ class Shape:
 class Strip:
     """Columns of X that are one coding of some factors' joint cells, times some numeric columns.
 
-    ``numeric`` lists (factor, column). The first of the ``categorical`` factors varies fastest.
-    A ``binary`` strip is one column, in which each of them stands as 0 or 1.
+    ``numeric`` lists (factor, column). The ``categorical`` factors have ``sizes`` levels, and the
+    first varies fastest. A ``binary`` strip is one column, in which each of them is 0 or 1.
     """
 
     categorical: tuple[int, ...]
@@ -74,11 +77,20 @@ class Strip:
     coding: Matrix | None
     position: Array
     binary: bool = False
+    sizes: tuple[int, ...] = ()
 
     @property
     def is_dense(self) -> bool:
         """Whether it is always stored as numbers, and never as cells."""
         return self.binary or not self.categorical
+
+    def joint(self, codes: Any) -> Computed:
+        """Return each row's cell, given each factor's codes."""
+        cell = codes[self.categorical[-1]]
+        for f, size in zip(self.categorical[-2::-1], self.sizes[-2::-1], strict=True):
+            cell = np.multiply(cell, size, dtype=np.int32)
+            cell += codes[f]
+        return cell
 
     @cached_property
     def table(self) -> Array:
@@ -86,21 +98,46 @@ class Strip:
         return np.ascontiguousarray(dense(self.coding).T)
 
 
-@dataclass(frozen=True)
-class Structure:
-    """The columns of X.
+class Formula(NamedTuple, Generic[T]):
+    """One equation's terms, each as the factors that it crosses.
+
+    Its ``offsets`` become columns of X. The first equation has none here, because its offset can
+    also be given outside the formula, and so has an array of its own.
+    """
+
+    equation: str
+    terms: tuple[tuple[T, ...], ...]
+    offsets: tuple[T, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class RightSide:
+    """The columns of X that one equation uses, in its own order.
 
     Attributes
     ----------
-    terms : dict
-        The positions of each term's columns, by the term's name.
-    factors : dict
-        The factors in each term, by their place in the encoder.
+    intercept : tuple of (int, float) or None
+        The position and the value of its constant column.
+    terms, factors, strips : dict
+        By each term's name: its columns, the factors that it crosses, and how it is stored.
+    offsets : tuple of int
+        Further columns, which have a coefficient of 1.
     """
 
+    columns: Array
+    intercept: tuple[int, float] | None = None
+    terms: Mapping[str, Array] = field(default_factory=dict)
+    factors: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    strips: Mapping[str, tuple[Strip, ...]] = field(default_factory=dict)
+    offsets: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The columns of X, and those that each equation uses."""
+
     names: tuple[str, ...]
-    terms: dict[str, Array]
-    factors: dict[str, tuple[int, ...]]
+    sides: dict[str, RightSide]
     strips: tuple[Strip, ...]
     sizes: tuple[int, ...] = field(repr=False)  # each factor's number of levels
 
@@ -122,28 +159,24 @@ class Structure:
                 if factors == other.categorical or self._cells(factors) <= MERGED_CELLS:
                     codings = [self._widened(s, factors) for s in (other, strip)]
                     position = np.concatenate([other.position, strip.position])
-                    merged[i] = Strip(factors, (), sparse.hstack(codings, format="csr"), position)
+                    coding, sizes = sparse.hstack(codings, format="csr"), self._sizes(factors)
+                    merged[i] = Strip(factors, (), coding, position, sizes=sizes)
                     break
             else:
                 merged.append(strip)
         return merged + groups
 
+    def _sizes(self, factors: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(self.sizes[f] for f in factors)
+
     def _cells(self, factors: tuple[int, ...]) -> int:
-        return math.prod(self.sizes[f] for f in factors)
+        return math.prod(self._sizes(factors))
 
     def _widened(self, strip: Strip, factors: tuple[int, ...]) -> Matrix:
         """Return a strip's coding for the joint cells of more factors."""
-        shape = [self.sizes[f] for f in factors]
+        shape = self._sizes(factors)
         codes = np.unravel_index(np.arange(math.prod(shape)), shape, order="F")
-        return strip.coding[self.joint(strip, dict(zip(factors, codes, strict=True)))]  # type: ignore[index]
-
-    def joint(self, strip: Strip, codes: Any) -> Array:
-        """Return each row's cell in a strip, given each factor's codes."""
-        cell = codes[strip.categorical[-1]]
-        for f in strip.categorical[-2::-1]:
-            cell = np.multiply(cell, self.sizes[f], dtype=np.int32)
-            cell += codes[f]
-        return cell
+        return strip.coding[strip.joint(dict(zip(factors, codes, strict=True)))]  # type: ignore[index]
 
     @cached_property
     def coded(self) -> Layout:
@@ -186,41 +219,74 @@ def too_wide(sizes: dict[str, int]) -> LimitError:
     )
 
 
-@lru_cache(maxsize=64)
-def structure(terms: tuple[tuple[int, ...], ...], shapes: tuple[Shape, ...]) -> Structure:
-    """Lay out the columns of the terms, whose factors are places in ``shapes``."""
+def _parts(terms: tuple[tuple[int, ...], ...], shapes: tuple[Shape, ...]) -> dict[str, Any]:
+    """Return the parts of each term that give its formula full rank, by the term's name."""
     _check_size(terms, shapes)
     labels = [":".join(shapes[f].name for f in term) or "Intercept" for term in terms]
-    scopes, sizes, total = [], {}, 0
-    for label, parts in zip(
-        labels, margins.parts(terms, [s.spans_intercept for s in shapes]), strict=True
-    ):
-        scopes.append(parts)
+    found, sizes, total = {}, {}, 0
+    spans = [shape.spans_intercept for shape in shapes]
+    for label, parts in zip(labels, marginality.parts(terms, spans), strict=True):
+        if label in found:
+            raise FormulaError(f"Two columns of the model are named {label!r}. Rename one.")
+        found[label] = parts
         sizes[label] = sum(math.prod(shapes[f].width(r) for f, r in part) for part in parts)
         if (total := total + sizes[label]) > limits.COEFFICIENTS:
             raise too_wide(sizes)
-    names: list[str] = []
-    strips: list[Strip] = []
-    positions = {}
-    for label, parts in zip(labels, scopes, strict=True):
-        start = len(names)
-        for part in parts:
+    return found
+
+
+@dataclass
+class _Columns:
+    """Collects the columns of X. Those that several equations use are made once."""
+
+    shapes: tuple[Shape, ...]
+    names: list[str] = field(default_factory=list)
+    made: dict[Any, tuple[list[Strip], range]] = field(default_factory=dict)
+
+    def add(self, part: marginality.Part) -> tuple[list[Strip], range]:
+        """Return the strips and the positions of a part of a term."""
+        if (key := tuple(part)) not in self.made:
+            shapes, start = self.shapes, len(self.names)
             columns = [shapes[f].columns(reduced) for f, reduced in part]
             binary = all(shapes[f].indicator and r for f, r in part if shapes[f].categorical)
-            strips += _strips(part, columns, len(names), binary)
             crossed = product(*(c[0] for c in reversed(columns)))
-            names += [":".join(reversed(pieces)) or "Intercept" for pieces in crossed]
-        positions[label] = np.arange(start, len(names))
-    if len(set(names)) < len(names):
-        twice = pd.Index(names)[pd.Index(names).duplicated()][0]
-        raise FormulaError(f"Two columns of the model are named {twice!r}. Rename one.")
+            self.names += [":".join(reversed(pieces)) or "Intercept" for pieces in crossed]
+            self.made[key] = _strips(part, columns, start, binary), range(start, len(self.names))
+        return self.made[key]
+
+    def side(self, formula: Formula[int]) -> RightSide:
+        """Add a formula's columns."""
+        terms, strips = {}, {}
+        for label, parts in _parts(formula.terms, self.shapes).items():
+            added = [self.add(part) for part in parts]
+            terms[label] = np.array([j for _, at in added for j in at], dtype=np.intp)
+            strips[label] = tuple(strip for some, _ in added for strip in some)
+        columns = np.concatenate([np.empty(0, np.intp), *terms.values()])
+        if (twice := (names := pd.Index(self.names)[columns]).duplicated()).any():
+            raise FormulaError(
+                f"Two columns of the model are named {names[twice][0]!r}. Rename one."
+            )
+        for shape in map(self.shapes.__getitem__, formula.offsets):
+            if shape.labels is not None:
+                raise DataError(f"{shape.name!r} must be one column of numbers.")
+        offsets = tuple(self.add([(f, False)])[1][0] for f in formula.offsets)
+        intercept = (int(columns[0]), 1.0) if () in formula.terms[:1] else None
+        factors = dict(zip(terms, formula.terms, strict=True))
+        return RightSide(columns, intercept, terms, factors, strips, offsets)
+
+
+@lru_cache(maxsize=64)
+def structure(formulas: tuple[Formula[int], ...], shapes: tuple[Shape, ...]) -> Structure:
+    """Lay out the columns of some formulas, whose factors are places in ``shapes``."""
+    columns = _Columns(shapes)
+    sides = {formula.equation: columns.side(formula) for formula in formulas}
+    strips = tuple(strip for some, _ in columns.made.values() for strip in some)
     levels = tuple(len(shape.labels or ()) for shape in shapes)
-    factors = dict(zip(labels, terms, strict=True))
-    return Structure(tuple(names), positions, factors, tuple(strips), levels)
+    return Structure(tuple(columns.names), sides, strips, levels)
 
 
 def _strips(
-    part: margins.Part, columns: list[tuple[list[str], Matrix | None]], start: int, binary: bool
+    part: marginality.Part, columns: list[tuple[list[str], Matrix | None]], start: int, binary: bool
 ) -> list[Strip]:
     """Cut a part of a term into one strip for each product of its numeric columns."""
     widths = [len(names) for names, _ in columns]
@@ -236,6 +302,7 @@ def _strips(
             coding,
             np.ravel(position[pick], order="F"),
             binary,
+            tuple(C.shape[0] for C in codings),
         )
         for pick in product(*choices)
     ]

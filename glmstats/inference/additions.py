@@ -14,11 +14,14 @@ from glmstats.data.table import Table
 from glmstats.errors import DataError, InputError, count, listing
 from glmstats.fitted.driver import estimate
 from glmstats.fitted.fit import Fit
-from glmstats.formula import algebra as formulas
+from glmstats.fitted.fitted_model import FittedModel
+from glmstats.formula import algebra
+from glmstats.formula.structure import MEAN
 from glmstats.inference.anova import baseline, tabulate
 from glmstats.inference.comparisons import Tester
 from glmstats.inference.frames import ResultFrame
 from glmstats.inference.nesting import compare
+from glmstats.model.parameters import Parameters
 from glmstats.model.sample import Sample
 from glmstats.model.specification import Specification
 from glmstats.uncertainty.estimate import Test
@@ -27,12 +30,14 @@ from glmstats.uncertainty.estimate import Test
 Builder = Callable[..., tuple[Specification, Sample]]
 
 
-def _candidates(fit: Fit, scope: Any) -> dict[str, str]:
+def _candidates(fit: FittedModel, scope: Any) -> dict[str, str]:
     """Return the name and the code of each term that is new, and has no new term within it."""
     encoder: Any = fit.spec.encoder
-    present = {frozenset(encoder.factors[f].name for f in term) for term in encoder.crossings}
+    present = {
+        frozenset(encoder.factors[f].name for f in term) for term in encoder.formulas[0].terms
+    }
     text = scope if isinstance(scope, str) else " + ".join(scope)
-    terms = formulas.parse(formulas.sides(f"y ~ {text.removeprefix('~')}")[1]).terms
+    terms = algebra.parse(algebra.sides(f"y ~ {text.removeprefix('~')}")[1]).terms
     new = {frozenset(c.name for c in term): term for term in terms if term}
     new = {key: term for key, term in new.items() if key not in present}
     if not new:
@@ -57,8 +62,8 @@ def _keywords(fit: Fit) -> dict[str, Any]:
     def values(role: str) -> Array:
         return np.concatenate(sample.source.sum(lambda b: [b.variables[f"\0{role}"].values]))  # type: ignore[index]
 
-    keywords = {role: name or spread(values(role), 1.0) for role, name in fit.spec.beside.items()}
-    return {**keywords, "subset": spread(np.True_, False)}
+    keywords = {role: name or spread(values(role), 1.0) for role, name in fit.spec.roles.items()}
+    return {**keywords, "subset": spread(np.array(True), False)}
 
 
 def add1(fit: Fit, scope: Any, test: str | None, build: Builder) -> ResultFrame:
@@ -122,9 +127,11 @@ def score_of_columns(fit: Fit, extra: Any) -> Test:
         peaks=None,
         scale=np.append(sample.scale, np.sqrt(np.mean(Z**2, axis=1))),
     )
-    loadings = spec.family.loadings([*spec.encoder.names, *names], spec.encoder.terms)
+    mean, added = spec.encoder.sides[MEAN], np.arange(sample.layout.size, layout.size)
+    sides = {**spec.encoder.sides, MEAN: replace(mean, columns=np.append(mean.columns, added))}
+    table = Parameters.of(spec.family.equations, sides, [*spec.encoder.names, *names])
     options = replace(fit.options, start_params=None, disp=False)
-    big = estimate(replace(spec, loadings=loadings), wider, options)
+    big = estimate(replace(spec, parameters=table), wider, options)
     test = compare(tester, fit, big, "The model and the one with exog_extra")
     tester.explain_gaps({"exog_extra": test})
     return test

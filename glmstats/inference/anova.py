@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats.errors import InputError, choose, nearest
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.refits import Refits
 from glmstats.inference.comparisons import Submodel, Tester, whole
 from glmstats.inference.frames import ResultFrame
@@ -62,7 +62,7 @@ def _measure(model: Submodel, name: str) -> float:
     return fit.deviance if name == "deviance" else fit.aic - 2 * model.refit.df
 
 
-def anova(fit: Fit, kind: Any, test: str | None) -> ResultFrame:
+def anova(fit: FittedModel, kind: Any, test: str | None) -> ResultFrame:
     """Return the analysis of deviance of type 1, 2 or 3."""
     choose("type", kind, _TYPES)
     kind, tester, terms, refits = _TYPES[kind], Tester.of(fit, test), Terms(fit.spec), Refits(fit)
@@ -83,13 +83,13 @@ def anova(fit: Fit, kind: Any, test: str | None) -> ResultFrame:
     return tabulate(tester, tests, title, **columns)
 
 
-def baseline(fit: Fit) -> str:
+def baseline(fit: FittedModel) -> str:
     """Return the measures that those of neighbouring models are to be compared with."""
     aic = f", AIC {fit.aic:.7g}" if fit.has_likelihood else ""
     return f"the model has deviance {fit.deviance:.7g}{aic}"
 
 
-def drop1(fit: Fit, scope: Any, test: str | None) -> ResultFrame:
+def drop1(fit: FittedModel, scope: Any, test: str | None) -> ResultFrame:
     """Return the effect of dropping each term alone."""
     tester, terms = Tester.of(fit, test), Terms(fit.spec)
     free = [term for term in terms.names if not terms.relatives(term)]
@@ -119,11 +119,11 @@ class TermTests(ResultFrame):
 
 
 def wald_terms(
-    fit: Fit, skip_single: bool, extra: Iterable[tuple[str, Any]], combine: Iterable[str]
+    fit: FittedModel, skip_single: bool, extra: Iterable[tuple[str, Any]], combine: Iterable[str]
 ) -> TermTests:
     """Return the Wald test of each term's columns as they are coded, the intercept included."""
     tester, terms, refits = Tester.of(fit, "wald"), Terms(fit.spec), Refits(fit)
-    every = list(fit.spec.encoder.terms)
+    every = list(terms.all)
     groups = {term: [term] for term in every if len(terms.parameters([term])) > skip_single}
     for part in [combine] if isinstance(combine, str) else combine:
         if not (found := [term for term in every if part in term]):

@@ -13,15 +13,16 @@ from glmstats.data.sources import Block, Source
 from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, listing, warn
 from glmstats.fitted.driver import shaped
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.refits import Refits, Subspace
 from glmstats.inference.delta import flatten
 from glmstats.inference.frames import ResultFrame
 from glmstats.inference.wald import UNSEEN
-from glmstats.linalg import rank
 from glmstats.parallel import numerics
 from glmstats.progress import Progress
-from glmstats.solver.dependence import normal_equations
-from glmstats.solver.maximum import Control, StalledError, maximise
+from glmstats.solver.ascent import Ascent
+from glmstats.solver.dependence import undetermined
+from glmstats.solver.maximum import StalledError
 from glmstats.solver.starts import InfeasibleError
 from glmstats.uncertainty import clusters
 from glmstats.uncertainty.distributions import critical
@@ -45,7 +46,7 @@ def _frequencies(block: Block) -> Array:
 
 
 def _reweighted(block: Block, counts: Array) -> Block:
-    """Leave out the rows that were not drawn, since even at weight zero they would set walls."""
+    """Leave out the rows that were not drawn, which even at weight zero would be constraints."""
     rows = np.flatnonzero(counts) if counts.any() else np.arange(1)  # a block cannot be empty
     drawn = replace(block, variables=None).take(rows)
     return replace(drawn, freq_weights=counts[rows].astype(float))
@@ -119,7 +120,7 @@ def _parametric(fit: Fit) -> Scheme:
 
     def written_out(block: Block) -> tuple[Block, Array]:
         rows = np.repeat(np.arange(len(block)), _frequencies(block).astype(int))
-        bare = replace(block, variables=None, freq_weights=None, fate=None)
+        bare = replace(block, variables=None, freq_weights=None, divergence=None)
         each = bare if block.freq_weights is None else replace(bare.take(rows), rows=block.rows)
         return each, eta(block)[:, rows]
 
@@ -141,26 +142,23 @@ def _replicate(
     rows, n = source.sum(lambda block: (len(block), _frequencies(block).sum()))
     if not n:
         return None
-    f, lost = replace(f, source=source, rows=rows, n=n), None
+    f, lost = f.on(source, n, rows), np.empty((0, 0))
     x = refits.x if fit.solution.maximum.separation is None else None
-    if drops_rows:  # a resample may miss a level, and then says nothing of some coefficients
-        identity = np.eye(f.family.K)[..., None]
-        each = normal_equations(f, source, lambda b: (b, identity * np.ones(len(b))))
-        if (null := rank.dependence(*each).null).shape[1]:
-            lost = null.toarray()
-            free = Subspace.solving(lost.T * f.x_scale**2, np.zeros(null.shape[1]), f.x_scale).free
-            for M in (f.basis, fit.solution.basis.lift):
-                lost = lost if M is None else product(M, lost)
-            f, x = f.restrict(np.zeros(f.size), selection(f.size, free)), None
+    # A resample may miss a level, and then says nothing of some coefficients.
+    if drops_rows and (lost := undetermined(f)).shape[1]:
+        free = Subspace.solving(lost.T * f.x_scale**2, np.zeros(lost.shape[1]), f.x_scale).free
+        for M in (f.basis, fit.solution.basis.lift):
+            lost = lost if M is None else product(M, lost)
+        f, x = f.restrict(np.zeros(f.size), selection(f.size, free)), None
     try:
-        maximum = maximise(f, x, Control(), warm=x is not None)
+        maximum = Ascent(f).run(x, warm=x is not None)
     except (StalledError, InfeasibleError):
         return None
     solution = replace(fit.solution, objective=f, maximum=maximum)
-    theta = Fit(fit.spec, fit.options, (fit.sample, solution)).location.values()
-    if lost is not None:
-        theta[row_squares(lost) > 0] = np.nan
-    return theta[: len(fit.spec.names)], maximum.separation is not None
+    theta = Fit(fit.spec, fit.options, fit.sample, solution).location.values()
+    if lost.size:
+        theta[row_squares(lost)[: len(theta)] > 0] = np.nan
+    return theta, maximum.separation is not None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -280,7 +278,7 @@ def _scheme(fit: Fit, kind: str | None, groups: Any) -> tuple[str, Scheme]:
     return kind, _cases(fit) if kind == "cases" else _parametric(fit)
 
 
-def _report(result: Bootstrap, fit: Fit) -> None:
+def _report(result: Bootstrap, fit: FittedModel) -> None:
     """Warn of the resamples that did not give every coefficient a finite value."""
     missing = result.replicates.loc[:, result.estimate.notna().to_numpy()].isna()
     if fit.coefficients.unseen is not None and (blind := missing.all()).any():
@@ -326,7 +324,7 @@ def bootstrap(fit: Fit, n: int, kind: str | None, groups: Any, seed: Any) -> Boo
             progress.update(i + 1)
     index = fit.spec.index
     if unseen is not None:
-        values[:, unseen[: len(index)] != 0] = np.nan
+        values[:, unseen != 0] = np.nan
     estimate, replicates = pd.Series(fit.estimate.value, index), pd.DataFrame(values, columns=index)
     result = Bootstrap(estimate, replicates, kind, separated, failed, partial(shaped, fit.spec))
     _report(result, fit)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import EPS, Array, Matrix, dense
+from glmstats.arrays import EPS, Array, Matrix, add_diagonal, dense
+from glmstats.caching import cached_property
 from glmstats.errors import InferenceWarning, InputError, choose, listing, warn
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.refits import (
     Refit,
     Refits,
@@ -18,11 +19,9 @@ from glmstats.fitted.refits import (
 )
 from glmstats.fitted.rivals import require_highest
 from glmstats.inference import wald
-from glmstats.lazy import cached_property
-from glmstats.linalg.cholesky import cholesky
+from glmstats.linalg.factorisation import factorise
 from glmstats.model.hypotheses import Hypothesis, are_apart, hypothesis
 from glmstats.parallel import numerics
-from glmstats.solver.objective import add_diagonal
 from glmstats.uncertainty.estimate import Test
 
 NAMES = {"lr": "Likelihood-ratio", "wald": "Wald", "score": "Score", "f": "F"}
@@ -44,12 +43,12 @@ class Submodel:
     @cached_property
     def wald(self) -> Test:
         """The Wald test of what is estimable, and does not follow from the fit's constraints."""
-        fit, given = self.refits.fit, self.refits.fit.spec.constraints
+        fit, given = self.refits.model, self.refits.model.spec.constraints
         q = np.broadcast_to(self.q, self.R.shape[0])
-        R, q = estimable(fit.padded(self.R), q, fit.location.null)
+        R, q = estimable(self.R, q, fit.location.null)
         if given is None and len(q) and are_apart(R):  # as a term's are, of which R may be huge
             return fit.coefficients.linear(R, [""] * len(q), q).wald(np.inf)
-        R, k = dense(R)[:, : self.R.shape[1]], 0 if given is None else len(given.q)
+        R, k = dense(R), 0 if given is None else len(given.q)
         if given is not None:
             R, q = np.vstack([given.R, R]), np.append(given.q, q)
         try:
@@ -58,7 +57,7 @@ class Submodel:
             return Test.of("Wald", np.nan, len(q) - k)
         if len(h.q) == k:
             return Test.of("Wald", 0.0, 0)
-        return fit.coefficients.linear(fit.padded(h.R[k:]), h.labels[k:], h.q[k:]).wald(np.inf)
+        return fit.coefficients.linear(h.R[k:], h.labels[k:], h.q[k:]).wald(np.inf)
 
 
 def _score(small: Refit, big: Refit) -> float:
@@ -66,17 +65,19 @@ def _score(small: Refit, big: Refit) -> float:
     maximum, f = small.maximum, small.parent.objective
     if maximum is None:
         return np.nan
-    means = f.predictor.size - f.family.n_shape
-    if maximum.contact and maximum.objective.direction(maximum.contact.normal)[:means].any():
-        return np.nan  # on a wall, the score is not centred
+    if (
+        maximum.contact
+        and np.delete(maximum.objective.direction(maximum.contact.normal), f.shapes).any()
+    ):
+        return np.nan  # on a boundary, the score is not centred
     with numerics():
         limit = replace(f, source=maximum.objective.source, origin=None, basis=None)
         q = limit(maximum.theta, "expected")
-        q.score[means:] = 0  # a shape is orthogonal to the means, and may be on its own wall
+        q.score[f.shapes] = 0  # a shape is orthogonal to the means, and may be on its own boundary
         _, U, H, mass = big.objective.pull(q)
         if maximum.separation is not None:  # separated rows have no information, and no score
             H = add_diagonal(H, 1e-13 * (mass or 1.0) * big.objective.x_scale**2)
-        factor = cholesky(H)
+        factor = factorise(H)
         return np.nan if factor is None else float(np.sum(factor.whiten(U) ** 2))
 
 
@@ -84,12 +85,12 @@ def _score(small: Refit, big: Refit) -> float:
 class Tester:
     """One kind of test. ``fit`` is the largest model, which supplies the dispersion."""
 
-    fit: Fit
+    fit: FittedModel
     kind: str
     df_denom: float = np.inf
 
     @staticmethod
-    def of(fit: Fit, test: str | None) -> "Tester":
+    def of(fit: FittedModel, test: str | None) -> "Tester":
         """Choose the test that suits the fit, or say why the one asked for does not."""
         df, trusted = fit.coefficients.df, not fit.is_robust and has_loss(fit) and has_deviance(fit)
         if test is None:
@@ -134,7 +135,7 @@ class Tester:
         """Refer the fall in deviance, over the dispersion, to χ² or F."""
         if not has_deviance(self.fit):
             return self._test(np.nan, df)
-        require_highest(self.fit, small, big)
+        require_highest(self.fit.with_rows(), small, big)
         fall = small - big
         return self._scaled(0.0 if fall < 256 * EPS * abs(big) else 2 * fall, df)
 
@@ -192,10 +193,10 @@ class Tester:
 
 def whole(refits: Refits) -> Submodel:
     """Return the model itself, as the submodel without restrictions."""
-    return Submodel(refits, np.empty((0, len(refits.fit.spec.loadings.names))))
+    return Submodel(refits, np.empty((0, len(refits.model.spec.reported))))
 
 
-def restriction_test(fit: Fit, given: Any, test: str | None) -> Test:
+def restriction_test(fit: FittedModel, given: Any, test: str | None) -> Test:
     """Test the user's linear restrictions by refitting under them."""
     h, refits = hypothesis(given, fit.spec).independent(), Refits(fit)
     tester = Tester.of(fit, test)

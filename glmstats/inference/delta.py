@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import EPS, Array, dense, row_squares
+from glmstats.caching import cached_property
 from glmstats.errors import InputError
 from glmstats.fitted.driver import shaped
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.inference.wald import explain_gaps
-from glmstats.lazy import cached_property
 from glmstats.solver.separation import Cone
 from glmstats.uncertainty.estimate import Estimate
 
@@ -68,7 +68,7 @@ def derivative(f: Callable[[float], Array], value: Array, h: float) -> Array:
 class _Function:
     """The user's function, of a plain vector. It gives ``size`` numbers, NaN outside its domain."""
 
-    fit: Fit
+    fit: FittedModel
     function: Callable[[Any], Any]
     size: int
 
@@ -83,10 +83,10 @@ class _Function:
         """The reported parameters, with finite values for those that separation sends off."""
         point = self.fit.location.point.copy()
         point[self.fit.location.aliased] = np.nan
-        return point[: len(self.fit.spec.names)]
+        return point
 
     def gradient(self, theta: Array) -> Array:
-        """Return ∂f/∂θ, with a column for each parameter, reported or not."""
+        """Return ∂f/∂θ."""
         value, point = self(theta), self.fit.location.point
         se = np.nan_to_num(np.sqrt(row_squares(abs(self.fit.coefficients.root))))
         G = np.zeros((self.size, len(point)))
@@ -136,7 +136,7 @@ def _in_the_limit(f: _Function, cone: Cone, at_infinity: Array) -> tuple[Array, 
     The limit must be the same however they run off. The gradient is NaN unless it too settles,
     and so the function is in the end one of the combinations that the other rows determine.
     """
-    first, *others = ((ray / np.abs(ray).max())[: len(f.point)] for ray in _rays(cone))
+    first, *others = (ray / np.abs(ray).max() for ray in _rays(cone))
     value, reached = f.limit(first)
     for ray in others:
         value[~np.isclose(f.limit(ray)[0], value, rtol=100 * _SETTLED, atol=0)] = np.nan
@@ -154,7 +154,7 @@ def _in_the_limit(f: _Function, cone: Cone, at_infinity: Array) -> tuple[Array, 
     return np.where(is_own, at_infinity, value), G
 
 
-def delta_method(fit: Fit, function: Callable[[Any], Any], null: Any) -> Estimate:
+def delta_method(fit: FittedModel, function: Callable[[Any], Any], null: Any) -> Estimate:
     """Estimate a function of the coefficients, to be tested against ``null``."""
     if not callable(function):
         raise InputError(
@@ -172,7 +172,7 @@ def delta_method(fit: Fit, function: Callable[[Any], Any], null: Any) -> Estimat
     null = np.asarray(null, dtype=float)
     if null.size not in (1, len(value)):
         raise InputError(f"null has {null.size} values, but the function has {len(value)}.")
-    smooth: Array = np.isfinite(G).all(axis=1)
+    smooth = np.asarray(np.isfinite(G).all(axis=1))
     coefficients = replace(fit.coefficients, location=replace(location, cone=None))
     estimate = coefficients.smooth(value, np.where(smooth[:, None], G, 0.0), names)
     return explain_gaps(fit, replace(estimate, known=estimate.known & smooth, null=null.ravel()))

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, add_diagonal
+from glmstats.caching import cached_property
 from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError, count
 from glmstats.families.base import RowTerms
@@ -22,11 +23,9 @@ from glmstats.fitted.refits import Refits
 from glmstats.inference.anova import tabulate
 from glmstats.inference.comparisons import Submodel, Tester, whole
 from glmstats.inference.frames import ResultFrame
-from glmstats.lazy import cached_property
-from glmstats.linalg.cholesky import Cholesky, cholesky
+from glmstats.linalg.factorisation import Factorisation, factorise
 from glmstats.parallel import numerics
-from glmstats.solver.objective import Objective, add_diagonal
-from glmstats.solver.solution import objective_for
+from glmstats.solver.objective import Objective, objective_for
 from glmstats.uncertainty.estimate import Test
 
 
@@ -65,13 +64,13 @@ class _Span:
         """The predictors when every free coordinate is zero."""
         predictor, K, i = self.f.predictor, self.K, self.side
         bound = predictor.bind(self.f.theta(np.zeros(self.f.size)))
-        return lambda b: predictor.eta(b[i].X, bound, b[i].offset)[:K]
+        return lambda b: predictor.eta(b[i], bound)[:K]
 
     def along(self, x: Array) -> Vector:
         """Return the change in the predictors that a change in the coordinates makes."""
         predictor, K, i = self.f.predictor, self.K, self.side
         bound = predictor.bind(self.f.direction(x))
-        return lambda b: predictor.eta(b[i].X, bound)[:K]
+        return lambda b: predictor.change(b[i].X, bound)[:K]
 
     def random(self, rng: np.random.Generator) -> Vector:
         """Return a change to which every column contributes about as much."""
@@ -93,14 +92,14 @@ class _Span:
         return float(self.rows.sum(lambda b: np.vdot(u(b), v(b))))
 
     @cached_property
-    def _gram(self) -> Cholesky:
+    def _gram(self) -> Factorisation:
         f, diagonal = self.f, np.equal(*self.f.predictor.pairs)
 
         def identity(block: Block) -> tuple[Block, RowTerms]:
             return block, RowTerms(0.0, None, np.outer(diagonal, np.ones(len(block))))
 
         G = f.pull(f.accumulate(f.source, identity)).information
-        factor = cholesky(add_diagonal(G, 1e-13 * G.diagonal()))
+        factor = factorise(add_diagonal(G, 1e-13 * G.diagonal()))
         assert factor is not None
         return factor
 
@@ -168,7 +167,7 @@ def _same_loss(small: Fit, big: Fit, shape: float | None) -> bool:
 def _check(small: Fit, big: Fit) -> float | None:
     """Refuse models that are not nested. Return the shape that the smaller one fixes, if any."""
     a, b, shape = small.spec.family, big.spec.family, None
-    if big.solution.objective.family.n_shape > small.solution.objective.family.n_shape:
+    if len(big.spec.parameters.shapes) > len(small.spec.parameters.shapes):
         shape = small.shape.get(next(iter(big.shape)), (0.0,))[0]  # a family without it has it at 0
     if a.link == b.link:
         _same_observations(small, big)
@@ -206,7 +205,7 @@ def _as_restrictions(small: Fit, big: Fit, df: int) -> tuple[Array, Array]:
     larger model and are orthogonal to the smaller.
     """
     g, rng = big.solution.objective, np.random.default_rng(0)
-    f = objective_for(big.sample, g.family, big.spec.loadings)[0]
+    f = objective_for(big.sample, g.family, big.spec.parameters)
     inner, outer, user = _Span.each(big.family.K, small.solution.objective, g, f)
     R, q = np.zeros((df, f.size)), np.zeros(df)
     for i in range(df):
@@ -215,7 +214,7 @@ def _as_restrictions(small: Fit, big: Fit, df: int) -> tuple[Array, Array]:
         R[i] = user.transpose(v) / norm
         q[i] = inner.inner(v, _minus(inner.origin, user.origin)) / norm
     R *= (np.abs(R) > 1e-12 * f.scale * f.rows**0.5).any(axis=0)
-    return R[:, : len(big.spec.loadings.names)], q
+    return R[:, : len(big.spec.reported)], q
 
 
 def compare(tester: Tester, small: Fit, big: Fit, subject: str) -> Test:
@@ -229,7 +228,7 @@ def compare(tester: Tester, small: Fit, big: Fit, subject: str) -> Test:
         df, by_loss = g.size - f.size, tester.kind in ("lr", "f")
         # A penalty or an outer shape parameter makes the two losses incomparable, so the smaller
         # model is then fitted again with the larger one's.
-        comparable = g.penalty is None and f.family.for_null() == g.family.for_null()
+        comparable = g.is_plain and f.family.for_null() == g.family.for_null()
         if shape is None and not (by_loss and comparable):
             refits = Refits(big)
             return tester(Submodel(refits, *_as_restrictions(small, big, df)), whole(refits))

@@ -1,12 +1,9 @@
 """The profile-likelihood interval for the Tweedie power."""
 
-from functools import cache
-
 import numpy as np
 
 from glmstats.errors import InputError
-from glmstats.families.tweedie import POWERS
-from glmstats.fitted.driver import ShapeProfile, maximiser
+from glmstats.fitted.driver import shape_profile
 from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
 from glmstats.solver.maximum import Control
@@ -21,20 +18,23 @@ def power_interval(fit: Fit, alpha: float) -> tuple[float, float]:
         raise InputError(
             "The power's interval is a profile likelihood's, which sample_weights rule out."
         )
-    z, (centre, se) = critical(alpha, np.inf), fit.shape["var_power"]
-    profile = ShapeProfile(maximiser(fit.spec, fit.sample, fit.options, Control(fit.options.tol)))
+    assert fit.spec.family.shape_range is not None
+    name, low, high = fit.spec.family.shape_range
+    z, (centre, se) = critical(alpha, np.inf), fit.shape[name]
+    profile = shape_profile(fit.spec, fit.sample, fit.options, Control(fit.options.tol))
 
-    @cache
     def excess(p: float) -> float:
-        drop = 0.0 if p == centre else fit.llf - profile(fit.spec.family.with_shape(np.array([p])))
+        drop = 0.0 if p == centre else fit.llf - profile(p)
         return float(np.sqrt(2 * max(drop, 0.0)) - z)
 
     def limit(end: float) -> float:
-        near = float(np.clip(centre + np.sign(end - centre) * 1.3 * z * np.nan_to_num(se), *POWERS))
+        near = float(
+            np.clip(centre + np.sign(end - centre) * 1.3 * z * np.nan_to_num(se), low, high)
+        )
         for inner, outer in ((centre, near), (near, end)):
             if excess(outer) > 0:
                 return float(brentq(excess, inner, outer, xtol=1e-8))
         return float(round(end))
 
     with numerics():
-        return limit(POWERS[0]), limit(POWERS[1])
+        return limit(low), limit(high)

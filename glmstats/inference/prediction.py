@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array, Matrix, join, row_width, variances
+from glmstats.arrays import Array, Computed, Matrix, join, row_width, variances
 from glmstats.data.columns import Column
 from glmstats.data.frame import ONES
-from glmstats.data.sources import Block, is_lazy, split
+from glmstats.data.sources import Block, is_dask, split
 from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, warn
-from glmstats.families.base import BaseFamily, Loadings
-from glmstats.fitted.fit import Fit
+from glmstats.families.base import BaseFamily
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.encoders import Encoder, FormulaEncoder, MatrixEncoder
 from glmstats.formula.new_rows import NewRows, encode, read_new
 from glmstats.formula.response import Response
 from glmstats.links.multinomial import send_to_infinity, signs_of_each
+from glmstats.model.elastic_net import NoInferenceError
+from glmstats.model.parameters import Parameters
 from glmstats.model.sample import Idle, labelled
 from glmstats.model.specification import Specification, require_log_link
 from glmstats.parallel import numerics
@@ -41,25 +43,25 @@ class Predictions:
     """
 
     family: BaseFamily
-    loadings: Loadings
+    parameters: Parameters
     location: Location
     coefficients: Coefficients | None = None
 
     @staticmethod
-    def of(fit: Fit, errors: bool = False) -> "Predictions":
+    def of(fit: FittedModel, errors: bool = False) -> "Predictions":
         return Predictions(
-            fit.family, fit.spec.loadings, fit.location, fit.coefficients if errors else None
+            fit.family, fit.spec.reported, fit.location, fit.coefficients if errors else None
         )
 
     def predictor(self, block: Block) -> Predictor:
-        return Predictor(block.X.layout, self.loadings, self.family.pairs)
+        return Predictor(block.X.layout, self.parameters, self.family.pairs)
 
     def eta(self, block: Block, separately: bool = False) -> Array:
         """Return an η that gives the limiting means or, if ``separately``, its own limit."""
         predictor, where, K = self.predictor(block), self.location, self.family.K
-        eta = predictor.eta(block.X, predictor.bind(where.point), block.offset)[:K]
-        if self.family.is_walled:
-            _onto_walls(self.family, eta, predictor.magnitude(block.X, where.point)[:K])
+        eta = predictor.eta(block, predictor.bind(where.point))
+        if self.family.is_bounded:
+            _onto_boundaries(self.family, eta, predictor.magnitude(block.X, where.point))
         loose = [
             N
             for N in (where.null, None if where.cone is None else where.cone.null)
@@ -70,7 +72,7 @@ class Predictions:
         sign = limit_signs(predictor, block.X, join([loose]), where.signs)
         if separately:
             return send_to_infinity(eta, signs_of_each(K, sign))
-        return self.family.limit(eta, self.family.fate(sign))
+        return self.family.limit(eta, self.family.divergence(sign))
 
     def errors(self, block: Block, gradient: Array) -> Array:
         """Return the standard errors of functions of η, given gradients (functions, K, rows)."""
@@ -111,38 +113,38 @@ class Predictions:
         return np.concatenate([value, se, *limits]), invalid
 
 
-def _onto_walls(family: BaseFamily, eta: Array, size: Array) -> None:
-    """Put on a wall the rows that only rounding, in terms of this size, has put beyond it."""
-    for c, bound, _ in family.walls(np.zeros(eta.shape[1])):
+def _onto_boundaries(family: BaseFamily, eta: Array, size: Array) -> None:
+    """Put on a boundary the rows that only rounding, in terms of this size, has put beyond it."""
+    for c, bound, _ in family.boundaries(np.zeros(eta.shape[1])):
         k, slack = np.flatnonzero(c)[-1], c @ eta - bound
         near = (slack < 0) & (slack > -1e-10 * (np.abs(c) @ size))
         eta[k, near] = (bound - c[:k] @ eta[:k, near]) / c[k]
 
 
-def beside_for(spec: Specification, offset: Any, exposure: Any) -> dict[str, Any]:
+def offsets_for(spec: Specification, offset: Any, exposure: Any) -> dict[str, Any]:
     """Return the offset and the exposure for new rows: as given now, or the fit's columns."""
-    beside = {"offset": offset, "exposure": exposure}
-    for role, given in beside.items():
-        if given is None and role in spec.beside:
-            if spec.beside[role] is None:
+    roles = {"offset": offset, "exposure": exposure}
+    for role, given in roles.items():
+        if given is None and role in spec.roles:
+            if spec.roles[role] is None:
                 neutral = int(role == "exposure")
                 raise DataError(
                     f"The model's {role} was given as values, so new rows need theirs too. Pass "
                     f"{role}=, as a column name or values, or {role}={neutral} to leave it out."
                 )
-            beside[role] = spec.beside[role]
+            roles[role] = spec.roles[role]
     _refuse_second_offset(spec, {"offset": offset, "exposure": exposure})
     if exposure is not None:
         require_log_link(spec.family)
-    return beside
+    return roles
 
 
 def _refuse_second_offset(spec: Specification, given: dict[str, Any]) -> None:
     """Refuse what seems meant to replace the model's own offset, but would be added to it."""
     own = [repr(factor.name) for factor in getattr(spec.encoder, "offsets", ())]
-    own += [f"{r}={spec.beside[r]!r}" for r in given if given[r] is None and r in spec.beside]
+    own += [f"{r}={spec.roles[r]!r}" for r in given if given[r] is None and r in spec.roles]
     for role, values in given.items():
-        if own and values is not None and role not in spec.beside:
+        if own and values is not None and role not in spec.roles:
             raise InputError(
                 f"The model has {own[0]} and no {role}=, so {role}= would be applied on top of "
                 "that, not in its place. Set the column in the new data instead."
@@ -189,14 +191,14 @@ def _as_matrix(spec: Specification) -> Encoder:
             f"A model matrix does not hold {spec.encoder.offsets[0].name!r}. Pass the variables "
             "instead, with transform=True."
         )
-    own = int(spec.family.needs_constant)
+    own = int(spec.parameters.equations[0].cuts)
     given = spec.encoder.names[own:]
     schema = dict.fromkeys(given, Column(np.empty(0), "real"))
     return MatrixEncoder(given, False, (*[ONES] * own, *given), schema, spec.encoder.intercept)
 
 
 def _lazily(
-    f: Callable[[NewRows], Array], encoder: Encoder, table: Any, beside: Any, columns: Any
+    f: Callable[[NewRows], Array], encoder: Encoder, table: Any, roles: Any, columns: Any
 ) -> Any:
     """Return ``f`` of each partition of a Dask frame, as a Dask collection on its index."""
     from glmstats.dask.lazy_rows import detach
@@ -209,12 +211,12 @@ def _lazily(
     def values(partition: pd.DataFrame) -> Array:
         given = {
             role: partition[keys[g]] if isinstance(g, str) else detach(g, partition)
-            for role, g in beside.items()
+            for role, g in roles.items()
         }
         rows = encoder.table(partition[[keys[name] for name in needed]])
         return f(read_new(encoder, rows, given))
 
-    return table.map_rows(values, [*needed, *beside.values()], columns)
+    return table.map_rows(values, [*needed, *roles.values()], columns)
 
 
 def _encoded(family: BaseFamily, response: Response, rows: Array) -> list[tuple[Array, Array]]:
@@ -230,7 +232,7 @@ def _encoded(family: BaseFamily, response: Response, rows: Array) -> list[tuple[
 
 
 def idle_values(
-    fit: Fit, f: Callable[[Block], Array], width: int, with_y: bool = False
+    fit: FittedModel, f: Callable[[Block], Array], width: int, with_y: bool = False
 ) -> Callable[[Idle], Array]:
     """Return ``f`` of the rows of weight zero, with NaN for those that cannot be encoded."""
     encoder, family = fit.spec.encoder, fit.spec.family
@@ -239,7 +241,7 @@ def idle_values(
         out = np.full((width, idle.variables.size), np.nan)
         with numerics():
             ok = np.flatnonzero(encoder.usable(idle.variables))
-            batches: list[tuple[Array, Array]] = [(ok, None)] if len(ok) else []
+            batches: list[tuple[Array, Array]] = [(ok, np.empty(0))] if len(ok) else []
             if with_y and len(ok):
                 batches = [] if idle.response is None else _encoded(family, idle.response, ok)
             for rows, y in batches:
@@ -262,21 +264,27 @@ class Prediction:
     """Predictions for some rows, with their uncertainty, as `GLMResults.get_prediction` gives."""
 
     def __init__(
-        self, fit: Fit, data: Any, which: str, offset: Any, exposure: Any, transform: bool = True
+        self,
+        fit: FittedModel,
+        data: Any,
+        which: str,
+        offset: Any,
+        exposure: Any,
+        transform: bool = True,
     ) -> None:
         choose("which", which, ["mean", "linear", *["var_unscaled"] * (not fit.family.outcomes)])
         self._fit, self._which, self._frames = fit, which, dict[float, Any]()
         self._rows: NewRows | None = None
         self._lazy: Any = None
         self._encoder = encoder = fit.spec.encoder if transform else _as_matrix(fit.spec)
-        if is_lazy(data):
+        if is_dask(data):
             from glmstats.dask.lazy_rows import LazyTable  # Dask is optional, and slow to import
 
-            self._lazy = LazyTable(data).attach(beside_for(fit.spec, offset, exposure))
+            self._lazy = LazyTable(data).attach(offsets_for(fit.spec, offset, exposure))
         elif data is not None:
-            table, beside = encoder.table(data), beside_for(fit.spec, offset, exposure)
+            table, roles = encoder.table(data), offsets_for(fit.spec, offset, exposure)
             with numerics():
-                self._rows = read_new(encoder, table, beside)
+                self._rows = read_new(encoder, table, roles)
             plain = isinstance(encoder, MatrixEncoder) and not table.labelled
             self._index = None if plain else table.index
         elif offset is not None or exposure is not None:
@@ -287,14 +295,15 @@ class Prediction:
         predictions = Predictions.of(fit, errors=alpha is not None)
         if self._lazy is not None:
             evaluate = partial(_evaluate, predictions, which=which, alpha=alpha)
-            table, beside = self._lazy
-            return _lazily(evaluate, self._encoder, table, beside, columns)
+            table, roles = self._lazy
+            return _lazily(evaluate, self._encoder, table, roles, columns)
         if self._rows is not None:
             return labelled(_evaluate(predictions, self._rows, which, alpha), self._index, columns)
 
         def values(block: Block) -> Array:
             return predictions.table(block, which, alpha)[0]
 
+        fit = fit.with_rows()
         idle = idle_values(fit, values, 1 if columns is None else len(columns))
         if which == "mean" and alpha is None:  # the fit knows each of its own rows' limits
             source, goodness = fit.solution.maximum.objective.source, fit.goodness
@@ -313,6 +322,8 @@ class Prediction:
         columns are ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``.
         """
         choose("which", self._which, _STATISTICS)
+        if self._fit.options.penalty is not None:
+            raise NoInferenceError.about("standard errors")
         if alpha not in self._frames:
             columns = columns_of(self._fit.family, self._which, _STATISTICS[self._which])
             table = self._table(columns, alpha)
@@ -323,7 +334,7 @@ class Prediction:
     def _part(self, i: int, alpha: float = 0.05) -> Array:
         frame = self.summary_frame(alpha)
         part = frame[frame.columns.unique(0)[i]]
-        return part.values if is_lazy(part) else np.asarray(part)
+        return part.values if is_dask(part) else np.asarray(part)
 
     @property
     def predicted_mean(self) -> Array:
@@ -342,10 +353,10 @@ class Prediction:
 
     predicted, se = predicted_mean, se_mean
 
-    def conf_int(self, alpha: float = 0.05) -> Array:
+    def conf_int(self, alpha: float = 0.05) -> Computed:
         """Return the lower and upper confidence limits, along the last axis."""
         limits = [self._part(2, alpha), self._part(3, alpha)]
-        if is_lazy(limits[0]):
+        if is_dask(limits[0]):
             from dask.array import stack
 
             return stack(limits, axis=-1, allow_unknown_chunksizes=True)

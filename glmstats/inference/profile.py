@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array, dense
+from glmstats.arrays import Array, Computed, dense
+from glmstats.caching import cached_property
 from glmstats.errors import ConvergenceError, InferenceWarning, InputError, listing, nearest, warn
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.refits import Refit, Refits, Subspace, has_deviance, require_likelihood
 from glmstats.fitted.rivals import NotHighestError
 from glmstats.inference.frames import ResultFrame
-from glmstats.lazy import cached_property
 from glmstats.model.hypotheses import spellings
 from glmstats.model.terms import Terms
 from glmstats.parallel import numerics
@@ -48,7 +49,7 @@ class Curve:
 
     @cached_property
     def _row(self) -> Array:
-        return np.eye(1, len(self.refits.fit.location.point), self.j)
+        return np.eye(1, len(self.refits.fit.spec.parameters), self.j)
 
     @cached_property
     def is_fixed(self) -> bool:
@@ -59,13 +60,15 @@ class Curve:
     def unit(self) -> float:
         """A change that matters: the standard error if there is one."""
         fit, f = self.refits.fit, self.refits.objective
-        se = float(np.linalg.norm(dense(fit.coefficients.root[[self.j]])))
+        with numerics():
+            root = fit.solution.inverse_root(fit.information, np.array([self.j]))
+        se = float(np.linalg.norm(dense(root)) * fit.scale**0.5)
         if np.isfinite(self.estimate) and 0 < se < np.inf:
             return se
         A = dense(self.refits.equations(self._row, np.zeros(1))[0])
         return float(f.unit * np.abs(A / f.x_scale).max())
 
-    def _guess(self, b: float) -> Array | None:
+    def _guess(self, b: float) -> Computed | None:
         """Interpolate the maxima at the nearest values, or go a little beyond them."""
         known = {self.estimate: self.refits.x, **self.visited}
         near = sorted(filter(np.isfinite, known), key=lambda a: abs(a - b))[:2]
@@ -115,7 +118,7 @@ class Curve:
             if self._is_misled(b, c):
                 return replace(self, visited={}, wary=True).limit(side, c)
             return b
-        # z jumps past c: at a wall, or from one local maximum of the likelihood to another.
+        # z jumps past c: at a boundary, or from one local maximum of the likelihood to another.
         half, last, beyond = (self.root(centre + side * t) for t in (low / 2, low, high))
         if beyond < np.inf and not self.wary:
             return replace(self, visited={}, wary=True).limit(side, c)
@@ -255,16 +258,16 @@ class Profile:
         return repr(ResultFrame(table).titled("Profile likelihood, 95% intervals"))
 
 
-def _chosen(fit: Fit, terms: Any) -> dict[int, str]:
+def _chosen(fit: FittedModel, terms: Any) -> dict[int, str]:
     """Return the parameters that some coefficients, terms or a shape parameter stand for."""
     names = fit.spec.names
     if terms is None:
         return dict(enumerate(names))
     known, layout = spellings(fit.spec), Terms(fit.spec)
     known = {**{term: layout.parameters([term]).tolist() for term in layout.names}, **known}
-    if fit.solution.objective.family.n_shape:
-        shape = next(iter(fit.shape))
-        known, names = {shape: [len(names)], **known}, [*names, shape]
+    for j in fit.spec.parameters.shapes.tolist():
+        shape = fit.spec.parameters.labels[j]
+        known, names = {shape: [j], **known}, [*names, shape]
     chosen = {}
     for term in [terms] if isinstance(terms, str) else terms:
         key = "::".join(map(str, term)) if isinstance(term, tuple) else term
@@ -279,7 +282,6 @@ def profile(fit: Fit, terms: Any = None, alpha: float = 0.01, points: int = 10) 
     require_likelihood(fit, "A profile likelihood")
     if not (isinstance(points, int | np.integer) and points > 0):
         raise InputError(f"points must be a positive whole number, not {points!r}.")
-    _ = fit.solution  # a saved model is refused now, not when the table is read
     refits, chosen = Refits(fit), _chosen(fit, terms)
     curves = [Curve(refits, j) for j in chosen]
     return Profile(curves, list(chosen.values()), fit.coefficients.df, alpha, points)

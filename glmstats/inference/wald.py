@@ -6,7 +6,7 @@ import numpy as np
 
 from glmstats.arrays import Array
 from glmstats.errors import InferenceWarning, listing, warn
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.model.hypotheses import Hypothesis, hypothesis
 from glmstats.uncertainty.estimate import Estimate, Test
 
@@ -26,19 +26,19 @@ class Contrasts(Estimate):
         return np.asarray(super().pvalue)[()]
 
 
-def causes(fit: Fit, aliasing: bool = True) -> list[str]:
+def causes(fit: FittedModel, aliasing: bool = True) -> list[str]:
     """Return what, in this fit, can leave an estimate without a standard error."""
     reasons = [
         (aliasing and fit.location.null is not None, "aliased columns leave it undetermined"),
         (fit.location.cone is not None, "separation leaves it infinite or undetermined"),
-        (fit.withheld is not None, "the maximum is on a boundary"),
+        (fit.coefficients.withheld is not None, "the maximum is on a boundary"),
         (fit.coefficients.unseen is not None, UNSEEN),
         (np.iscomplexobj(fit.coefficients.root), NEGATIVE),
     ]
     return [text for applies, text in reasons if applies]
 
 
-def explain_gaps(fit: Fit, estimate: Estimate) -> Estimate:
+def explain_gaps(fit: FittedModel, estimate: Estimate) -> Estimate:
     """Warn, with the reason, if some of the estimates have no standard error."""
     if not estimate.known.all():
         names = listing(estimate.names[i] for i in np.flatnonzero(~estimate.known).tolist())
@@ -47,23 +47,23 @@ def explain_gaps(fit: Fit, estimate: Estimate) -> Estimate:
     return estimate
 
 
-def contrasts(fit: Fit, h: Hypothesis) -> Estimate:
+def contrasts(fit: FittedModel, h: Hypothesis) -> Estimate:
     """Estimate Rθ, to be tested against q."""
-    return explain_gaps(fit, fit.coefficients.linear(fit.padded(h.R), h.labels, h.q))
+    return explain_gaps(fit, fit.coefficients.linear(h.R, h.labels, h.q))
 
 
-def _t_df(fit: Fit, estimate: Estimate) -> float:
+def _t_df(fit: FittedModel, estimate: Estimate) -> float:
     return estimate.df if estimate.df < np.inf else fit.df_resid
 
 
-def t_test(fit: Fit, given: Any, use_t: bool | None = None) -> Estimate:
+def t_test(fit: FittedModel, given: Any, use_t: bool | None = None) -> Estimate:
     """Test the restrictions one at a time."""
     e = contrasts(fit, hypothesis(given, fit.spec))
     df = e.df if use_t is None else _t_df(fit, e) if use_t else np.inf
     return Contrasts(e.value, e.root, e.known, e.names, df, e.null)
 
 
-def wald_test(fit: Fit, given: Any, use_f: bool | None = None) -> Test:
+def wald_test(fit: FittedModel, given: Any, use_f: bool | None = None) -> Test:
     """Test the restrictions jointly."""
     estimate = contrasts(fit, hypothesis(given, fit.spec).independent())
     test = estimate.wald(None if use_f is None else _t_df(fit, estimate) if use_f else np.inf)

@@ -5,12 +5,12 @@ It is exact to rounding, where a simplex code accepts violations of 1e-7.
 
 import numpy as np
 
-from glmstats.arrays import Array, row_squares
+from glmstats.arrays import Array, Computed, row_squares
 
 SLACK = 1e-10
 
 
-def _nnls(A: Array, b: Array) -> Array:
+def _nnls(A: Array, b: Array) -> Computed:
     """Minimise |Aw − b| over w ≥ 0, where the columns of A have about unit length."""
     from scipy.optimize import lsq_linear, nnls  # slow to import, and a sound fit needs neither
 

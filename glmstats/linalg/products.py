@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.blas import has_small_kernels
 
 _NARROW, _RUN, _STRIP = 24, 256, 12
@@ -10,7 +10,7 @@ _CHUNK = 4096  # NumPy copies shorter rows through a buffer
 CACHE_VALUES = 2**17  # a weighted copy of this size stays in a core's own cache
 
 
-def by_runs(A: Array, B: Array) -> Array:
+def by_runs(A: Array, B: Array) -> Computed:
     """Return ABᵀ, as a sum of short products if it is small.
 
     BLAS does those without repacking them, and NumPy would hold the GIL for one small result.
@@ -44,7 +44,7 @@ def _shared_grams(D: Array, W: Array) -> Array:
     return G
 
 
-def _square(part: Array, root: Array, rough: bool) -> Array:
+def _square(part: Array, root: Array, rough: bool) -> Computed:
     """Return ZZᵀ for Z = part · diag(root); if ``rough``, in single precision."""
     (p, m), dtype = part.shape, np.float32 if rough else np.float64
     by_strips = p < 4 * _NARROW and not m % _RUN and has_small_kernels()

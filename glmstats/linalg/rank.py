@@ -10,8 +10,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from glmstats.arrays import Array, Matrix, compact, dense, selection
-from glmstats.linalg.cholesky import reduce, solve_lower
+from glmstats.arrays import (
+    Array,
+    Computed,
+    Matrix,
+    compact,
+    dense,
+    row_squares,
+    scale_rows,
+    selection,
+)
+from glmstats.linalg.elimination import eliminate
+from glmstats.linalg.factorisation import solve_lower
 
 SUSPECT = 1e-3  # unexplained share of a column's sum of squares
 ROUNDING = 2e-14  # residual over the terms that cancel in it: data kept to 15 digits
@@ -56,16 +66,16 @@ def _skipping_cholesky(S: Array) -> tuple[Array, Array]:
 
 def _suspects(G: Matrix) -> tuple[Array, Array]:
     """Return the suspect columns, and for each the coefficients of its residual."""
-    part = reduce(G)
-    L, skipped = _skipping_cholesky(part.schur)
+    scale, part, schur = eliminate(G)
+    L, skipped = _skipping_cholesky(schur)
     kept = ~skipped
     tail = np.zeros((len(L), skipped.sum()))
     tail[skipped] = np.eye(skipped.sum())
     tail[kept] = -solve_lower(L[np.ix_(kept, kept)], L[np.ix_(skipped, kept)].T, transpose=True)
     V = np.empty((G.shape[0], tail.shape[1]))
-    V[part.lone], V[part.rest] = -part.B.T @ tail, tail
+    V[part.blocks], V[part.rest] = -part.B.T @ tail, tail
     at = part.rest[skipped]
-    return at, V * part.scale[:, None] / part.scale[at]
+    return at, V * scale[:, None] / scale[at]
 
 
 def _replace(G: Matrix, at: Array, C: Array) -> Matrix:
@@ -76,6 +86,27 @@ def _replace(G: Matrix, at: Array, C: Array) -> Matrix:
     if not isinstance(G, np.ndarray):
         C = sparse.csr_array(C)
     return others @ G @ others + C @ E.T + E @ (others @ C).T
+
+
+def with_rows(
+    G: Matrix, products: Products, D: Matrix, weights: Array | None = None
+) -> tuple[Matrix, Products]:
+    """Return AᵀA and its products, for A with the rows D below it.
+
+    Without ``weights`` only their null space matters, so each is made as long as the columns of A.
+    """
+    if not D.shape[0]:
+        return G, products
+    if weights is None:
+        squares = row_squares(D / np.sqrt(np.where(G.diagonal() > 0, G.diagonal(), 1.0)))
+        weights = 1 / np.where(squares > 0, squares, 1.0)
+    D = scale_rows(D, np.sqrt(weights))
+
+    def more(U: Array) -> tuple[Array, Array]:
+        (C, S), DU = products(U), D @ U
+        return C + D.T @ DU, S + DU.T @ DU
+
+    return G + D.T @ D, more
 
 
 def dependence(
@@ -122,14 +153,14 @@ def dependence(
         C[weak] = S
         floor = np.maximum(ROUNDING * ((norm + error) @ np.abs(U)), NEGLIGIBLE * spread[weak])
         gone = S.diagonal() <= floor**2
-        null.append(sparse.csc_array(without_dust(U[:, gone], norm)))
+        null.append(sparse.csc_array(without_rounding(U[:, gone], norm)))
         live = live[np.isin(live, weak[gone], invert=True)]
         weak, U = weak[~gone], U[:, ~gone]
         current = _replace(G, weak, C[:, ~gone]) if len(weak) else G
     return Dependence(sparse.hstack(null, format="csc"), weak, U)
 
 
-def without_dust(V: Array, norm: Array) -> Array:
+def without_rounding(V: Array, norm: Array) -> Computed:
     """Zero the entries of null vectors that are rounding error."""
     size = np.abs(V) * norm[:, None]
     return V * (size > 1e-11 * size.max(axis=0, initial=0))
@@ -145,7 +176,7 @@ def last_columns(null: Matrix, norm: Array) -> Array:
             v, other = dense(column), dense(pivots[last])
             v = v - other * (v[last] / other[last])
             v[last] = 0
-            column = sparse.csc_array(without_dust(v, norm))
+            column = sparse.csc_array(without_rounding(v, norm))
         pivots[last] = column
     return np.array(sorted(pivots), dtype=np.intp)
 

@@ -4,13 +4,14 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from glmstats.arrays import Array, Matrix, dense, join, row_squares, scale_rows, selection
-from glmstats.linalg.cholesky import reduce, solve_lower
+from glmstats.arrays import Array, Computed, Matrix, dense, join, row_squares, scale_rows, selection
+from glmstats.linalg.elimination import eliminate
+from glmstats.linalg.factorisation import solve_lower
 
 NEGLIGIBLE = 1e-13  # a variance below this, among terms of size 1, may be only rounding error
 
 
-def _pivoted_root(C: Array) -> Array | None:
+def _pivoted_root(C: Array) -> Computed | None:
     """Factor C until no variance is left, and check that nothing else is."""
     if len(C):
         L, failed = lapack.dpotrf(C.T, lower=True)
@@ -36,14 +37,14 @@ def semidefinite_root(C: Matrix) -> Matrix | None:
     if isinstance(C, np.ndarray) or variances.min() < -NEGLIGIBLE:
         return _pivoted_root(dense(C))
     used = np.flatnonzero(variances > NEGLIGIBLE)
-    part = reduce(C[used][:, used])
-    k, s = len(part.lone), part.scale[part.rest]
-    if (tail := _pivoted_root(part.schur / s / s[:, None])) is None:
+    scale, part, schur = eliminate(C[used][:, used])
+    k, s = len(part.blocks), scale[part.rest]
+    if (tail := _pivoted_root(schur / s / s[:, None])) is None:
         return None
     zeros = sparse.coo_array((k, tail.shape[1]))
     root = join([[sparse.eye_array(k), zeros], [part.B, scale_rows(tail, s)]])
-    order = np.concatenate([part.lone, part.rest])
-    return selection(len(variances), used[order]) @ scale_rows(root, 1 / part.scale[order])
+    order = np.concatenate([part.blocks, part.rest])
+    return selection(len(variances), used[order]) @ scale_rows(root, 1 / scale[order])
 
 
 def mahalanobis(R: Matrix, d: Array) -> float:

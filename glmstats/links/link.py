@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 
 
 class Tails(NamedTuple):
@@ -18,7 +18,7 @@ class Tails(NamedTuple):
     b: Array  # F′/q
 
 
-def derivative(f: Callable[[Array], Array], x: Array, h: Array) -> Array:
+def derivative(f: Callable[[Array], Array], x: Array, h: Array) -> Computed:
     """Differentiate by the five-point rule, with step ``h``."""
     return (8 * (f(x + h) - f(x - h)) - (f(x + 2 * h) - f(x - 2 * h))) / (12 * h)
 
@@ -98,7 +98,7 @@ class Link(Value, ABC):
         """Return g′(μ) = 1 / μ′(η)."""
         return 1 / self.inverse_deriv(self(mu))
 
-    def deriv2(self, mu: Array) -> Array:
+    def deriv2(self, mu: Array) -> Computed:
         """Return g″(μ) = −μ″(η) / μ′(η)³."""
         return -self.curvature(self(mu)) * self.deriv(mu) ** 2
 

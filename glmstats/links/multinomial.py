@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from glmstats.arrays import Array, Information
+from glmstats.arrays import Array, Computed, Information
 from glmstats.links.link import Value
 
 # Given c, the limit of cᵀη in each row: −1, 0 or 1 for −∞, finite or +∞, and NaN if undetermined.
@@ -20,9 +20,9 @@ def signs_of_each(K: int, sign: Sign) -> Array:
     return np.array([sign(c) for c in np.eye(K)])
 
 
-def send_to_infinity(eta: Array, fate: Array) -> Array:
+def send_to_infinity(eta: Array, divergence: Array) -> Array:
     """Replace η by ±∞ where its fate is ±1, and by NaN where its fate is NaN."""
-    return np.where(fate == 0, eta, fate * np.inf)
+    return np.where(divergence == 0, eta, divergence * np.inf)
 
 
 class CategoricalLink(Value, ABC):
@@ -81,13 +81,13 @@ class CategoricalLink(Value, ABC):
         The shape is (K + 1, contrasts, K); rows of zeros fill the unused places.
         """
 
-    def fate(self, K: int, sign: Sign) -> Array:
+    def divergence(self, K: int, sign: Sign) -> Array:
         """Summarise where each row's η goes under separation, for `limit`."""
         return signs_of_each(K, sign)
 
-    def limit(self, eta: Array, fate: Array) -> Array:
+    def limit(self, eta: Array, divergence: Array) -> Array:
         """Return an η at which the probabilities take their limits."""
-        return send_to_infinity(eta, fate)
+        return send_to_infinity(eta, divergence)
 
 
 class Softmax(CategoricalLink):
@@ -97,7 +97,7 @@ class Softmax(CategoricalLink):
     ordered = False
     canonical = True
 
-    def __call__(self, pi: Array) -> Array:
+    def __call__(self, pi: Array) -> Computed:
         return np.log(pi[1:] / pi[0])
 
     def _shifted(self, eta: Array) -> Array:
@@ -106,7 +106,7 @@ class Softmax(CategoricalLink):
         z -= z.max(axis=0)
         return z
 
-    def inverse(self, eta: Array) -> Array:
+    def inverse(self, eta: Array) -> Computed:
         e = np.exp(self._shifted(eta))
         return e / e.sum(axis=0)
 
@@ -142,7 +142,7 @@ class Softmax(CategoricalLink):
             row += K + 1 - k
         return log_pi, u[1:], W
 
-    def working_residuals(self, y: Array, eta: Array) -> Array:
+    def working_residuals(self, y: Array, eta: Array) -> Computed:
         ratio = np.where(y == np.arange(len(eta) + 1)[:, None], 1 / self.inverse(eta), 0.0)
         return ratio[1:] - ratio[0]
 
@@ -150,7 +150,7 @@ class Softmax(CategoricalLink):
         e = np.eye(K + 1)[:, 1:]
         return e[:, None] - e
 
-    def fate(self, K: int, sign: Sign) -> Array:
+    def divergence(self, K: int, sign: Sign) -> Array:
         e = np.eye(K + 1)[:, 1:]
         signs = {(k, j): sign(e[k] - e[j]) for k in range(K + 1) for j in range(k)}
         lost = np.zeros((K + 1, len(signs[1, 0])), dtype=bool)
@@ -160,8 +160,10 @@ class Softmax(CategoricalLink):
         unknown = np.any([np.isnan(s) & ~lost[k] & ~lost[j] for (k, j), s in signs.items()], axis=0)
         return np.where(unknown, np.nan, -1.0 * lost)
 
-    def limit(self, eta: Array, fate: Array) -> Array:
+    def limit(self, eta: Array, divergence: Array) -> Computed:
         # Infinities would lose the odds among the other classes; exp(−800) is already 0.
         z = self._shifted(eta)
-        z = np.where(fate == 0, z, np.where(fate == 0, z, np.inf).min(axis=0) + 800 * fate)
+        z = np.where(
+            divergence == 0, z, np.where(divergence == 0, z, np.inf).min(axis=0) + 800 * divergence
+        )
         return z[1:] - z[0]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array, Information
+from glmstats.arrays import Array, Computed, Information
 from glmstats.errors import InputError
 from glmstats.links.link import Link
 from glmstats.links.multinomial import CategoricalLink, Sign, Softmax
@@ -28,7 +28,10 @@ class _Binary(_Ordered):
         from glmstats.links.names import as_link  # it lists the links defined here
 
         self.link: Link = Logit() if link is None else as_link(link)
-        if getattr(self.link, "means", None) != (0, 1) or not self.link(0.25) < self.link(0.75):
+        if (
+            getattr(self.link, "means", None) != (0, 1)
+            or not np.diff(self.link(np.array([0.25, 0.75])))[0] > 0
+        ):
             raise InputError(
                 "An ordered response needs a link that rises from probability 0 to 1, such as "
                 f"'logit', 'probit', 'cloglog', 'loglog' or 'cauchit', not {self.link.name!r}."
@@ -61,7 +64,7 @@ class Cumulative(_Binary):
     def separately(self) -> CategoricalLink:
         return Splits(self.link)
 
-    def inverse(self, eta: Array) -> Array:
+    def inverse(self, eta: Array) -> Computed:
         ends = np.ones((1, *eta.shape[1:]))
         p = np.concatenate([0 * ends, self.link.inverse(eta), ends])
         q = np.concatenate([ends, self.link.complement(eta), 0 * ends])
@@ -124,7 +127,7 @@ class Cumulative(_Binary):
         if information == "observed":
             c = self.link.curvature(z)
             diagonal = scatter(a * (a + c[0]), b * (b - c[1]))
-            return log_pi, u, np.concatenate([diagonal, scatter(-a * b, 0.0)[:-1]])
+            return log_pi, u, np.concatenate([diagonal, scatter(-a * b, np.zeros(1))[:-1]])
         f, pi = np.where(np.isinf(eta), 0.0, self.link.inverse_deriv(eta)), self.inverse(eta)
         over = np.where(pi > 1e-300, 1 / pi, 0.0)
         band = [f * f * (over[:-1] + over[1:]), -f[:-1] * f[1:] * over[1:-1]]
@@ -171,7 +174,7 @@ class ContinuationRatio(_Binary):
     def pairs(self, K: int) -> tuple[Array, Array]:
         return np.arange(K), np.arange(K)
 
-    def _stops(self, y: Array, k: Array) -> Array:
+    def _stops(self, y: Array, k: Array) -> Computed:
         """Mark the splits k at which class y is the event."""
         return y == k
 
@@ -239,7 +242,7 @@ class AdjacentCategory(_Ordered):
     def inverse(self, eta: Array) -> Array:
         return _SOFTMAX.inverse(-np.cumsum(eta, axis=0))
 
-    def inverse_deriv(self, eta: Array) -> Array:
+    def inverse_deriv(self, eta: Array) -> Computed:
         pi, K = self.inverse(eta), len(eta)
         return pi[:, None] * (np.tri(K, K + 1).T[..., None] - np.cumsum(pi, axis=0)[:-1])
 
@@ -263,8 +266,8 @@ class AdjacentCategory(_Ordered):
     def gains(self, K: int) -> Array:
         return _SOFTMAX.gains(K) @ -np.tri(K)
 
-    def fate(self, K: int, sign: Sign) -> Array:
-        return _SOFTMAX.fate(K, lambda c: sign(c @ -np.tri(K)))
+    def divergence(self, K: int, sign: Sign) -> Array:
+        return _SOFTMAX.divergence(K, lambda c: sign(c @ -np.tri(K)))
 
-    def limit(self, eta: Array, fate: Array) -> Array:
-        return -np.diff(_SOFTMAX.limit(-np.cumsum(eta, axis=0), fate), axis=0, prepend=0)
+    def limit(self, eta: Array, divergence: Array) -> Array:
+        return -np.diff(_SOFTMAX.limit(-np.cumsum(eta, axis=0), divergence), axis=0, prepend=0)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.errors import InputError
 from glmstats.links.link import Link, Tails
 
@@ -78,13 +78,13 @@ class Power(Link):
         names = {1.0: "identity", 0.5: "sqrt", -1.0: "inverse", -2.0: "1/mu^2"}
         return names.get(self.power, f"mu^{self.power:g}")
 
-    def __call__(self, mu: Array) -> Array:
+    def __call__(self, mu: Array) -> Computed:
         return np.asarray(mu, dtype=float) ** self.power
 
-    def inverse(self, eta: Array) -> Array:
+    def inverse(self, eta: Array) -> Computed:
         return np.asarray(eta, dtype=float) ** (1 / self.power)
 
-    def inverse_deriv(self, eta: Array) -> Array:
+    def inverse_deriv(self, eta: Array) -> Computed:
         return np.asarray(eta, dtype=float) ** (1 / self.power - 1) / self.power
 
     def curvature(self, eta: Array) -> Array:

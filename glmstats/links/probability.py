@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.links.link import Link, Tails
 
 
@@ -22,14 +22,14 @@ class Logit(_Symmetric):
 
     log_concave = True
 
-    def __call__(self, mu: Array) -> Array:
+    def __call__(self, mu: Array) -> Computed:
         return special.logit(mu)
 
-    def inverse(self, eta: Array) -> Array:
+    def inverse(self, eta: Array) -> Computed:
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(-eta))
 
-    def inverse_deriv(self, eta: Array) -> Array:
+    def inverse_deriv(self, eta: Array) -> Computed:
         e = np.exp(-np.abs(eta))
         return e / (1 + e) ** 2
 
@@ -64,13 +64,13 @@ class Probit(_Symmetric):
 
     log_concave = True
 
-    def __call__(self, mu: Array) -> Array:
+    def __call__(self, mu: Array) -> Computed:
         return special.ndtri(mu)
 
-    def inverse(self, eta: Array) -> Array:
+    def inverse(self, eta: Array) -> Computed:
         return special.ndtr(eta)
 
-    def inverse_deriv(self, eta: Array) -> Array:
+    def inverse_deriv(self, eta: Array) -> Computed:
         return np.exp(-0.5 * np.square(eta)) / np.sqrt(2 * np.pi)
 
     def curvature(self, eta: Array) -> Array:
@@ -100,17 +100,17 @@ class Cauchy(_Symmetric):
 
     name = "cauchit"
 
-    def __call__(self, mu: Array) -> Array:
+    def __call__(self, mu: Array) -> Computed:
         with np.errstate(divide="ignore"):
             return np.sign(mu - 0.5) / np.tan(np.pi * np.minimum(mu, 1 - mu))
 
     def inverse(self, eta: Array) -> Array:
         return np.arctan2(1, -eta) / np.pi
 
-    def inverse_deriv(self, eta: Array) -> Array:
+    def inverse_deriv(self, eta: Array) -> Computed:
         return 1 / (np.pi * (1 + np.square(eta)))
 
-    def curvature(self, eta: Array) -> Array:
+    def curvature(self, eta: Array) -> Computed:
         return -2 * eta / (1 + np.square(eta))
 
 

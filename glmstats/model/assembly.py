@@ -19,6 +19,7 @@ from glmstats.families.base import BaseFamily
 from glmstats.formula.encoders import Encoder
 from glmstats.formula.new_rows import total_offset
 from glmstats.formula.structure import too_wide
+from glmstats.model.parameters import Parameters
 from glmstats.model.recipes import Recipe
 from glmstats.model.sample import Sample
 from glmstats.model.selection import Rows, no_rows, select_rows
@@ -68,9 +69,9 @@ def to_block(
     return Block(X, y, w, f, offset, variables=rows.frame)
 
 
-def drawn(size: int, gaps: Mapping[str, int], beside: Mapping[str, Any]) -> int:
+def drawn(size: int, gaps: Mapping[str, int], roles: Mapping[str, Any]) -> int:
     """Count the rows that have a sampling weight, given the table's size and its gaps."""
-    if (given := beside.get("sample_weights")) is None:
+    if (given := roles.get("sample_weights")) is None:
         return 0
     return size - gaps.get(given if isinstance(given, str) else "sample_weights", 0)
 
@@ -79,26 +80,28 @@ def specify(
     recipe: Recipe,
     encoder: Encoder,
     family: BaseFamily,
-    beside: Mapping[str, Any],
+    roles: Mapping[str, Any],
     n: float,
     notes: list[Warning],
     plain: bool = False,
 ) -> Specification:
     """Describe a model of ``n`` observations, and refuse one with too many coefficients."""
-    if "exposure" in beside:
+    if "exposure" in roles:
         require_log_link(family)
-    # The count is needed before the names, which could be millions.
-    copies = 1 if family.needs_constant or family.outcomes is None else family.K
+    # The count is needed before the labels, which could be millions.
+    first = family.equations[0]
+    copies = 1 if first.cuts else first.size
     if copies * len(encoder.names) > limits.COEFFICIENTS:
         raise too_wide({name: copies * len(at) for name, at in encoder.terms.items()})
-    loadings = family.loadings(encoder.names, encoder.terms)
-    if loadings.entries.size > 2 * limits.COEFFICIENTS:
+    parameters = Parameters.of(family.equations, encoder.sides, encoder.names)
+    is_split = first.nonparallel and first.size * len(encoder.names) > 2 * limits.COEFFICIENTS
+    if is_split or len(parameters) > 2 * limits.COEFFICIENTS:
         raise too_wide({name: family.K * len(at) for name, at in encoder.terms.items()})
     family.require_rows(n, recipe.name)
     notes = notes + lookalikes(family.labels or (), recipe.name)
-    named = {role: given if isinstance(given, str) else None for role, given in beside.items()}
+    named = {role: given if isinstance(given, str) else None for role, given in roles.items()}
     return Specification(
-        encoder, family, loadings, recipe.name, recipe.formula, named, plain, tuple(notes)
+        encoder, family, parameters, recipe.name, recipe.formula, named, plain, tuple(notes)
     )
 
 
@@ -107,7 +110,7 @@ def assemble(
     table: Table,
     columns: dict[str, Column],
     family: BaseFamily,
-    beside: Mapping[str, Any],
+    roles: Mapping[str, Any],
     subset: Any,
     missing: str,
 ) -> tuple[Specification, Sample]:
@@ -115,16 +118,16 @@ def assemble(
     if not len(table):
         raise no_rows(0, {}, False)
     with numerics():
-        rows = select_rows(recipe, table, columns, beside, subset, missing)
+        rows = select_rows(recipe, table, columns, roles, subset, missing)
         if not rows.frame.size:
             raise no_rows(len(table), rows.gaps, rows.idle is not None)
-        if "freq_weights" in beside:
+        if "freq_weights" in roles:
             rows = rows.with_response(recipe.response(rows.frame, rows.repeats))
         rows.response.require_reference()
         family = family.learn(rows.response)
         encoder, X, offset, notes = recipe.learn(rows.frame, rows.repeats)
         plain = recipe.formula is None and not table.labelled and not recipe.named
-        spec = specify(recipe, encoder, family, beside, rows.n, notes, plain)
+        spec = specify(recipe, encoder, family, roles, rows.n, notes, plain)
         block = to_block(rows, family, X, offset, rows.sampled / rows.frame.size)
         spec = replace(spec, uncounted=family.lacks_counts(block.y, block.var_weights))
         index = table.index if rows.complete is None else table.index[rows.complete]
@@ -137,10 +140,10 @@ def assemble(
             missing=rows.missing,
             gaps=rows.gaps,
             weightless=0 if rows.idle is None else int(rows.idle.mask.sum()),
-            table=KeptTable(table.without(columns), rows.frame, rows.positions, beside.values()),
+            table=KeptTable(table.without(columns), rows.frame, rows.positions, roles.values()),
             index=None if plain else index,
             positions=rows.positions,
             idle=rows.idle,
             peaks=X.peaks(),
-            drawn=drawn(len(table), rows.gaps, beside),
+            drawn=drawn(len(table), rows.gaps, roles),
         )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array, Matrix
+from glmstats.arrays import Array, Computed, Matrix
 from glmstats.errors import FormulaError, InputError, nearest
 from glmstats.model.specification import Specification
 
@@ -48,7 +48,7 @@ class Hypothesis:
 def spellings(spec: Specification) -> dict[str, list[int]]:
     """Map each way to write a name to its parameters. A bare term stands for it in every class."""
     known = defaultdict(list)
-    for j, name in enumerate(spec.loadings.names):
+    for j, name in enumerate(spec.reported.labels):
         if isinstance(name, tuple):
             known[name[1]].append(j)
             known[f"{name[0]}:{name[1]}"] = [j]
@@ -74,7 +74,7 @@ def _tokenise(text: str, known: dict[str, list[int]]) -> tuple[str, list[str]]:
     return re.sub("|".join(map(pattern, names)), identifier, text) if names else text, names
 
 
-def _linear(node: ast.expr, names: list[str]) -> Array:
+def _linear(node: ast.expr, names: list[str]) -> Computed:
     """Return an expression's coefficient on each name, and then its constant."""
     match node:
         case ast.Constant(value=int(c) | float(c)):
@@ -123,7 +123,7 @@ def _from_text(text: str, spec: Specification) -> Hypothesis:
                 raise FormulaError(f"{written(part)!r} restricts no coefficient.")
             copies = max(len(at) for at, _ in used)
             for k in range(copies):
-                R.append(row := np.zeros(len(spec.loadings.names)))
+                R.append(row := np.zeros(len(spec.reported.labels)))
                 for at, c in used:
                     row[at[k % len(at)]] += c
                 q.append(0.0 - form[-1])

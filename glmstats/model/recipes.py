@@ -15,7 +15,8 @@ from glmstats.data.frame import ONES, Frame
 from glmstats.data.table import Table
 from glmstats.errors import DataError, FormulaError
 from glmstats.families.base import BaseFamily
-from glmstats.formula import algebra as formulas
+from glmstats.families.equation import Equation
+from glmstats.formula import algebra
 from glmstats.formula import response as responses
 from glmstats.formula.encoders import (
     SPARSE,
@@ -29,9 +30,44 @@ from glmstats.formula.expressions import Expression
 from glmstats.formula.factors import written_out
 from glmstats.formula.response import Response
 from glmstats.formula.scope import Scope
+from glmstats.formula.structure import MEAN, Formula
 
 Learned = tuple[Encoder, Design, Array | None, list[Warning]]
 _FILLS_GAPS = re.compile(r"\b(fillna|isna|isnull|notna|notnull|isnan|nan_to_num)\(")
+
+
+def _right(equation: Equation, given: Any) -> str:
+    """Return the terms of a later equation's formula."""
+    if not isinstance(given, str) or not given.lstrip().startswith("~"):
+        raise FormulaError(f"{equation.name}= takes a formula such as '~ z', not {given!r}.")
+    return algebra.sides(f"y {given}")[1]
+
+
+def _bind(
+    equation: Equation,
+    right: str,
+    scope: Scope,
+    response: Sequence[Expression],
+    named: Sequence[str],
+) -> Formula[Expression]:
+    """Parse the right side of one formula, and resolve its names."""
+    parsed = algebra.parse(right)
+    if parsed.has_dot:
+        offsets = map(scope.bind, parsed.offsets)
+        taken = {*named, *(name for e in (*response, *offsets) for name in e.columns)}
+        parsed = algebra.parse(right, tuple(n for n in scope.table.names if n not in taken))
+    if equation.cuts and not parsed.intercept:
+        parsed = replace(parsed, terms=((), *parsed.terms))
+    for code in parsed.removed:
+        scope.bind(code)
+    if len(response) == 1 and (response[0].code,) in parsed.terms:
+        raise FormulaError(
+            f"The response {response[0].name!r} is also a term. Remove it from one side."
+        )
+    codes = dict.fromkeys(code for term in parsed.terms for code in term)
+    bound = {code: scope.bind(code, parsed.intercept) for code in codes}
+    terms = tuple(tuple(bound[code] for code in term) for term in parsed.terms)
+    return Formula(equation.name, terms, tuple(map(scope.bind, parsed.offsets)))
 
 
 @dataclass(frozen=True)
@@ -41,43 +77,46 @@ class FormulaRecipe:
     formula: str
     name: str
     left: tuple[Expression, ...]
-    terms: tuple[tuple[Expression, ...], ...]
-    offsets: tuple[Expression, ...]
+    formulas: tuple[Formula[Expression], ...]
+    offsets: tuple[Expression, ...]  # the first equation's
 
     @staticmethod
     def bind(
-        formula: str, scope: Scope, family: BaseFamily, named: Sequence[str]
+        formula: str,
+        scope: Scope,
+        family: BaseFamily,
+        named: Sequence[str],
+        others: Mapping[str, Any] | None = None,
     ) -> "FormulaRecipe":
-        """Parse a formula. ``named`` are columns with other roles, which ``.`` leaves out."""
+        """Parse a formula, and any ``others`` for later equations.
+
+        ``named`` are columns with other roles, which ``.`` leaves out.
+        """
         if not isinstance(formula, str):
             raise FormulaError(
                 f"The formula must be text such as 'y ~ x', not {type(formula).__name__}. For "
                 "arrays, use GLM(endog, exog)."
             )
-        left, right = formulas.sides(formula)
+        left, right = algebra.sides(formula)
         name = responses.name_of(left)
         response = tuple(map(scope.bind, responses.parts_of(left, family.takes_pairs)))
-        parsed = formulas.parse(right)
-        if parsed.has_dot:
-            offsets = map(scope.bind, parsed.offsets)
-            taken = {*named, *(name for e in (*response, *offsets) for name in e.columns)}
-            parsed = formulas.parse(right, tuple(n for n in scope.table.names if n not in taken))
-        if family.needs_constant and not parsed.intercept:
-            parsed = replace(parsed, terms=((), *parsed.terms))
-        for code in parsed.removed:
-            scope.bind(code)
-        codes = dict.fromkeys(code for term in parsed.terms for code in term)
-        bound = {code: scope.bind(code, parsed.intercept) for code in codes}
-        terms = tuple(tuple(bound[code] for code in term) for term in parsed.terms)
-        if len(response) == 1 and any(
-            [e.code for e in term] == [response[0].code] for term in terms
-        ):
-            raise FormulaError(f"The response {name!r} is also a term. Remove it from one side.")
-        return FormulaRecipe(formula, name, response, terms, tuple(map(scope.bind, parsed.offsets)))
+        first, *later = family.equations
+        texts = [
+            (first, right),
+            *((e, _right(e, others[e.name])) for e in later if others and e.name in others),
+        ]
+        mean, *rest = (_bind(e, text, scope, response, named) for e, text in texts)
+        formulas = (Formula(MEAN, mean.terms), *rest)
+        return FormulaRecipe(formula, name, response, formulas, mean.offsets)
+
+    @property
+    def terms(self) -> list[tuple[Expression, ...]]:
+        """The terms of all the formulas."""
+        return [term for formula in self.formulas for term in formula.terms]
 
     @property
     def expressions(self) -> list[Expression]:
-        return [*self.left, *(e for term in self.terms for e in term), *self.offsets]
+        return [*self.left, *FormulaEncoder.expressions(self.formulas, self.offsets)]
 
     @property
     def variables(self) -> list[str]:
@@ -106,7 +145,7 @@ class FormulaRecipe:
     def learn(self, frame: Frame, repeats: Callable[[], Array | None]) -> Learned:
         transformed = any(not e.is_column for e in self.expressions[len(self.left) :])
         learned = FormulaEncoder.learn(
-            self.terms, self.offsets, frame, repeats() if transformed else None
+            self.formulas, self.offsets, frame, repeats() if transformed else None
         )
         return *learned, learned[0].notes()
 
@@ -137,7 +176,7 @@ class MatrixRecipe:
             name, parts = ", ".join(map(str, names)), [endog[column] for column in names]
         elif np.ndim(endog) == 2:
             parts = list(np.asanyarray(endog).T)
-        columns = {f"\0endog{i}": table.beside(part, "endog") for i, part in enumerate(parts)}
+        columns = {f"\0endog{i}": table.aligned(part, "endog") for i, part in enumerate(parts)}
         left, named = (
             tuple(columns),
             hasattr(exog, "columns") or isinstance(exog, Mapping | pd.Series),
@@ -149,7 +188,7 @@ class MatrixRecipe:
                     column.numbers(variable)
                 except DataError as error:
                     raise DataError(f"{error} To use it as a factor, fit with a formula.") from None
-        stack = (*[ONES] * family.needs_constant, *(v for v in table.names if v != SPARSE))
+        stack = (*[ONES] * family.equations[0].cuts, *(v for v in table.names if v != SPARSE))
         return MatrixRecipe(str(name or "y"), left, tuple(given), named, stack), table, columns
 
     def refuse_gaps(self, gaps: Mapping[str, Array]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.data.columns import Column
 from glmstats.data.design import Layout
 from glmstats.data.frame import Frame
@@ -118,7 +118,7 @@ class Sample:
         f: Callable[[T], Array],
         columns: Sequence[Any] | None = None,
         idle: Callable[[Idle], Array | float] | None = None,
-    ) -> Array:
+    ) -> Computed:
         """Gather ``f`` of each block, whose last axis is the rows, with the rows first.
 
         ``idle`` gives the values for rows of weight zero, which are otherwise NaN.
@@ -158,7 +158,7 @@ class Sample:
     ) -> Source[tuple[Block, list[Column]]]:
         """Pair each block with its rows of each column. Two blocks may code a label differently."""
         columns = [self._column(values, role) for values in groups]
-        return source.map(lambda block: (block, [c.take(block.rows) for c in columns]))
+        return source.map(lambda block: (block, [c.take(block.place) for c in columns]))
 
     def _column(self, values: Any, role: str) -> Column:
         column: Column = self.table.fitted(values, role)

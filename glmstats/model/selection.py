@@ -117,22 +117,22 @@ def select_rows(
     recipe: Recipe,
     table: Table,
     columns: dict[str, Column],
-    beside: Mapping[str, Any],
+    roles: Mapping[str, Any],
     subset: Any,
     missing: str,
 ) -> Rows:
     """Copy the rows that count. Every column loses the same rows, by position."""
     choose("missing", missing, ("drop", "raise", "none"))
-    if "freq_weights" in beside and "sample_weights" in beside:
+    if "freq_weights" in roles and "sample_weights" in roles:
         raise InputError(
             "A row with sample_weights is one sampled unit, so it can have no freq_weights. "
             "Repeat the rows instead."
         )
     names = {key: recipe.name if "endog" in key else "exog" for key in columns if key[:1] == "\0"}
     absent = {}  # the rows that a Series does not label, which are an error only if they count
-    for role, given in beside.items():
+    for role, given in roles.items():
         names[f"\0{role}"] = name = given if isinstance(given, str) else role
-        values = table.beside(given, role, slice(0)).numbers(name)
+        values = table.aligned(given, role, slice(0)).numbers(name)
         if (lacking := table.lacks(given, role)) is not None:
             absent[role], values = lacking, np.where(lacking, 1.0, values)
         columns[f"\0{role}"] = Column(values, "real")

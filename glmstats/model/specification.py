@@ -1,21 +1,16 @@
-"""What a model is, apart from its rows, and the options that it is fitted with."""
+"""What a model is, apart from its rows."""
 
-import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from numbers import Integral, Real
 from typing import Any
 
 import pandas as pd
 
-from glmstats.arrays import Information
-from glmstats.errors import InputError, choose, nearest
-from glmstats.families.base import BaseFamily, Loadings
+from glmstats.errors import InputError
+from glmstats.families.base import BaseFamily
 from glmstats.formula.encoders import Encoder
-
-COVARIANCES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
-METHODS = ("irls", "newton", "gd", "bfgs", "lbfgs")
+from glmstats.model.parameters import Parameters
 
 
 def _index(names: tuple[Any, ...]) -> pd.Index:
@@ -36,7 +31,7 @@ class Specification:
     ----------
     family : BaseFamily
         With the response's labels, but no estimated shape.
-    beside : dict
+    roles : dict
         For each of offset, exposure and kind of weight that the model has, the name of its column,
         or None if it was given as values.
     plain : bool
@@ -51,134 +46,35 @@ class Specification:
 
     encoder: Encoder
     family: BaseFamily
-    loadings: Loadings
+    parameters: Parameters
     response: str
     formula: str | None
-    beside: Mapping[str, str | None]
+    roles: Mapping[str, str | None]
     plain: bool = False
     notes: tuple[Warning, ...] = ()
     constraints: Any = None
     uncounted: bool = False
 
     @property
+    def reported(self) -> Parameters:
+        """The parameters that ``params`` holds, which are all but any shapes."""
+        return self.parameters.reported
+
+    def with_family(self, family: BaseFamily) -> "Specification":
+        """Return the model with the same columns under another family."""
+        table = Parameters.of(family.equations, self.encoder.sides, self.encoder.names)
+        return replace(self, family=family, parameters=table)
+
+    @property
     def index(self) -> pd.Index:
         """The reported parameters' labels; a class's are (level, term)."""
-        index = _index(tuple(self.loadings.names)).copy()
+        index = _index(tuple(self.reported.labels)).copy()
         return index.set_names(["level", "term"]) if index.nlevels == 2 else index
 
     @property
     def names(self) -> list[str]:
         """Each reported parameter's name in a hypothesis; a class's is ``level::column``."""
-        return [n if isinstance(n, str) else f"{n[0]}::{n[1]}" for n in self.loadings.names]
-
-
-_SPELLINGS = {"method": METHODS, "cov_type": COVARIANCES, "scale": ("X2", "dev")}
-
-
-@dataclass(frozen=True)
-class Options:
-    """The options of a fit; `GLM.fit` describes them."""
-
-    start_params: Any = None
-    maxiter: int | None = None
-    tol: float = 1e-8
-    method: str = "irls"
-    firth: bool = False
-    disp: bool = False
-    scale: str | float | None = None
-    use_t: bool | None = None
-    information: Information | None = None
-    cov_type: str | None = None
-    cov_kwds: Mapping[str, Any] | None = None
-
-    @property
-    def groups(self) -> Any:
-        """What the errors are clustered by, or None."""
-        return (self.cov_kwds or {}).get("groups")
-
-    def updated(self, changes: Mapping[str, Any]) -> "Options":
-        """Return the options with some changed, and refuse any that are unknown or invalid."""
-        if not changes:
-            return self
-        if self.cov_type == "cluster" and changes.get("cluster", "") is None:
-            changes = {"cov_type": None, **changes}
-        values, changes = dict(vars(self)), _with_clusters(changes)
-        if "cov_type" in changes:
-            values["cov_kwds"] = None
-        for name, value in changes.items():
-            if name not in values:
-                raise unknown_keyword(name, [*values, "cluster"])
-            spelt = name in _SPELLINGS and (name == "method" or isinstance(value, str))
-            values[name] = _spelt(name, value, _SPELLINGS[name]) if spelt else value
-        if changes.get("cov_kwds") is not None:
-            if not isinstance(changes["cov_kwds"], Mapping):
-                raise InputError("cov_kwds must be a dict, as in {'groups': 'firm'}.")
-            values["cov_kwds"] = {name: _own(value) for name, value in changes["cov_kwds"].items()}
-        values["firth"] = bool(values["firth"])
-        new = Options(**values)
-        if new.cov_type is not None:
-            choose("cov_type", new.cov_type, COVARIANCES)
-        choose("information", new.information, (None, "expected", "observed"))
-        for name in ("tol", "scale"):
-            value = getattr(new, name)
-            if not isinstance(value, str | None) and not (isinstance(value, Real) and value > 0):  # type: ignore[operator]
-                raise InputError(f"{name} must be a positive number, not {value!r}.")
-        if not (new.maxiter is None or (isinstance(new.maxiter, Integral) and new.maxiter >= 0)):
-            raise InputError(f"maxiter must be a whole number, not {new.maxiter!r}.")
-        return new
-
-    def same_maximum(self, other: "Options") -> bool:
-        """Say whether the two differ only in what follows the fit."""
-        return self.start_params is other.start_params and all(
-            getattr(self, name) == getattr(other, name)
-            for name in ("maxiter", "tol", "method", "firth")
-        )
-
-
-def _with_clusters(changes: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Write out ``cluster=`` as the covariance that it is short for."""
-    rest = {name: value for name, value in changes.items() if name != "cluster"}
-    if changes.get("cluster") is None:
-        return rest
-    keywords = rest.get("cov_kwds") or {}
-    if str(rest.get("cov_type") or "cluster").lower() != "cluster" or "groups" in keywords:
-        raise InputError("cluster= sets the cov_type and its groups, so leave those out.")
-    return rest | {"cov_type": "cluster", "cov_kwds": {**keywords, "groups": changes["cluster"]}}
-
-
-def _own(groups: Any) -> Any:
-    """Copy labels, or several sets of them, so that the user's later edits do not reach them."""
-    few = isinstance(groups, list | tuple) and len(groups) <= 6
-    return type(groups)(map(copy.copy, groups)) if few else copy.copy(groups)
-
-
-def _spelt(option: str, value: object, choices: tuple[str, ...]) -> str:
-    """Return the choice that ``value`` is, in any case of letters."""
-    spelling = {choice.lower(): choice for choice in choices}.get(str(value).lower(), value)
-    choose(option, spelling, choices)
-    return str(spelling)
-
-
-class KeywordError(InputError, TypeError):
-    """A keyword argument is not known."""
-
-
-def unknown_keyword(name: str, known: list[str]) -> KeywordError:
-    """Return the error for a keyword that is not one of those known."""
-    if name == "weights":
-        return KeywordError(
-            "There are three kinds of weights. var_weights are precisions, as R's weights are: a "
-            "row is the mean of that many trials or observations. freq_weights say that a row "
-            "stands for that many identical rows. sample_weights are a survey's, or inverse "
-            "probabilities. Pass one of those instead of weights."
-        )
-    if name == "link":
-        return KeywordError("The link belongs to the family, as in family=Binomial('probit').")
-    model = ["family", "offset", "exposure", "var_weights", "freq_weights", "sample_weights"]
-    model += ["subset", "missing"]
-    if name in model:
-        return KeywordError(f"{name} belongs to the model. Pass it to glm() or GLM(), not fit().")
-    return KeywordError(f"There is no option {name!r}. {nearest(name, known + model)}")
+        return [n if isinstance(n, str) else f"{n[0]}::{n[1]}" for n in self.reported.labels]
 
 
 def require_log_link(family: BaseFamily) -> None:

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.data.columns import Column
 from glmstats.data.frame import Frame
 from glmstats.data.learners import together
@@ -17,13 +16,13 @@ from glmstats.data.quantiles import order_statistics
 from glmstats.data.sources import Block, Source, split
 from glmstats.data.table import Table
 from glmstats.errors import DataError, InputError, count
-from glmstats.fitted.fit import Fit
-from glmstats.formula import algebra as formulas
+from glmstats.fitted.fitted_model import FittedModel
+from glmstats.formula import algebra
 from glmstats.formula import response as responses
 from glmstats.formula.new_rows import read_new, require_non_negative
 from glmstats.formula.scope import Scope
 from glmstats.inference.frames import ResultFrame
-from glmstats.inference.prediction import Predictions, beside_for
+from glmstats.inference.prediction import Predictions, offsets_for
 from glmstats.parallel import numerics
 from glmstats.pricing.relativities import exposure_of
 
@@ -32,23 +31,23 @@ _SUMS = ["nobs", "exposure", "actual", "expected"]
 Grouping = Callable[[Block], Column]
 
 
-def _held_out(fit: Fit, table: Table) -> tuple[Source[Block], Array]:
+def _held_out(fit: FittedModel, table: Table) -> tuple[Source[Block], Array]:
     """Encode new rows with their response and weights. Also return where they are in the table."""
     spec = fit.spec
     if spec.formula is None:
         raise InputError("data= needs a model that was fitted with a formula.")
-    for role, name in spec.beside.items():
+    for role, name in spec.roles.items():
         if name is None:
             raise DataError(
                 f"The model's {role} was given as values, so it cannot be read from new data. "
                 f"Fit with {role}= as the name of a column."
             )
     # A loaded model's formula is text from a file, which must not be run as Python.
-    scope, left = Scope(table, {}, trusted=fit.fitted is not None), formulas.sides(spec.formula)[0]
+    scope, left = Scope(table, {}, trusted=fit.rows is not None), algebra.sides(spec.formula)[0]
     parts = tuple(map(scope.bind, responses.parts_of(left, spec.family.takes_pairs)))
-    weights = {role: str(name) for role, name in spec.beside.items() if role.endswith("weights")}
+    weights = {role: str(name) for role, name in spec.roles.items() if role.endswith("weights")}
     names = [*(name for part in parts for name in part.columns), *weights.values()]
-    new = read_new(spec.encoder, table, beside_for(spec, None, None))
+    new = read_new(spec.encoder, table, offsets_for(spec, None, None))
     at = np.arange(len(table)) if new.complete is None else np.flatnonzero(new.complete)
     frame = Frame({name: table[name].take(at) for name in names}, len(at))
     keep = np.flatnonzero(~np.logical_or.reduce([column.gaps() for column in frame.values()]))
@@ -84,12 +83,12 @@ def _grouping(by: Any, table: Any, positions: Array | None) -> Grouping:
             "For a Dask frame, by must name a variable of the model. To group by another column, "
             "pass some rows that fit in memory as data=."
         )
-    column = table.beside(by, "by")
+    column = table.aligned(by, "by")
     column = column if positions is None else column.take(positions)
-    return lambda block: column.take(block.rows)
+    return lambda block: column.take(block.place)
 
 
-def _bands(exposure: Array, bins: int) -> Array:
+def _bands(exposure: Array, bins: int) -> Computed:
     """Number sorted groups so that each band holds about the same exposure; ties stay together."""
     middle = (np.cumsum(exposure) - exposure / 2) / exposure.sum()
     return pd.factorize(np.minimum((middle * bins + 1e-9).astype(int), bins - 1))[0]
@@ -129,9 +128,9 @@ def _labelled(sums: pd.DataFrame, like: Column, bins: int | None) -> pd.DataFram
     return pd.concat([known.set_axis(known.index.astype(object)), sums[gap].set_axis([MISSING])])
 
 
-def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
+def actual_vs_expected(fit: FittedModel, by: Any, bins: int, data: Any) -> pd.DataFrame:
     """Total the response and the fitted means in each group."""
-    if not isinstance(bins, Integral) or bins < 1:
+    if not isinstance(bins, int | np.integer) or bins < 1:
         raise InputError(f"bins must be a whole number, such as 10 for deciles, not {bins!r}.")
     family, schema, exposure = fit.family, fit.spec.encoder.schema, exposure_of(fit)
     classes, in_model = family.outcomes, isinstance(by, str) and by in schema
@@ -139,6 +138,7 @@ def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
     grouping: Grouping | None = None
     with numerics():
         if data is None:
+            fit = fit.with_rows()
             source, mean = fit.solution.maximum.objective.source, fit.goodness.mean
             table, positions = fit.sample.table, fit.sample.positions
         else:
@@ -194,7 +194,7 @@ def actual_vs_expected(fit: Fit, by: Any, bins: int, data: Any) -> pd.DataFrame:
     )
 
 
-def _rate(amounts: Array) -> Array:
+def _rate(amounts: Array) -> Computed:
     """Return the expected rate to 36 bits, so that rates which differ only by rounding are tied."""
     mantissa, exponent = np.frexp(amounts[3] / amounts[1])
     return np.ldexp(np.round(mantissa * 2.0**36), exponent - 36)

@@ -14,7 +14,7 @@ from glmstats.arrays import Array, Matrix
 from glmstats.data.labels import place_of
 from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError, nearest
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.encoders import FormulaEncoder
 from glmstats.formula.structure import Strip
 from glmstats.inference.frames import ResultFrame
@@ -23,7 +23,7 @@ from glmstats.parallel import numerics
 Numeric = tuple[tuple[int, int], ...]
 
 
-def exposure_of(fit: Fit) -> Callable[[Block], Array]:
+def exposure_of(fit: FittedModel) -> Callable[[Block], Array]:
     """Return the function that says how much business each row of a block stands for.
 
     It is the model's exposure times its weights. With neither an exposure nor variance weights,
@@ -103,7 +103,7 @@ class Tariff:
         )
         if strip.coding is None:
             return place[np.zeros(rows, dtype=int)]
-        return strip.coding[structure.joint(strip, codes)] @ place
+        return strip.coding[strip.joint(codes)] @ place
 
     def contrasts(
         self, factors: tuple[int, ...], numeric: Numeric, base: Mapping[int, int]
@@ -158,7 +158,7 @@ class Tariff:
         return base
 
 
-def relativities(fit: Fit, base: Any, alpha: float) -> pd.DataFrame:
+def relativities(fit: FittedModel, base: Any, alpha: float) -> pd.DataFrame:
     """Return the factor by which each level multiplies the mean, with its exposure."""
     family = fit.family
     if family.outcomes is not None or family.link.name not in ("log", "logit"):
@@ -171,14 +171,14 @@ def relativities(fit: Fit, base: Any, alpha: float) -> pd.DataFrame:
     tariff = Tariff(fit.spec.encoder)
     with numerics():
         tables = tariff.tables
-        if fit.fitted is None and base != "largest":  # a saved model knows no exposures
+        if fit.rows is None and base != "largest":  # a saved model knows no exposures
             totals = {f: np.full(math.prod(tariff.shape(f)), np.nan) for f, _ in tables}
         else:
-            totals = tariff.totals(fit.sample.source, exposure_of(fit))
+            totals = tariff.totals(fit.with_rows().sample.source, exposure_of(fit))
         bases = tariff.bases(base, totals)
         parts, is_base = zip(*(tariff.contrasts(*table, bases) for table in tables), strict=True)
         labels = [label for table in tables for label in tariff.labels(*table)]
-        estimate = fit.coefficients.linear(fit.padded(sparse.vstack(parts, format="csr")), labels)
+        estimate = fit.coefficients.linear(sparse.vstack(parts, format="csr"), labels)
         values = np.exp(np.column_stack([estimate.value, estimate.conf_int(alpha)]))
     terms, levels = zip(*labels, strict=True)
     # Levels keep their own types, except that an index cannot tell True from 1.

@@ -14,6 +14,7 @@ from glmstats.arrays import Array
 from glmstats.data.sources import Block
 from glmstats.errors import InputError, choose, nearest
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.notes import diagnose
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
@@ -83,7 +84,7 @@ class Entry:
     """One model, with its name, its statistics by label, and whether it is shown as ratios."""
 
     name: str
-    fit: Fit
+    fit: FittedModel
     statistics: Mapping[str, str]
     exponentiate: bool
 
@@ -200,11 +201,11 @@ def _variables(fit: Fit) -> set[str]:
     return {name for name in names if name.startswith("\0endog") or (named and name[:1] != "\0")}
 
 
-def _same_rows(fits: Sequence[Fit]) -> bool:
+def _same_rows(fits: Sequence[FittedModel]) -> bool:
     """Say whether all have as many observations, and agree on the columns that they share."""
     if not all(math.isclose(fit.n, fits[0].n, rel_tol=1e-12) for fit in fits):
         return False
-    held = [(fit, _variables(fit)) for fit in fits if fit.fitted is not None]
+    held = [(fit.rows, _variables(fit.rows)) for fit in fits if fit.rows is not None]
     sums: dict[tuple[Any, ...], float] = {}
     for (a, in_a), (b, in_b) in combinations(held, 2):
         shared = sorted(in_a & in_b)

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
-from glmstats.data.sources import is_lazy
+from glmstats.arrays import Array, Computed
+from glmstats.data.sources import is_dask
 from glmstats.effects import tables
 from glmstats.effects.margins import METHODS, Margins
 from glmstats.effects.means import GridMeans
@@ -145,7 +145,7 @@ class RowEffects:
         self._frame = frame
 
     @property
-    def margeff(self) -> Array:
+    def margeff(self) -> Computed:
         """The effects, by row and variable, and for classes by class."""
         values, columns = self._frame.values.copy(), self._frame.columns
         if columns.nlevels == 1:
@@ -155,7 +155,7 @@ class RowEffects:
         def by_class(rows: Array) -> Array:
             return rows.reshape(len(rows), classes, variables).swapaxes(1, 2)
 
-        if is_lazy(values):
+        if is_dask(values):
             return values.map_blocks(
                 by_class, new_axis=2, chunks=(values.chunks[0], variables, classes), dtype=float
             )

@@ -5,7 +5,9 @@ from itertools import zip_longest
 
 import numpy as np
 
-from glmstats.fitted.elastic_net import ElasticNet, PenalisedFit
+from glmstats.fitted.fitted_model import FittedModel
+from glmstats.fitted.notes import diagnose
+from glmstats.model.elastic_net import ElasticNet
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
 
@@ -17,14 +19,19 @@ def _penalty(net: ElasticNet) -> list[tuple[str, str]]:
     return [("Penalty", kind), ("alpha", alpha), ("L1_wt", f"{net.L1_wt:g}")]
 
 
-def _facts(fit: PenalisedFit) -> Table:
+def nonzero_slopes(fit: FittedModel) -> int:
+    """Count the slopes that are in the model."""
+    return int(np.count_nonzero(fit.location.point[fit.spec.reported.is_slope]))
+
+
+def _facts(fit: FittedModel, net: ElasticNet) -> Table:
     left = [
-        *_penalty(fit.penalty),
+        *_penalty(net),
         ("Observations", numbers.whole(fit.n)),
         ("Rows dropped", numbers.whole(fit.account["missing"] + fit.account["weightless"])),
     ]
     right = [
-        ("Non-zero slopes", numbers.whole(fit.nonzero.sum())),
+        ("Non-zero slopes", numbers.whole(nonzero_slopes(fit))),
         ("Effective parameters", f"{fit.rank:.2f}"),
         ("Deviance", numbers.total(fit.deviance)),
         ("Null deviance", numbers.total(fit.null_deviance)),
@@ -36,22 +43,20 @@ def _facts(fit: PenalisedFit) -> Table:
     return Table(rows, [], "llllr")
 
 
-def summary(fit: PenalisedFit, title: str | None) -> Document:
+def summary(fit: FittedModel, net: ElasticNet, title: str | None) -> Document:
     """Describe the penalty, the fit and the coefficients."""
     spec, family = fit.spec, re.sub("(?<=[a-z])(?=[A-Z])", " ", fit.family.name)
     rows = [
         [name, numbers.number(value) if value else "0", "" if alpha else "unpenalised"]
-        for name, value, alpha in zip(
-            spec.names, fit.location.values(), fit.penalty.alpha, strict=False
-        )
+        for name, value, alpha in zip(spec.names, fit.location.values(), net.alpha, strict=False)
     ]
     notes = [f"{name}: {value}." for name, value in fit.family.describe().items()]
-    if fit.penalty.refit:
+    if net.refit:
         notes.append("Estimates: refitted without the penalty, on the terms that it chose.")
     notes.append("There are no standard errors or p-values, since the penalty invalidates them.")
     return Document(
         title or f"Penalised {family} regression, {fit.family.link.name} link",
         " ".join((spec.formula or spec.response).split()),
-        [_facts(fit), Table(rows, ["", "coef", ""], "lrl")],
-        notes + [f"{type(note).__name__}: {note}" for note in fit.notes],
+        [_facts(fit, net), Table(rows, ["", "coef", ""], "lrl")],
+        notes + [f"{type(note).__name__}: {note}" for note in diagnose(fit)],
     )

@@ -11,9 +11,10 @@ import pandas as pd
 
 from glmstats.arrays import Array, variances
 from glmstats.errors import InputError, count, listing
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.notes import diagnose
 from glmstats.inference import wald
+from glmstats.model.parameters import CUT
 from glmstats.report import numbers
 from glmstats.report.document import WIDTH, Document, Table
 from glmstats.report.escapes import plain, width
@@ -21,11 +22,11 @@ from glmstats.report.escapes import plain, width
 Facts = list[tuple[str, str]]
 
 
-def _model_facts(fit: Fit, response: str) -> Facts:
+def _model_facts(fit: FittedModel, response: str) -> Facts:
     account, spec = fit.account, fit.spec
     facts = [("Response", response), *fit.family.describe().items()]
     facts += [
-        (role.replace("_", " ").capitalize(), name or "given") for role, name in spec.beside.items()
+        (role.replace("_", " ").capitalize(), name or "given") for role, name in spec.roles.items()
     ]
     facts.append(("Rows used", numbers.whole(account["rows"])))
     if fit.n != account["rows"]:
@@ -35,7 +36,7 @@ def _model_facts(fit: Fit, response: str) -> Facts:
     return [*facts, ("Converged", f"yes, {count(account['iterations'], 'iteration')}")]
 
 
-def _covariance_notes(fit: Fit) -> list[str]:
+def _covariance_notes(fit: FittedModel) -> list[str]:
     """Say how the errors were found, and which are withheld or not to be trusted."""
     notes, names, own = [f"Standard errors: {errors_label(fit)}."], fit.spec.names, fit.coefficients
     if fit.spec.uncounted and fit.options.cov_type is None and fit.cov_type == "HC0":
@@ -44,10 +45,8 @@ def _covariance_notes(fit: Fit) -> list[str]:
             "so the family's variance has no basis."
         )
     finite = np.isfinite(fit.estimate.value)
-    unseen = finite & (own.unseen is not None and own.unseen[: len(names)] != 0)
-    negative = (
-        finite & ~unseen & np.iscomplexobj(own.root) & np.isnan(variances(own.root[: len(names)]))
-    )
+    unseen = finite & (own.unseen is not None and own.unseen != 0)
+    negative = finite & ~unseen & np.iscomplexobj(own.root) & np.isnan(variances(own.root))
     for marked, reason in ((unseen, wald.UNSEEN), (negative, wald.NEGATIVE)):
         if marked.any():
             withheld = listing((names[j] for j in np.flatnonzero(marked)), 5)
@@ -61,7 +60,7 @@ def _covariance_notes(fit: Fit) -> list[str]:
     return notes + [f"InferenceWarning: {caveat}" for caveat in fit.caveats]
 
 
-def _fit_facts(fit: Fit) -> Facts:
+def _fit_facts(fit: FittedModel) -> Facts:
     scale = numbers.number(fit.scale) if fit.estimates_scale else f"{fit.scale:g} (fixed)"
     facts = [
         ("Deviance", numbers.total(fit.deviance)),
@@ -80,7 +79,7 @@ def _fit_facts(fit: Fit) -> Facts:
     return [*facts, ("Log-likelihood", numbers.total(fit.llf)), ("AIC", numbers.total(fit.aic))]
 
 
-def _facts(fit: Fit, response: str) -> tuple[Table, list[str]]:
+def _facts(fit: FittedModel, response: str) -> tuple[Table, list[str]]:
     """Return the facts side by side, and as sentences those too long for that."""
     left, right = _model_facts(fit, response), _fit_facts(fit)
     room = (
@@ -94,19 +93,21 @@ def _facts(fit: Fit, response: str) -> tuple[Table, list[str]]:
     return Table(rows, [], "llllr"), [f"{name}: {value}." for name, value in long]
 
 
-def first_cut(fit: Fit) -> int:
+def first_cut(fit: FittedModel) -> int:
     """Return where the cut points start among the parameters; past the end if there are none."""
-    return len(fit.estimate.value) - fit.family.K * fit.family.needs_constant
+    return len(fit.spec.reported) - int(np.count_nonzero(fit.spec.reported.role == CUT))
 
 
-def as_ratios(fit: Fit, values: Array) -> Array:
+def as_ratios(fit: FittedModel, values: Array) -> Array:
     """Exponentiate a value for each parameter, except the cut points, which are not ratios."""
     cuts = first_cut(fit)
     with np.errstate(over="ignore"):
         return np.concatenate([np.exp(values[:cuts]), values[cuts:]])
 
 
-def _coefficients(fit: Fit, alpha: float, exponentiate: bool, names: Sequence[Any]) -> Table:
+def _coefficients(
+    fit: FittedModel, alpha: float, exponentiate: bool, names: Sequence[Any]
+) -> Table:
     estimate = fit.estimate
     value, limits = estimate.value, estimate.conf_int(alpha)
     if exponentiate:
@@ -129,7 +130,7 @@ def _coefficients(fit: Fit, alpha: float, exponentiate: bool, names: Sequence[An
         starts = range(0, len(names), len(names) // fit.family.K)
         headings = {j: f"{fit.spec.response} = {names[j][0]}" for j in starts}
         names = [term for _, term in names]
-    if fit.family.needs_constant:
+    if first_cut(fit) < len(names):
         headings[first_cut(fit)] = "Cut points" + ", on the link scale" * exponentiate
     rows: list[Sequence[str]] = list(zip(names, *(cells for _, cells in columns), strict=True))
     for j, heading in reversed(headings.items()):
@@ -137,19 +138,19 @@ def _coefficients(fit: Fit, alpha: float, exponentiate: bool, names: Sequence[An
     return Table(rows, ["", *(header for header, _ in columns)], "l" + "r" * len(columns))
 
 
-def errors_label(fit: Fit) -> str:
+def errors_label(fit: FittedModel) -> str:
     """Say how the standard errors were found, and the degrees of freedom of any t."""
     df = fit.estimate.df
     return fit.covariance_label + (f"; t on {numbers.whole(df)} df" if df < np.inf else "")
 
 
-def constraints_label(fit: Fit) -> str:
+def constraints_label(fit: FittedModel) -> str:
     """State the restrictions that the fit is subject to, if any."""
     given = fit.spec.constraints
     return "" if given is None else ", ".join(map(str, given.labels))
 
 
-def _notes(fit: Fit) -> list[str]:
+def _notes(fit: FittedModel) -> list[str]:
     account, notes = fit.account, _covariance_notes(fit)
     if fit.spec.constraints is not None:
         notes.append(f"Constraints: {constraints_label(fit)}.")
@@ -169,7 +170,7 @@ def _notes(fit: Fit) -> list[str]:
     return notes + [f"{type(note).__name__}: {note}" for note in diagnose(fit)]
 
 
-def family_name(fit: Fit) -> str:
+def family_name(fit: FittedModel) -> str:
     """Return the family's name in words."""
     return re.sub("(?<=[a-z])(?=[A-Z])", " ", fit.family.name)
 
@@ -187,7 +188,7 @@ def _renamed(names: Sequence[Any], given: Sequence[str] | None) -> Sequence[Any]
 
 
 def summary(
-    fit: Fit,
+    fit: FittedModel,
     alpha: float,
     exponentiate: bool,
     title: str | None,
@@ -217,7 +218,7 @@ class FrameSummary:
     tables: list[pd.DataFrame]
 
     @staticmethod
-    def of(fit: Fit, document: Document, alpha: float) -> "FrameSummary":
+    def of(fit: FittedModel, document: Document, alpha: float) -> "FrameSummary":
         facts, table = document.tables
         index = pd.Index([row[0] for row in table.rows if len(row) > 1])
         if fit.spec.index.nlevels == 2:

@@ -7,12 +7,12 @@ from typing import Any
 
 from glmstats.errors import InferenceWarning, InputError, warn
 from glmstats.fitted.driver import estimate
-from glmstats.fitted.elastic_net import PenalisedFit
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.notes import diagnose
 from glmstats.fitted.refits import constrain
+from glmstats.model.options import Options
 from glmstats.model.sample import Sample
-from glmstats.model.specification import Options
 from glmstats.results.diagnostics import Diagnostics
 from glmstats.results.effects import Effects
 from glmstats.results.estimates import Estimates
@@ -46,7 +46,7 @@ class GLMResults(
         return cls._checked(model, fit)
 
     @classmethod
-    def _checked(cls, model: Model, fit: Fit) -> "GLMResults":
+    def _checked(cls, model: Model, fit: FittedModel) -> "GLMResults":
         if fit.is_sampled and not fit.is_robust:
             raise InputError(
                 "With sample_weights the model's own variance does not hold, so there is no "
@@ -66,12 +66,12 @@ class GLMResults(
             options["start_params"] = start_params
         if not options:
             return self
-        old = self._fit
+        old = self._fit.with_rows()
         new = old.options.updated(options)
         rows = old.sample if new.cov_kwds is old.options.cov_kwds else self.model._rows_for(new)
         if not new.same_maximum(old.options):
             return self.estimate(self.model, new, rows)
-        return self._checked(self.model, Fit(old.spec, new, (rows, old.solution)))
+        return self._checked(self.model, Fit(old.spec, new, rows, old.solution))
 
     @staticmethod
     def load(path: str | os.PathLike[str], context: Mapping[str, Any] | None = None) -> Any:
@@ -98,7 +98,7 @@ class GLMResults(
             that is not in ``context``.
         """
         fit = files.load(path, context or {})
-        results = RegularizedResults if isinstance(fit, PenalisedFit) else GLMResults
+        results = GLMResults if fit.options.penalty is None else RegularizedResults
         return results(Model(fit.spec, None), fit)
 
     def __repr__(self) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from glmstats.arrays import Array
 from glmstats.fitted.driver import shaped
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.results.model import Model
 
 
@@ -17,7 +17,7 @@ class Part:
         The model that was fitted.
     """
 
-    def __init__(self, model: Model, fit: Fit) -> None:
+    def __init__(self, model: Model, fit: FittedModel) -> None:
         self.model, self._fit = model, fit
 
     def _shaped(self, values: Array) -> Any:

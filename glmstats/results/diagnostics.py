@@ -35,7 +35,7 @@ class Diagnostics(Plots):
         Checks
             It prints itself, and has ``ok``, ``problems``, ``cautions`` and ``summary_frame()``.
         """
-        return report(self._fit, alpha)
+        return report(self._fit.with_rows(), alpha)
 
     def get_influence(self, observed: bool = False) -> Influence:
         """Return leverages, Cook's distances, DFBETAS and studentised residuals.
@@ -46,7 +46,7 @@ class Diagnostics(Plots):
             Weigh the rows by observed information, as statsmodels does by default, rather than
             by expected information, as R does. Under a canonical link they are the same.
         """
-        return Influence(Deletions(self._fit, "observed" if observed else "expected"))
+        return Influence(Deletions(self._fit.with_rows(), "observed" if observed else "expected"))
 
     def get_hat_matrix_diag(self, observed: bool = False) -> Array:
         """Return the leverages, the diagonal of W^½ X (XᵀWX)⁻¹ XᵀW^½. See `get_influence`."""
@@ -64,7 +64,7 @@ class Diagnostics(Plots):
         seed : int or Generator, optional
             It has no effect on a continuous response.
         """
-        return simulation.quantile_residuals(self._fit, seed)
+        return simulation.quantile_residuals(self._fit.with_rows(), seed)
 
     def simulate(self, n: int = 1, seed: Any = None) -> Any:
         """Draw responses from the fitted distribution, at the fitted rows and estimates.
@@ -85,7 +85,7 @@ class Diagnostics(Plots):
             A row for each row of the data, whatever its frequency, and columns ``sim_1`` to
             ``sim_n``. Classes come as labels, and binomial responses as shares of the trials.
         """
-        return simulation.simulate(self._fit, n, seed)
+        return simulation.simulate(self._fit.with_rows(), n, seed)
 
     def vif(self) -> pd.DataFrame:
         """Return each term's generalised variance inflation factor, as R's ``car::vif`` does.
@@ -102,7 +102,7 @@ class Diagnostics(Plots):
             By term: ``gvif``, ``df``, and ``se_inflation`` = gvif^(1/(2 df)), the factor by
             which the other terms widen its standard errors.
         """
-        return variance_inflation(self._fit)
+        return variance_inflation(self._fit.with_rows())
 
     def overdispersion_test(self, alternative: str = "greater") -> Excess:
         """Test whether counts, or shares of several trials, vary more than the family allows.
@@ -120,7 +120,7 @@ class Diagnostics(Plots):
             With ``statistic`` and ``pvalue``. Its ``ratio``, Pearson's χ² over its df, is another
             statistic, which weighs the rows differently and which ``pvalue`` does not test.
         """
-        return moments.overdispersion(self._fit, alternative)
+        return moments.overdispersion(self._fit.with_rows(), alternative)
 
     def zero_inflation_test(self, alternative: str = "greater") -> Excess:
         """Test whether counts hold more zeros than the model expects.
@@ -138,7 +138,7 @@ class Diagnostics(Plots):
         Excess
             With ``statistic``, ``pvalue``, and the ``observed`` and ``expected`` zeros.
         """
-        return moments.excess_zeros(self._fit, alternative)
+        return moments.excess_zeros(self._fit.with_rows(), alternative)
 
     def link_test(self) -> Test:
         """Test the link, by the score test for γ = 0 in g(μ) = η + γη² (Pregibon, 1980).
@@ -149,7 +149,7 @@ class Diagnostics(Plots):
         It uses the fit's dispersion, and F if `use_t`. With a sandwich covariance, the variance of
         the score comes from the rows or clusters, and HC2 and HC3 both divide by 1 − h.
         """
-        return alternatives.link_test(self._fit)
+        return alternatives.link_test(self._fit.with_rows())
 
     def hosmer_lemeshow(self, groups: int = 10) -> Test:
         """Test fitted probabilities by Σ(O − E)²/E, over classes and groups of like risk.
@@ -165,7 +165,7 @@ class Diagnostics(Plots):
         groups : int, default 10
             They are cut at quantiles of the risk. Ties stay together, so there may be fewer.
         """
-        return classification.hosmer_lemeshow(self._fit, groups)
+        return classification.hosmer_lemeshow(self._fit.with_rows(), groups)
 
     def auc(self) -> float:
         """Return the chance that an event has a higher fitted probability than a non-event.
@@ -174,11 +174,11 @@ class Diagnostics(Plots):
         and for others Hand and Till's mean over pairs of classes. It is measured on the fitted
         rows, so it flatters a large model.
         """
-        return classification.auc(self._fit)
+        return classification.auc(self._fit.with_rows())
 
     def brier_score(self) -> float:
         """Return the mean of (y − μ)² over single trials; for classes, of its sum over them."""
-        return classification.brier_score(self._fit)
+        return classification.brier_score(self._fit.with_rows())
 
     def classification_table(self, threshold: float | None = None) -> pd.DataFrame:
         """Count the observations by observed class, in rows, and predicted class, in columns.
@@ -189,4 +189,4 @@ class Diagnostics(Plots):
             Of two classes, predict the second where its probability is above this. By default,
             predict the likeliest class.
         """
-        return classification.classification_table(self._fit, threshold)
+        return classification.classification_table(self._fit.with_rows(), threshold)

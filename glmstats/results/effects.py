@@ -61,7 +61,7 @@ class Effects(Part):
         -------
         MarginalEffects
         """
-        fit, overall = self._fit, isinstance(at, Mapping)
+        fit, overall = self._fit.with_rows(), isinstance(at, Mapping)
         if isinstance(at, str) and at == "all":
             if by is not None or weighted:
                 raise InputError(
@@ -115,7 +115,7 @@ class Effects(Part):
         MarginalMeans
             A tidy frame, whose ``pairwise()`` compares the means.
         """
-        found = means.grid_means(self._fit, variables, by, at, scale, weights)
+        found = means.grid_means(self._fit.with_rows(), variables, by, at, scale, weights)
         return MarginalMeans.of(found, alpha)
 
     def average_predictions(
@@ -155,7 +155,9 @@ class Effects(Part):
             The columns of ``by`` and ``at``, ``outcome`` for classes, and then ``estimate``,
             ``std_error``, ``conf_low`` and ``conf_high``.
         """
-        return predictions.average_predictions(self._fit, at, by, others, weighted, alpha)
+        return predictions.average_predictions(
+            self._fit.with_rows(), at, by, others, weighted, alpha
+        )
 
     def average_contrasts(
         self,
@@ -196,5 +198,5 @@ class Effects(Part):
             ``estimate``, ``std_error``, ``statistic``, ``pvalue``, ``conf_low`` and ``conf_high``.
         """
         return predictions.average_contrasts(
-            self._fit, variable, values, kind, pairs, at, by, others, weighted, alpha
+            self._fit.with_rows(), variable, values, kind, pairs, at, by, others, weighted, alpha
         )

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.caching import cached_property
 from glmstats.errors import InputError, choose
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.driver import as_history
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.inference import wald
-from glmstats.lazy import cached_property
 from glmstats.model.hypotheses import hypothesis
 from glmstats.results.base import Part
 
@@ -26,7 +27,7 @@ class NoLikelihoodError(InputError, AttributeError):
     """A fit with sampling weights was asked for what needs a likelihood."""
 
 
-def with_likelihood(fit: Fit) -> Fit:
+def with_likelihood(fit: FittedModel) -> FittedModel:
     """Return the fit, unless it has no likelihood because it has sampling weights."""
     if fit.is_sampled:
         raise NoLikelihoodError(
@@ -78,18 +79,18 @@ class Estimates(Part):
     @cached_property
     def normalized_cov_params(self) -> Any:
         """(XᵀWX)⁻¹, without the dispersion and whatever the `cov_type`."""
-        fit = self._fit
+        fit = self._fit.with_rows()
         options = fit.options.updated({"cov_type": "nonrobust", "scale": 1.0})
-        return self._square(Fit(fit.spec, options, (fit.sample, fit.solution)).estimate.cov())
+        return self._square(Fit(fit.spec, options, fit.sample, fit.solution).estimate.cov())
 
-    def by_class(self) -> list["Equation"]:
+    def by_class(self) -> list["ClassResults"]:
         """Return each class's coefficients as a model of its own, against the reference.
 
         That is the form in which packages such as maketables can read a multinomial model.
         """
         if np.ndim(self.params) != 2:
             raise InputError(f"A {self.family.name} model has one set of coefficients.")
-        return [Equation(self, level) for level in self.params]
+        return [ClassResults(self, level) for level in self.params]
 
     def tidy(self, exponentiate: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """Return the coefficient table as a frame, indexed by term.
@@ -187,7 +188,7 @@ class Estimates(Part):
     @cached_property
     def null(self) -> Array:
         """The fitted means of the null model."""
-        fit = self._fit
+        fit = self._fit.with_rows()
         if fit.null is None:
             raise InputError("There is no null model: the offset alone gives impossible means.")
         source = fit.null.rows.objective.source
@@ -278,11 +279,8 @@ class Estimates(Part):
         They are ``params``, ``method``, ``decrement`` (the distance to the maximum, in standard
         errors) and ``deviance`` (twice the loss, so with any penalty or term in α).
         """
-        solution = self._fit.solution
-        visits = [
-            v._replace(theta=solution.basis.to_user(v.theta)) for v in solution.maximum.history
-        ]
-        return as_history(self._fit.spec, visits)
+        solution = self._fit.with_rows().solution
+        return as_history(self._fit.spec, solution.basis.visits(solution.maximum.history))
 
     def _shape(self, name: str, part: int) -> float:
         if name not in self._fit.shape:
@@ -310,7 +308,7 @@ class Estimates(Part):
         return self._shape("theta", 1)
 
 
-class Equation:
+class ClassResults:
     """One class of a multinomial model, with ``params``, ``bse``, ``tvalues`` and ``pvalues``.
 
     Its measures of fit, such as ``nobs`` and ``aic``, are those of the whole model.

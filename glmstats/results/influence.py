@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.caching import cached_property
 from glmstats.diagnostics.influence import Deleted, Deletions, Measure
 from glmstats.errors import choose
-from glmstats.lazy import cached_property
 from glmstats.report.plots import canvas, residuals
 from glmstats.report.plots.canvas import Axes, Figure
 from glmstats.uncertainty.distributions import upper_tail

@@ -7,17 +7,19 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array, dense
+from glmstats.caching import cached_property
 from glmstats.data.design import Design, Layout
 from glmstats.data.sources import Block
 from glmstats.errors import DataError, InputError, choose, listing
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.driver import estimate
-from glmstats.fitted.fit import Fit, no_rows_error
+from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import no_rows_error
 from glmstats.formula.new_rows import require_non_negative, total_offset
 from glmstats.inference.prediction import Predictions
-from glmstats.lazy import cached_property
+from glmstats.model.options import Options
 from glmstats.model.sample import Sample
-from glmstats.model.specification import Options, Specification, require_log_link
+from glmstats.model.specification import Specification, require_log_link
 from glmstats.parallel import numerics
 from glmstats.uncertainty.clusters import columns_of, groupings
 from glmstats.uncertainty.coefficients import Location
@@ -61,7 +63,7 @@ class Model:
     @property
     def exog_names(self) -> list[str]:
         """The names of the columns of X."""
-        return list(self._spec.encoder.names[self._spec.family.needs_constant :])
+        return [self._spec.encoder.names[j] for j in self._spec.parameters.columns]
 
     @property
     def nobs(self) -> float:
@@ -79,26 +81,26 @@ class Model:
     @property
     def exog(self) -> Array:
         """The fitted rows of X, written out in full. The fit itself never does that."""
-        return self._gather(lambda b: dense(b.X.matrix()))[:, int(self.family.needs_constant) :]
+        return self._gather(lambda b: dense(b.X.matrix()))[:, self._spec.parameters.columns]
 
-    def _beside(self, role: str) -> Array | None:
-        if role not in self._spec.beside:
+    def _roles(self, role: str) -> Array | None:
+        if role not in self._spec.roles:
             return None
         return self._gather(lambda block: block.variables[f"\0{role}"].values)
 
     def _weights(self, role: str) -> Array:
-        values = self._beside(role)
+        values = self._roles(role)
         return np.ones(self._rows.rows) if values is None else values
 
     @property
     def offset(self) -> Array | None:
         """The fitted rows' ``offset=``, if there is one."""
-        return self._beside("offset")
+        return self._roles("offset")
 
     @property
     def exposure(self) -> Array | None:
         """The logarithm of the fitted rows' exposure, as in statsmodels, if there is one."""
-        values = self._beside("exposure")
+        values = self._roles("exposure")
         return None if values is None else np.log(values)
 
     @property
@@ -164,9 +166,11 @@ class Model:
             )
         if np.isinf(theta).any():
             raise InputError("Some params are infinite. The results' predict() takes the limit.")
-        # Any shape parameter comes last, and plays no part in the mean.
-        theta = np.pad(np.nan_to_num(theta), (0, spec.loadings.entries.max() + 1 - len(theta)))
-        predictions = Predictions(family, spec.loadings, Location(theta, np.empty(0, dtype=int)))
+        family = family.with_shape(
+            np.ones(len(spec.parameters.shapes) or 1)
+        )  # no mean depends on it
+        location = Location(np.nan_to_num(theta), np.empty(0, dtype=int))
+        predictions = Predictions(family, spec.reported, location)
 
         def values(block: Block) -> Array:
             return predictions.table(block, which)[0][: len(family.outcomes or "1")].T
@@ -190,20 +194,20 @@ class Model:
         X = X.reshape((-1, 1) if len(names) == 1 else (1, -1)) if X.ndim < 2 else X
         if X.shape[1] != len(names):
             raise DataError(f"exog has {X.shape[1]} columns, but the model's are {listing(names)}.")
-        beside = []
+        roles = []
         for role, given in (("offset", offset), ("exposure", exposure)):
             in_formula = role == "offset" and len(getattr(self._spec.encoder, "offsets", ())) > 0
-            if given is None and (role in self._spec.beside or in_formula):
+            if given is None and (role in self._spec.roles or in_formula):
                 raise DataError(
                     f"The model has an {role}, so these rows need theirs: pass {role}=."
                 )
-            beside.append(None if given is None else np.broadcast_to(given, len(X)).astype(float))
-        if beside[1] is not None:
+            roles.append(None if given is None else np.broadcast_to(given, len(X)).astype(float))
+        if roles[1] is not None:
             require_log_link(self.family)
-            require_non_negative(beside[1], "exposure")
-        D = np.vstack([np.ones((int(self.family.needs_constant), len(X))), X.T])
+            require_non_negative(roles[1], "exposure")
+        D = np.vstack([np.ones((int(self.family.equations[0].cuts), len(X))), X.T])
         return Block(
-            Design(Layout(np.arange(len(D)), len(D)), D), offset=total_offset(None, *beside)
+            Design(Layout(np.arange(len(D)), len(D)), D), offset=total_offset(None, *roles)
         )
 
     def __repr__(self) -> str:

@@ -30,7 +30,7 @@ class Plots(Part):
         -------
         Figure
         """
-        return residuals.diagnostics(self._fit, seed)
+        return residuals.diagnostics(self._fit.with_rows(), seed)
 
     def plot_coefficients(
         self,
@@ -64,7 +64,9 @@ class Plots(Part):
         if method == "wald":
             limits = fit.estimate.conf_int(alpha)[at]
         else:
-            limits = np.array(profile(fit, [fit.spec.names[j] for j in at]).conf_int(alpha))
+            limits = np.array(
+                profile(fit.with_rows(), [fit.spec.names[j] for j in at]).conf_int(alpha)
+            )
         return estimates.forest(fit, at, limits, exponentiate, alpha, ax)
 
     def plot_effects(
@@ -103,7 +105,7 @@ class Plots(Part):
         Axes or Figure
             For classes with ``by``, a figure that has a panel for each group.
         """
-        return effects.effects(self._fit, variable, by, at, others, weighted, alpha, ax)
+        return effects.effects(self._fit.with_rows(), variable, by, at, others, weighted, alpha, ax)
 
     def plot_calibration(
         self, groups: int = 10, *, alpha: float = 0.05, ax: "Axes | None" = None
@@ -123,7 +125,7 @@ class Plots(Part):
         -------
         Axes
         """
-        return residuals.calibration(self._fit, groups, alpha, ax)
+        return residuals.calibration(self._fit.with_rows(), groups, alpha, ax)
 
     def plot_partial_residuals(self, focus_exog: str | int, ax: "Axes | None" = None) -> Figure:
         """Draw a variable's part of η plus the working residuals, against that variable.
@@ -143,7 +145,7 @@ class Plots(Part):
         Figure
             As in statsmodels.
         """
-        return canvas.figure_of(partial.partial_residuals(self._fit, focus_exog, ax))
+        return canvas.figure_of(partial.partial_residuals(self._fit.with_rows(), focus_exog, ax))
 
     def plot_profile(
         self, terms: Any = None, *, alpha: float = 0.05, ax: "Axes | None" = None
@@ -164,4 +166,4 @@ class Plots(Part):
         Axes or Figure
             The axes of one coefficient, or the figure of several.
         """
-        return estimates.profiles(self._fit, terms, alpha, ax)
+        return estimates.profiles(self._fit.with_rows(), terms, alpha, ax)

@@ -1,12 +1,15 @@
 """Penalised fits, and their results."""
 
+from dataclasses import replace
 from typing import Any
 
 from glmstats.errors import InputError, choose, warn
-from glmstats.fitted.elastic_net import ElasticNet, NoInferenceError, PenalisedFit, regularize
-from glmstats.model.specification import Options, unknown_keyword
+from glmstats.fitted.driver import estimate
+from glmstats.fitted.notes import diagnose
+from glmstats.model.elastic_net import ElasticNet, NoInferenceError
+from glmstats.model.options import Options, unknown_keyword
 from glmstats.report.document import Document
-from glmstats.report.regularized import summary
+from glmstats.report.regularized import nonzero_slopes, summary
 from glmstats.results.base import Part
 from glmstats.results.estimates import Estimates, with_likelihood
 from glmstats.results.model import Model
@@ -73,8 +76,8 @@ class Penalisable:
             raise InputError("A fit with firth=True cannot also be penalised. Choose one of them.")
         options = Options().updated({"start_params": start_params, "maxiter": maxiter, "tol": tol})
         net = ElasticNet.of(model._spec, alpha, L1_wt, refit)
-        fit = regularize(model._spec, model._rows, net, options)
-        for note in fit.notes:
+        fit = estimate(model._spec, model._rows, replace(options, penalty=net))
+        for note in diagnose(fit):
             warn(note)
         return RegularizedResults(model, fit)
 
@@ -85,8 +88,6 @@ class RegularizedResults(RowWise, Penalisable):
     It has coefficients, predictions, residuals and measures of fit. Asking it for standard
     errors, tests or intervals raises `InputError`, since the penalty invalidates them.
     """
-
-    _fit: PenalisedFit
 
     family = Estimates.family
     nobs = Estimates.nobs
@@ -127,7 +128,8 @@ class RegularizedResults(RowWise, Penalisable):
 
     def summary(self, *, title: str | None = None) -> Document:
         """Describe the penalty, the fit and the coefficients."""
-        return summary(self._fit, title)
+        assert self._fit.options.penalty is not None
+        return summary(self._fit, self._fit.options.penalty, title)
 
     save = Saving.save
 
@@ -139,5 +141,5 @@ class RegularizedResults(RowWise, Penalisable):
         raise AttributeError(f"A penalised fit has no attribute {name!r}.")
 
     def __repr__(self) -> str:
-        what, kept = self.model.formula or self.model.endog_names, self._fit.nonzero.sum()
+        what, kept = self.model.formula or self.model.endog_names, nonzero_slopes(self._fit)
         return f"<RegularizedResults: {what}; {self._fit.family.name}; non-zero slopes: {kept:,}>"

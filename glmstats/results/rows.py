@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data.sources import Block, is_lazy
+from glmstats.caching import cached_property
+from glmstats.data.sources import Block, is_dask
 from glmstats.families.base import Residual
 from glmstats.inference.prediction import Prediction, Predictions, idle_values
-from glmstats.lazy import cached_property
 from glmstats.model.specification import Specification
 from glmstats.results.base import Part
 
@@ -26,7 +26,7 @@ class RowWise(Part):
 
     def __getstate__(self) -> dict[str, Any]:
         # A lazy result refers to what a cluster holds now, and costs nothing to make again.
-        return {name: value for name, value in vars(self).items() if not is_lazy(value)}
+        return {name: value for name, value in vars(self).items() if not is_dask(value)}
 
     def predict(
         self,
@@ -84,7 +84,7 @@ class RowWise(Part):
         return self.fittedvalues if self._fit.spec.plain else self.fittedvalues.values
 
     def _residuals(self, kind: Residual) -> Any:
-        fit = self._fit
+        fit = self._fit.with_rows()
         goodness, family = fit.goodness, fit.family
         weighted = kind not in ("response", "working")
         scale = fit.scale if kind == "anscombe" else 1.0

@@ -43,7 +43,7 @@ class Shapes(Part):
         """
         if "var_power" not in self._fit.shape or not self._fit.spec.family.n_shape:
             raise InputError("This needs a power that was estimated: use family=Tweedie().")
-        return power_interval(self._fit, alpha)
+        return power_interval(self._fit.with_rows(), alpha)
 
     def parallel_lines_test(self, test: str = "brant") -> pd.DataFrame:
         """Test that an ordinal model's slopes are the same at every cut point.
@@ -62,4 +62,4 @@ class Shapes(Part):
             With ``df``, ``statistic`` (χ²) and ``pvalue``, for "Overall" and for each term that
             has one slope. A small p-value suggests ``Ordinal(nonparallel=[term])``.
         """
-        return parallel_lines(self._fit, test)
+        return parallel_lines(self._fit.with_rows(), test)

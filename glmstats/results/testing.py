@@ -36,7 +36,9 @@ class Testing(Part):
         """
         choose("method", method, ("wald", "profile"))
         fit, spec = self._fit, self._fit.spec
-        limits = np.array((fit.estimate if method == "wald" else profile(fit)).conf_int(alpha))
+        limits = np.array(
+            (fit.estimate if method == "wald" else profile(fit.with_rows())).conf_int(alpha)
+        )
         return limits if spec.plain else pd.DataFrame(limits, spec.index)
 
     def profile(self, terms: Any = None, alpha: float = 0.01, points: int = 10) -> Profile:
@@ -60,7 +62,7 @@ class Testing(Part):
         Profile
             With ``table``, a frame of ``term``, ``value`` and ``z``, and ``conf_int()``.
         """
-        return profile(self._fit, terms, alpha, points)
+        return profile(self._fit.with_rows(), terms, alpha, points)
 
     def t_test(
         self, r_matrix: Any, *, use_t: bool | None = None, adjust: str | None = None
@@ -148,7 +150,7 @@ class Testing(Part):
         if (r_matrix is None) == (exog_extra is None):
             raise InputError("score_test takes either restrictions or exog_extra=.")
         if exog_extra is not None:
-            return additions.score_of_columns(self._fit, exog_extra)
+            return additions.score_of_columns(self._fit.with_rows(), exog_extra)
         return comparisons.restriction_test(self._fit, r_matrix, "score")
 
     def fit_constrained(self, constraints: Any) -> Self:
@@ -165,7 +167,7 @@ class Testing(Part):
             With all the coefficients. Each constraint adds a residual degree of freedom, and a
             coefficient that is fixed has a standard error of 0 and no test.
         """
-        fit = refits.constrain(self._fit, hypothesis(constraints, self._fit.spec))
+        fit = refits.constrain(self._fit.with_rows(), hypothesis(constraints, self._fit.spec))
         model = copy.copy(self.model)
         model._spec = fit.spec
         _ = fit.meat  # a sandwich reads the user's labels, which may change
@@ -262,7 +264,7 @@ class Testing(Part):
             model = self.model.from_formula(*arguments, **keywords, context=context)  # type: ignore[attr-defined]
             return model._spec, model._rows
 
-        return additions.add1(self._fit, scope, test, build)
+        return additions.add1(self._fit.with_rows(), scope, test, build)
 
     def wald_test_terms(
         self,
@@ -329,7 +331,7 @@ class Testing(Part):
         -----
         The columns of X keep their meaning: knots and centres are not chosen again.
         """
-        return bootstrap(self._fit, n, kind, groups, seed)
+        return bootstrap(self._fit.with_rows(), n, kind, groups, seed)
 
 
 def anova(*models: Any, test: str | None = None) -> pd.DataFrame:

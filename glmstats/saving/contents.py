@@ -1,6 +1,7 @@
 """A fit as JSON: what summaries, Wald tests and predictions read, and nothing of the rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -11,18 +12,20 @@ from glmstats.arrays import Array
 from glmstats.data import limits
 from glmstats.errors import DataWarning, GLMWarning
 from glmstats.families.base import BaseFamily
-from glmstats.fitted.elastic_net import ElasticNet, PenalisedFit
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel, Snapshot
 from glmstats.formula.encoders import Encoder
 from glmstats.linalg import cones
+from glmstats.model.elastic_net import ElasticNet
 from glmstats.model.hypotheses import Hypothesis
-from glmstats.model.specification import Options, Specification
+from glmstats.model.options import Options
+from glmstats.model.parameters import Parameters
+from glmstats.model.specification import Specification
 from glmstats.saving import distributions, predictors, privacy, schema
 from glmstats.saving.values import pack, pack_fields, unpack
 from glmstats.solver.separation import Cone
 from glmstats.uncertainty.coefficients import Coefficients, Location
 
-_MODEL = ("response", "formula", "beside", "plain", "uncounted")
+_MODEL = ("response", "formula", "plain", "uncounted")
 _OPTIONS = ("method", "firth", "scale", "use_t", "information", "cov_type")
 _WARNINGS = {kind.__name__: kind for kind in GLMWarning.__subclasses__()}
 
@@ -45,17 +48,9 @@ def _essential(facets: Array) -> Array:
     return facets[keep]
 
 
-def _write_penalty(fit: PenalisedFit) -> dict[str, Any]:
-    notes = [[type(note).__name__, str(note)] for note in fit.notes]
-    own = pack_fields(fit.penalty, "alpha", "L1_wt", "refit")
-    return {**own, "edf": pack(fit.rank), "warnings": notes}
-
-
-def _read_penalised(data: schema.Penalty, spec: Specification, options: Options) -> Fit:
-    notes = tuple(_WARNINGS[kind](text) for kind, text in data.warnings)
-    fit = PenalisedFit(spec, options, None, ElasticNet(data.alpha, data.L1_wt, data.refit), notes)
-    vars(fit).update(rank=data.edf)
-    return fit
+def _write_penalty(fit: FittedModel) -> dict[str, Any]:
+    own = pack_fields(fit.options.penalty, "alpha", "L1_wt", "refit")
+    return {**own, "edf": pack(fit.rank), "warnings": []}
 
 
 def _write_covariance(own: Coefficients) -> dict[str, Any]:
@@ -73,16 +68,21 @@ def _write_covariance(own: Coefficients) -> dict[str, Any]:
 def _read_covariance(data: schema.Covariance, location: Location) -> Coefficients:
     root, k = data.root, data.negative
     root = np.hstack([root[:, :-k], 1j * root[:, -k:]]) if k else root
-    return Coefficients(location, root, data.withheld, data.df, data.unseen)
+    k = len(location.point)
+    withheld, unseen = (
+        d[:k] if d is not None and d[:k].any() else None for d in (data.withheld, data.unseen)
+    )
+    return Coefficients(location, root[:k], withheld, data.df, unseen)
 
 
-def write(fit: Fit, context: dict[str, Any]) -> dict[str, Any]:
+def write(fit: FittedModel, context: dict[str, Any]) -> dict[str, Any]:
     """Return JSON for a fit, and note in ``context`` what `load` must be handed."""
     privacy.refuse_revealing(fit)
     spec, cone = fit.spec, fit.location.cone
     cone = cone and Cone(cone.null, _essential(cone.facets), cone.inside)
     return {
         **pack_fields(spec, *_MODEL, "names"),
+        "beside": pack(dict(spec.roles)),
         "family": distributions.write(spec.family, fit.family, context),
         "options": pack_fields(fit.options, *_OPTIONS),
         "predictors": predictors.write(spec.encoder, context),
@@ -93,7 +93,7 @@ def write(fit: Fit, context: dict[str, Any]) -> dict[str, Any]:
         "separation": cone and pack_fields(cone, "null", "facets", "inside"),
         **(
             {"penalty": _write_penalty(fit)}
-            if isinstance(fit, PenalisedFit)
+            if fit.options.penalty is not None
             else {"covariance": _write_covariance(privacy.discreet(fit))}
         ),
     }
@@ -103,39 +103,54 @@ def _specification(data: schema.Model, model: BaseFamily, encoder: Encoder) -> S
     schema.require(
         model.K * len(encoder.names) <= 2 * limits.COEFFICIENTS + model.K, "it is too wide"
     )
-    schema.require(encoder.intercept or not model.needs_constant, "it has no cut points")
+    schema.require(encoder.intercept or not model.equations[0].cuts, "it has no cut points")
     spec = Specification(
         encoder,
         model,
-        model.loadings(encoder.names, encoder.terms),
+        Parameters.of(model.equations, encoder.sides, encoder.names),
+        roles={str(role): name for role, name in data.beside.items()},
         notes=tuple(_read_note(note) for note in data.notes),
         constraints=data.constraints and Hypothesis(**asdict(data.constraints)),
         **{name: getattr(data, name) for name in _MODEL},
     )
-    size = spec.loadings.entries.max(initial=-1) + 1
-    matches = spec.names == data.names and size == len(data.estimates.point)
+    matches = spec.names == data.names and len(data.estimates.point) <= len(spec.parameters)
     schema.require(matches, "its coefficients do not match its terms")
     return spec
 
 
-def read(document: Any, context: Mapping[str, Any]) -> Fit:
+def read(document: Any, context: Mapping[str, Any]) -> FittedModel:
     """Check the whole of a model's JSON, and then rebuild the fit, without rows."""
     data = msgspec.convert(unpack(document), schema.Model)
     model, family = distributions.read(data.family, context)
     spec = _specification(data, model, predictors.read(data.predictors, context))
-    cone = None if data.separation is None else Cone(**asdict(data.separation))
-    location = Location(cone=cone, **asdict(data.estimates))
+    k = len(spec.reported)
+    cone = (
+        None
+        if data.separation is None
+        else Cone(data.separation.null[:k], data.separation.facets, data.separation.inside)
+    )
+    null = None if data.estimates.null is None else data.estimates.null[:k]
+    location = Location(data.estimates.point[:k], data.estimates.aliased, null, cone)
     options = Options().updated(asdict(data.options))
-    if data.penalty is not None:
-        fit = _read_penalised(data.penalty, spec, options)
+    rank: float = k - len(location.aliased) - (len(data.constraints.q) if data.constraints else 0)
+    if (net := data.penalty) is not None:
+        options = replace(options, penalty=ElasticNet(net.alpha, net.L1_wt, net.refit))
+        rank, coefficients = net.edf, Coefficients.without_errors(location)
     else:
         assert data.covariance is not None
-        fit, coefficients = (
-            Fit(spec, options, None),
-            _read_covariance(data.covariance, location),
-        )
-        vars(fit).update(coefficients=coefficients, withheld=coefficients.withheld)
-    statistics = asdict(data.statistics) | {"account": asdict(data.statistics.account)}
+        coefficients = _read_covariance(data.covariance, location)
+    statistics: dict[str, Any] = asdict(data.statistics) | {
+        "account": asdict(data.statistics.account)
+    }
     statistics["caveats"] = list(statistics["caveats"])
-    vars(fit).update(statistics, family=family, location=location)
-    return fit
+    is_bound = len(spec.parameters.shapes) > 0 and data.family.shape[0] == 0
+    return Snapshot(
+        spec,
+        options,
+        family,
+        location,
+        coefficients,
+        rank=rank,
+        is_shape_bound=is_bound,
+        **statistics,
+    )

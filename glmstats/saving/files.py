@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from glmstats.errors import FormulaError, InputError, LimitError
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.parallel import numerics
 from glmstats.saving import contents
 from glmstats.saving.values import DEPTH, NotHandedError
@@ -49,7 +49,7 @@ def _oversize(text: bytes) -> str | None:
     return f"{PARTS:,} lists, objects and pieces of text" if parts > PARTS else None
 
 
-def _encoded(fit: Fit) -> bytes:
+def _encoded(fit: FittedModel) -> bytes:
     """Return a fit's file, once it is known that `load` would read it."""
     context: dict[str, Any] = {}
     with numerics():
@@ -66,7 +66,7 @@ def _encoded(fit: Fit) -> bytes:
     return text
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save(fit: FittedModel, path: str | os.PathLike[str]) -> None:
     """Write a fit beside ``path``, and move it into place once it is whole."""
     text = _encoded(fit)
     target = Path(path).resolve()
@@ -85,7 +85,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str], context: Mapping[str, Any]) -> Fit:
+def load(path: str | os.PathLike[str], context: Mapping[str, Any]) -> FittedModel:
     """Read a fit, or say what is wrong with the file."""
     name = repr(os.fspath(path))
     with Path(path).open("rb") as file:

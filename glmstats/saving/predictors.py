@@ -11,6 +11,7 @@ from glmstats.data.columns import Column
 from glmstats.formula.contrasts import Coding, Contrasts
 from glmstats.formula.encoders import Encoder, FormulaEncoder, MatrixEncoder
 from glmstats.formula.factors import Factor
+from glmstats.formula.structure import MEAN, Formula
 from glmstats.saving import budget, code, schema
 from glmstats.saving.values import pack, pack_fields
 
@@ -61,7 +62,7 @@ def write(encoder: Encoder, context: dict[str, Any]) -> dict[str, Any]:
         "variables": variables,
         "factors": [_write_factor(factor, context) for factor in encoder.factors],
         "offsets": [_write_factor(factor, context) for factor in encoder.offsets],
-        "terms": [list(term) for term in encoder.crossings],
+        "terms": [list(term) for term in encoder.formulas[0].terms],
     }
 
 
@@ -77,4 +78,4 @@ def read(data: schema.Predictors, context: Mapping[str, Any]) -> Encoder:
     )
     budget.check_factors(factors + offsets)
     budget.check_terms(data.terms, factors)
-    return FormulaEncoder(factors, data.terms, offsets, variables)
+    return FormulaEncoder(factors, (Formula(MEAN, data.terms),), offsets, variables)

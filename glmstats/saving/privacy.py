@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array, dense, row_squares, scale_rows
+from glmstats.arrays import Array, Computed, dense, row_squares, scale_rows
 from glmstats.data.sources import Block
-from glmstats.diagnostics.term_columns import user_predictor
 from glmstats.errors import InputError, listing
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.encoders import FormulaEncoder
 from glmstats.linalg.cones import unit_rows
 from glmstats.parallel import numerics
@@ -26,34 +25,36 @@ STATISTICS = (
 )
 
 
-def _measured(fit: Fit, parameters: Array) -> list[str]:
+def _measured(fit: FittedModel, parameters: Array) -> list[str]:
     """Name the columns of these parameters that hold measurements, and not levels or codes."""
     encoder = fit.spec.encoder
-    if fit.fitted is None:  # it holds nothing that has not been written out already
+    if fit.rows is None:  # it holds nothing that has not been written out already
         return []
-    columns = set(user_predictor(fit).column[parameters].tolist()) & set(range(len(encoder.names)))
+    columns = set(fit.spec.reported.column[parameters].tolist()) & set(range(len(encoder.names)))
     columns -= {encoder.intercept[0]} if encoder.intercept else set()
     if isinstance(encoder, FormulaEncoder):
         columns &= {j for s in encoder.structure.strips if s.numeric for j in s.position.tolist()}
     at = sorted(columns)
 
-    def others(block: Block) -> Array:
+    def others(block: Block) -> Computed:
         """Count the values that are not codes such as 0 and 1, ±½, or 1 and 2."""
         chunks = (dense(X.matrix()[:, at]) for _, X in block.X.chunks(len(encoder.names)))
         return sum((((2 * x) % 1 != 0) | (np.abs(x) > 2)).sum(axis=0) for x in chunks)
 
     return (
-        [encoder.names[at[j]] for j in np.flatnonzero(fit.sample.source.sum(others))] if at else []
+        [encoder.names[at[j]] for j in np.flatnonzero(fit.rows.sample.source.sum(others))]
+        if at
+        else []
     )
 
 
-def separating_measurements(fit: Fit) -> list[str]:
+def separating_measurements(fit: FittedModel) -> list[str]:
     """Name the columns whose values, in the rows at the edge, a separation is made of."""
     cone = fit.location.cone
     return [] if cone is None else _measured(fit, np.flatnonzero(row_squares(cone.null)))
 
 
-def refuse_revealing(fit: Fit) -> None:
+def refuse_revealing(fit: FittedModel) -> None:
     """Refuse to save a fit that cannot be described without some rows' values."""
     if names := separating_measurements(fit):
         raise InputError(
@@ -63,7 +64,7 @@ def refuse_revealing(fit: Fit) -> None:
         )
 
 
-def discreet(fit: Fit) -> Coefficients:
+def discreet(fit: FittedModel) -> Coefficients:
     """Return the coefficients, without the rows on a boundary or of leverage 1.
 
     With the covariance, the direction that is withheld would give those rows back. An arbitrary
@@ -90,15 +91,15 @@ def _widened(location: Location) -> Location:
     return replace(location, cone=Cone(cone.null, facets, cone.inside))
 
 
-def without_rows(fit: Fit) -> Fit:
+def without_rows(fit: FittedModel) -> FittedModel:
     """Return what a loaded model would be, whatever functions the formula calls."""
-    if fit.fitted is None:
+    if fit.rows is None:
         return fit
     with numerics():
         location = _widened(fit.location) if separating_measurements(fit) else fit.location
         coefficients = replace(discreet(fit), location=location)
     spec = replace(fit.spec, encoder=fit.spec.encoder.without_rows())
-    bare = Fit(spec, replace(fit.options, cov_kwds=None), None)
-    vars(bare).update({name: getattr(fit, name) for name in (*STATISTICS, "family")})
-    vars(bare).update(location=location, coefficients=coefficients, withheld=coefficients.withheld)
-    return bare
+    options = replace(fit.options, cov_kwds=None)
+    return replace(
+        fit.snapshot(), spec=spec, options=options, location=location, coefficients=coefficients
+    )

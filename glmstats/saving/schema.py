@@ -393,7 +393,7 @@ class Covariance(Record):
     def __post_init__(self) -> None:
         require(_is_array(self.root, None, None, finite=False), "the covariance is not a matrix")
         p, columns = self.root.shape
-        require(columns <= p, "the covariance has too many columns")
+        require(columns <= p + 1, "the covariance has too many columns")
         for direction in (self.withheld, self.unseen):
             fits = direction is None or _is_array(direction, p, finite=False)
             require(fits, "what is withheld does not fit the estimates")

@@ -1,7 +1,7 @@
 """Drop aliased columns, and replace nearly dependent ones by their residuals for the fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,12 +9,17 @@ from scipy import sparse
 from glmstats.arrays import Array, Matrix, compact, dense, selection
 from glmstats.data.design import widen
 from glmstats.data.sources import Block
+from glmstats.formula.structure import RightSide
 from glmstats.linalg import rank
-from glmstats.linalg.cholesky import cholesky
+from glmstats.linalg.factorisation import factorise
+from glmstats.model.parameters import ALL, Parameters
 from glmstats.solver.dependence import normal_equations
-from glmstats.solver.maximum import ILL_CONDITIONED
+from glmstats.solver.maximum import ILL_CONDITIONED, Visit
 from glmstats.solver.objective import Objective
 from glmstats.solver.predictor import Predictor
+
+# Gives the weight of each row of a block in one equation, of shape (1, 1, rows).
+Weights = Callable[[Block, int], Array]
 
 
 @dataclass(frozen=True)
@@ -32,12 +37,16 @@ class Basis:
     """
 
     lift: Matrix | None = None
-    aliased: Array = None
+    aliased: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     null: Matrix | None = None
 
     def to_user(self, theta: Matrix) -> Matrix:
         """Map fitted parameters, or several as columns, to the user's."""
         return theta if self.lift is None else self.lift @ theta
+
+    def visits(self, history: list[Visit]) -> list[Visit]:
+        """Return a path in the user's parameters."""
+        return [visit._replace(theta=self.to_user(visit.theta)) for visit in history]
 
     def from_user(self, theta: Array) -> Array:
         """Return fitted parameters that give the same η as the user's θ."""
@@ -50,106 +59,148 @@ class Basis:
         return np.atleast_1d(spsolve(square, theta))[: self.lift.shape[1]]
 
 
-def _to_parameters(predictor: Predictor, raw: Matrix) -> Matrix:
-    """Turn columns that hold the entries of B and a into columns of θ that give the same η."""
-    index, grid, (L, A) = predictor.loadings.entries, predictor.grid, predictor.loadings[:2]
-    values, first = np.unique(index, return_index=True)
-    raw = sparse.csr_array(raw)
-    theta = raw[first[values >= 0]]
-    if grid.size and grid[0, 0] < 0:  # the cut points take over what falls on the intercept
-        moved = sparse.csr_array(np.linalg.pinv(A) @ L) @ raw[np.arange(len(grid)) * grid.shape[1]]
-        theta = theta + sparse.csr_array(selection(predictor.size, index[grid.size :])) @ moved
-    return theta
+@dataclass(frozen=True)
+class _Repairs:
+    """What one equation's columns need.
 
-
-def _spread_over(predictor: Predictor, M: Matrix, like: Predictor) -> Matrix:
-    """Apply a map of columns to each row of B, for the parameters of ``like``."""
-    E = predictor.loadings.constants.shape[1]
-    blocks = [sparse.csr_array(M)] * len(predictor.grid) + [sparse.eye_array(E)]
-    raw = sparse.block_diag(blocks, format="csr")
-    return _to_parameters(predictor, raw if like.tie is None else raw @ sparse.csr_array(like.tie))
-
-
-def condition(
-    f: Objective, intercept: int | None, weights: Callable[[Block], Array] | None = None
-) -> tuple[Objective, Basis] | None:
-    """Return an equivalent, well-conditioned objective of full rank, or None if ``f`` is one.
-
-    Aliasing is decided without weights, once, and the later column goes. ``weights`` then gives
-    the rows' weights under which the remaining columns should be well conditioned.
+    Attributes
+    ----------
+    dropped : ndarray
+        The aliased columns. Each has its own column in ``null``, the null space of X.
+    weak : ndarray
+        The nearly dependent columns, which give way to the columns of XU.
     """
-    predictor, layout, p = f.predictor, f.predictor.layout, f.predictor.layout.size
-    columns = replace(f, predictor=Predictor.plain(layout))
-    G, products = normal_equations(columns, f.source, lambda b: (b, np.ones((1, 1, len(b)))))
-    norm = spread = np.sqrt(G.diagonal())
-    if intercept is not None:
-        spread = np.sqrt(np.abs(norm**2 - dense(G[[intercept]])[0] ** 2 / norm[intercept] ** 2))
-    # A column may be replaced only by its residual on columns that are at least as free.
-    shared = (predictor.grid == predictor.grid[0]).all(axis=0) & (predictor.grid[0] >= 0)
-    order = np.argsort(shared, kind="stable")
-    if (len(predictor.grid) > 1 and shared.any()) or ((predictor.grid < 0).any() and p < 2000):
-        G = dense(G)
-    found = rank.dependence(G, products, order, spread)
-    dropped = order[rank.last_columns(sparse.csc_array(found.null[order]), norm[order])]
-    null, order = found.null, order[np.isin(order, dropped, invert=True)]
-    if weights is not None:
-        G, products = normal_equations(
-            columns, f.source, lambda b: (b, np.sqrt(weights(b))[None, None])
-        )
-    weak, U = order[:0], np.empty((p, 0))
-    factor = cholesky(G[order][:, order])
-    if factor is None or factor.inflation > ILL_CONDITIONED / 100:
-        if weights is not None or len(dropped):
-            found = rank.dependence(G, products, order)
-        weak, U = found.weak, found.residuals
-        if weights is not None:  # dust would tie finite parameters to infinite ones
-            U = rank.without_dust(U, norm)
-    if not len(dropped) and not len(weak):
-        return None
 
-    wide, spread_U = widen(layout, len(weak)), layout.spread(U.T)
-    source = f.source
-    if len(weak):
-        source = source.map(lambda b: replace(b, X=b.X.with_columns(b.X.dot(spread_U), wide)))
-    grid = np.hstack([predictor.grid, predictor.grid[:, weak]])
-    grid[:, np.concatenate([dropped, weak])] = -1
-    fitted, kept = predictor.with_grid(wide, grid)
-    scale, cancelled = f.scale[kept], None
-    peaks = None if len(weak) or f.peaks is None else f.peaks[kept]
-    if len(weak):
-        sizes = np.sqrt(source.sum(lambda b: b.X.sizes()) / f.rows)
-        scale = np.where(fitted.column >= p, sizes[fitted.column], scale)
-        cancelled = np.r_[np.zeros(p), norm @ np.abs(U) / f.rows**0.5, 0.0][fitted.column]
-    lift = _spread_over(
-        predictor, sparse.hstack([sparse.eye_array(p), sparse.csr_array(U)]), fitted
+    dropped: Array
+    null: Matrix
+    weak: Array
+    U: Array
+
+
+def _order(table: Parameters, e: int, side: RightSide) -> Array:
+    """Order the columns so that each may be replaced by its residual on those before it.
+
+    Those must be at least as free as it is: one that is shared by all cuts cannot absorb a change
+    in a column that has a slope at each.
+    """
+    is_shared = np.isin(
+        side.columns, table.column[(table.equation == e) & (table.predictor == ALL)]
     )
-    basis = Basis(compact(lift), np.setdiff1d(np.arange(predictor.size), kept))
-    if len(dropped):
-        basis = replace(basis, null=_null_parameters(predictor, null, dropped, norm))
-    return replace(
-        f, source=source, predictor=fitted, scale=scale, cancelled=cancelled, peaks=peaks
-    ), basis
+    return side.columns[np.argsort(is_shared, kind="stable")]
 
 
-def _null_parameters(predictor: Predictor, null: Matrix, dropped: Array, norm: Array) -> Matrix:
-    """Return a direction of θ for each dropped parameter, from the null space of X."""
+def _one_each(null: Matrix, dropped: Array, norm: Array) -> Matrix:
+    """Change the basis of a null space so that vector j holds just the j-th dropped column."""
     from scipy.sparse.linalg import spsolve
 
-    # Arrange that each null vector holds one dropped column, which says who shares it.
     square = sparse.csc_array(null[dropped])
-    if square.nnz > len(dropped):
-        null = sparse.csc_array(
-            spsolve(square.T.tocsc(), null.T.tocsc()).reshape(len(dropped), -1).T
-        )
-        null = sparse.csc_array(rank.without_dust(dense(null), np.where(norm > 0, norm, 1.0)))
-    else:
-        dropped = dropped[square.indices]
-    grid = predictor.grid[:, dropped]
-    index = np.append(
-        np.searchsorted(np.unique(grid), grid), [-1] * predictor.loadings.constants.shape[1]
-    )
-    layout = replace(predictor.layout, position=np.arange(len(dropped)))
-    like = replace(
-        predictor, layout=layout, loadings=predictor.loadings._replace(entries=index.astype(int))
-    )
-    return compact(_spread_over(predictor, null, like))
+    if square.nnz == len(dropped):
+        return null[:, np.argsort(square.indices)]
+    null = spsolve(square.T.tocsc(), null.T.tocsc()).reshape(len(dropped), -1).T
+    return sparse.csc_array(rank.without_rounding(dense(null), np.where(norm > 0, norm, 1.0)))
+
+
+def _centring(G: Matrix, columns: Array, intercept: int) -> tuple[Array, Array]:
+    """Return those of some columns that are far from zero, and the U that centres them."""
+    cross = dense(G[[intercept]])[0]
+    far = columns[cross[columns] ** 2 > 0.999 * cross[intercept] * G.diagonal()[columns]]
+    U = dense(selection(len(cross), far))
+    U[intercept] = -cross[far] / cross[intercept]
+    return far, U
+
+
+def _analyse(f: Objective, e: int, side: RightSide, weights: Weights | None) -> _Repairs:
+    """Find one equation's aliased columns without weights, and its weak ones with any given."""
+    table, p = f.predictor.parameters, f.predictor.layout.size
+    plain = replace(f, predictor=Predictor.plain(f.predictor.layout), penalty=None)
+    G, products = normal_equations(plain, f.source, lambda b: (b, np.ones((1, 1, len(b)))))
+    order, norm = _order(table, e, side), np.sqrt(G.diagonal())
+    spread, intercept = norm, None if side.intercept is None else side.intercept[0]
+    if intercept is not None:
+        spread = np.sqrt(np.abs(norm**2 - dense(G[[intercept]])[0] ** 2 / norm[intercept] ** 2))
+    if table.equations[e].cuts and (p < 2000 or table.equations[e].nonparallel):
+        G = dense(G)  # so that the columns are taken in order, and not as sparsity suggests
+    D, lam, far, centring = np.empty((0, p)), np.empty(0), order[:0], np.empty((p, 0))
+    if f.penalty is not None:
+        # An L1 part is not a quadratic form, so its columns may be centred but never mixed.
+        T = f.predictor.along_columns(sparse.eye_array(p), e)
+        D, lam, is_held = f.penalty.D @ T, f.penalty.lam, (f.penalty.l1 @ abs(T))[order] > 0
+        held, order = order[is_held], order[~is_held]
+        if intercept is not None and intercept in order:
+            far, centring = _centring(G, held, intercept)
+    found = rank.dependence(*rank.with_rows(G, products, D[np.flatnonzero(lam)]), order, spread)
+    dropped = order[rank.last_columns(sparse.csc_array(found.null[order]), norm[order])]
+    null = _one_each(found.null, dropped, norm)
+    order = order[np.isin(order, dropped, invert=True)]
+    if weights is not None:
+        G, products = normal_equations(plain, f.source, lambda b: (b, weights(b, e) ** 0.5))
+    G, products = rank.with_rows(G, products, D, lam * (f.unit**2 if weights is None else 1))
+    factor = factorise(G[order][:, order])
+    if factor is not None and factor.inflation <= ILL_CONDITIONED / 100:
+        return _Repairs(dropped, null, far, centring)
+    if weights is not None or len(dropped) or len(lam):
+        found = rank.dependence(G, products, order)
+    # Under weights, rounding error would tie finite parameters to infinite ones.
+    U = found.residuals if weights is None else rank.without_rounding(found.residuals, norm)
+    return _Repairs(dropped, null, np.append(found.weak, far), np.hstack([U, centring]))
+
+
+def _directions(f: Objective, e: int, columns: Array, V: Matrix) -> tuple[Array, Array, Matrix]:
+    """Return the parameters of some columns, each one's place among those, and its change in θ.
+
+    That change adds the matching column of XV where the parameter's own column stands.
+    """
+    table = f.predictor.parameters
+    own, order = table.of_columns(columns, e), np.argsort(columns)
+    place = order[np.searchsorted(columns[order], table.column[own])]
+    return own, place, f.predictor.along_columns(V[:, place], e, table.predictor[own])
+
+
+def _reparametrised(f: Objective, repairs: dict[int, _Repairs]) -> tuple[Parameters, Basis]:
+    """Return the parameters to fit, with the residual columns after X, and the way back."""
+    table, size, p = f.predictor.parameters, f.predictor.size, f.predictor.layout.size
+    column, lift = table.column.copy(), sparse.eye_array(size, format="csc")
+    aliased, null = [], []
+    for e, repair in repairs.items():
+        own, place, moves = _directions(f, e, repair.weak, repair.U)
+        E = sparse.csc_array(selection(size, own))
+        column[own], lift, p = p + place, lift + (moves - E) @ E.T, p + len(repair.weak)
+        own, _, moves = _directions(f, e, repair.dropped, repair.null)
+        aliased.append(own)
+        null.append(moves)
+    dropped = np.concatenate(aliased)
+    kept = np.delete(np.arange(size), dropped)
+    directions = compact(sparse.hstack(null)) if len(dropped) else None
+    basis = Basis(compact(lift[:, kept]), dropped, directions)
+    return replace(table, column=column).take(kept), basis
+
+
+def _with_residuals(f: Objective, table: Parameters, kept: Array, U: Array) -> Objective:
+    """Return the objective in the parameters of ``table``, with the columns XU after X."""
+    layout, peaks = f.predictor.layout, None if f.peaks is None else f.peaks[kept]
+    wide, spread, p = widen(layout, U.shape[1]), layout.spread(U.T), layout.size
+    g = replace(f, predictor=replace(f.predictor, layout=wide, parameters=table))
+    if not U.size:
+        return replace(g, scale=f.scale[kept], peaks=peaks)
+    norm = np.sqrt(f.source.sum(lambda b: b.X.sizes()) / f.rows)
+    source = f.source.map(lambda b: replace(b, X=b.X.with_columns(b.X.dot(spread), wide)))
+    sizes = np.sqrt(source.sum(lambda b: b.X.sizes()) / f.rows)[table.column]
+    scale = np.where((table.column >= p) & (sizes > 0), sizes, f.scale[kept])
+    cancelled = np.r_[np.zeros(p), norm @ np.abs(U), 0.0][table.column]
+    return replace(g, source=source, scale=scale, cancelled=cancelled, peaks=None)
+
+
+def condition(f: Objective, weights: Weights | None = None) -> tuple[Objective, Basis] | None:
+    """Return an equivalent, well-conditioned objective of full rank, or None if ``f`` is one.
+
+    Aliasing is decided in each equation, with any penalty but without weights, and the later
+    column goes. ``weights`` then gives those under which the rest should be well conditioned.
+    """
+    sides = enumerate(f.predictor.parameters.sides)
+    repairs = {e: _analyse(f, e, s, weights) for e, s in sides if s is not None and len(s.columns)}
+    if not any(len(repair.dropped) or len(repair.weak) for repair in repairs.values()):
+        return None
+    table, basis = _reparametrised(f, repairs)
+    kept = np.delete(np.arange(f.predictor.size), basis.aliased)
+    g = _with_residuals(f, table, kept, np.hstack([repair.U for repair in repairs.values()]))
+    return replace(g, penalty=f.penalty and f.penalty.in_terms_of(basis.lift)), basis

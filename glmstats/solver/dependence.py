@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from glmstats import parallel
-from glmstats.arrays import Array, Matrix
+from glmstats.arrays import Array, Matrix, dense
 from glmstats.data.sources import Block, Source
 from glmstats.families.base import RowTerms
+from glmstats.linalg import rank
 from glmstats.linalg.rank import Products
 from glmstats.solver.objective import Objective
 
@@ -19,7 +20,10 @@ Contrasts = Callable[[Any], tuple[Block, Array]]
 def normal_equations(
     f: Objective, source: Source[Any], contrasts: Contrasts
 ) -> tuple[Matrix, Products]:
-    """Return AᵀA and the products that `rank.dependence` needs, where A has rows ∂(cᵀη)/∂x."""
+    """Return AᵀA and the products that `rank.dependence` needs, where A has rows ∂(cᵀη)/∂x.
+
+    Any penalty adds rows of its own, since a penalised direction is determined and cannot run off.
+    """
 
     def weights(item: Any) -> tuple[Block, RowTerms]:
         block, c = contrasts(item)
@@ -31,7 +35,7 @@ def normal_equations(
         def sums(item: Any) -> Any:
             (block, c), total = contrasts(item), None
             for rows, X in block.X.chunks(s * c.shape[1] // 4):
-                AU = np.einsum("rkm,skm->srm", c[..., rows], f.predictor.eta(X, bound))
+                AU = np.einsum("rkm,skm->srm", c[..., rows], f.predictor.change(X, bound))
                 u, flat = np.einsum("rkm,srm->skm", c[..., rows], AU), AU.reshape(s, -1)
                 total = parallel.add(total, (f.predictor.score_sums(X, u), flat @ flat.T))
             return total
@@ -40,4 +44,16 @@ def normal_equations(
         C = f.predictor.score(g, (s,)).T
         return (C if f.basis is None else f.basis.T @ C), S
 
-    return f.pull(f.accumulate(source, weights)).information, products
+    G = f.pull(f.accumulate(source, weights)).information
+    if f.penalty is None:
+        return G, products
+    return rank.with_rows(
+        G, products, f.penalty.rows if f.basis is None else f.penalty.rows @ f.basis
+    )
+
+
+def undetermined(f: Objective) -> Array:
+    """Return, as columns, the directions of x that change no row's η and carry no penalty."""
+    identity = np.eye(f.family.K)[..., None]
+    each = normal_equations(f, f.source, lambda b: (b, identity * np.ones(len(b))))
+    return dense(rank.dependence(*each).null)

@@ -8,17 +8,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from glmstats.arrays import Array
-from glmstats.linalg.cholesky import cholesky
+from glmstats.arrays import Array, Computed
+from glmstats.linalg.factorisation import factorise
+from glmstats.solver.maximum import Control, Visit
 from glmstats.solver.objective import Objective
 
 Gradient = Callable[[Array], tuple[float, Array]]
-Visit = Callable[[Array, float, Array], None]
+FIRST_ORDER = ("gd", "bfgs", "lbfgs")
+Record = Callable[[Array, float, Array], None]
 # Differences in the loss are lost to rounding at about this gradient.
 _RESOLUTION = 1e-6
 
 
-def _gradient_descent(f: Gradient, z: Array, maxiter: int, visit: Visit) -> Array:
+def _gradient_descent(f: Gradient, z: Array, maxiter: int, visit: Record) -> Array:
     """Step against the gradient, halving the step until the loss falls enough."""
     (loss, g), t = f(z), 1.0
     for _ in range(maxiter):
@@ -34,7 +36,7 @@ def _gradient_descent(f: Gradient, z: Array, maxiter: int, visit: Visit) -> Arra
     return z
 
 
-def _quasi_newton(method: str, f: Gradient, z: Array, maxiter: int, visit: Visit) -> Array:
+def _quasi_newton(method: str, f: Gradient, z: Array, maxiter: int, visit: Record) -> Array:
     from scipy.optimize import minimize  # slow to import
 
     path = [z]
@@ -47,17 +49,16 @@ def _quasi_newton(method: str, f: Gradient, z: Array, maxiter: int, visit: Visit
     return path[-1]
 
 
-def descend(
-    method: str, f: Objective, x: Array, maxiter: int, visit: Callable[[Array, float, float], None]
-) -> Array:
-    """Run a first-order method from ``x``, calling ``visit(x, loss, gradient norm)`` on the way."""
+def descend(f: Objective, x: Array, control: Control, history: list[Visit]) -> Array:
+    """Run a first-order method from ``x``, and record its path."""
+    method, maxiter = control.method, min(control.maxiter, 1000)
     start = f(x, "expected")
-    factor = None if start.information is None else cholesky(start.information)
+    factor = None if start.information is None else factorise(start.information)
     if factor is None or factor.pivot < 1e-12 or not len(x):
         return x
     phi = f.family.dispersion or 2 * start.loss / f.n or 1.0
 
-    def point(z: Array) -> Array:
+    def point(z: Array) -> Computed:
         return x + factor.colour(z) * phi**0.5
 
     def gradient(z: Array) -> tuple[float, Array]:
@@ -67,7 +68,8 @@ def descend(
         return loss / phi, -factor.whiten(q.score) / phi**0.5
 
     def record(z: Array, loss: float, g: Array) -> None:
-        visit(point(z), loss * phi, float(np.linalg.norm(g)))
+        visit = Visit(method, f.theta(point(z)), loss * phi, float(np.linalg.norm(g)))
+        control.record(history, visit)
 
     z = np.zeros(len(x))
     if method == "gd":

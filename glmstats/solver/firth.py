@@ -4,40 +4,40 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmstats.arrays import Array, Information
+from glmstats.arrays import Array
 from glmstats.data.sources import Block
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.families.base import BaseFamily, RowTerms
-from glmstats.linalg.cholesky import cholesky
+from glmstats.linalg.factorisation import factorise
 from glmstats.solver.objective import Objective, Quadratic
 
 
 def _is_inside(f: Objective, theta: Array) -> bool:
-    """Say whether all means are off the walls, on which the information is infinite.
+    """Say whether all means are off the boundaries, on which the information is infinite.
 
-    A trial step lands on a wall or beyond it. Only iterates that head there come very close.
+    A trial step lands on a boundary or beyond it. Only iterates that head there come very close.
     """
     bound = f.predictor.bind(theta)
 
     def slack(block: Block) -> list[float]:
         eta = f.eta(block, bound)
-        return [(c @ eta - b).min(initial=np.inf) for c, b, _ in f.family.walls(block.y)]
+        return [(c @ eta - b).min(initial=np.inf) for c, b, _ in f.family.boundaries(block.y)]
 
     least = min(f.source.sum(slack))
     if 0 < least < 1e-8 * f.unit:
         raise ConvergenceError(
             "Firth's equations have no solution here: they lead to a fitted mean at the end of "
             "its range, where the bias is not defined. "
-            f"Use firth=False, or {f.family.wall_remedy}."
+            f"Use firth=False, or {f.family.boundary_remedy}."
         )
     return bool(least > 0)
 
 
 def _stiffness(f: Objective, block: Block, eta: Array, u: Array) -> Array:
-    """Return weights that steer the steps where the adjustment is like 1/distance to a wall."""
-    walls = f.family.walls(block.y)
+    """Return weights that steer the steps where the adjustment is like 1/distance to a boundary."""
+    boundaries = f.family.boundaries(block.y)
     return f.outer(
-        np.array([np.outer(c, np.abs(c @ u / (c @ eta - b)) ** 0.5) for c, b, _ in walls])
+        np.array([np.outer(c, np.abs(c @ u / (c @ eta - b)) ** 0.5) for c, b, _ in boundaries])
     )
 
 
@@ -50,7 +50,6 @@ class Firth:
     """
 
     has_loss: bool
-    has_curvature: bool = False
 
     @staticmethod
     def of(family: BaseFamily) -> "Firth":
@@ -62,11 +61,11 @@ class Firth:
             )
         return Firth(family.is_canonical)
 
-    def __call__(self, f: Objective, theta: Array, information: Information | None) -> Quadratic:
-        if f.is_walled and not _is_inside(f, theta):
+    def __call__(self, f: Objective, theta: Array) -> Quadratic:
+        if f.is_bounded and not _is_inside(f, theta):
             return Quadratic(np.inf, np.zeros(len(theta)))
         q = f.likelihood(theta, "expected")
-        if q.information is None or (factor := cholesky(q.information)) is None:
+        if q.information is None or (factor := factorise(q.information)) is None:
             return Quadratic(np.inf, q.score)
         bound, root = f.predictor.bind(theta), factor.root
 
@@ -74,7 +73,7 @@ class Firth:
             eta = f.eta(block, bound)
             u = f.family.bias_score(eta, f.predictor.covariance(block.X, root, f.family.K))
             u = u if block.weights is None else u * block.weights
-            return block, RowTerms(0.0, u, _stiffness(f, block, eta, u) if f.is_walled else None)
+            return block, RowTerms(0.0, u, _stiffness(f, block, eta, u) if f.is_bounded else None)
 
         extra = f.accumulate(f.source, adjustment)
         H = q.information if extra.information is None else q.information + extra.information

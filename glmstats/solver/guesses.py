@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmstats.arrays import Array, dense
+from glmstats.arrays import Array, Computed, dense
 from glmstats.data.sources import Block
 from glmstats.families.base import BaseFamily
 from glmstats.solver.objective import Objective
@@ -50,16 +50,16 @@ class Guesser:
     @staticmethod
     def of(f: Objective, block: Block, cold: Array) -> "Guesser":
         """Prepare to draw points of ``f``, whose rows are ``block``."""
-        eta = f.predictor.eta(block.X, f.predictor.bind(f.theta(cold)), block.offset)
-        family = f.family.with_shape(eta[len(eta) - f.family.n_shape :, 0])
+        eta = f.predictor.eta(block, f.predictor.bind(f.theta(cold)))
+        family = f.family_at(f.theta(cold))
         K, own = family.K, family.saturated(block.y, f.eta0[: family.K])
         J = np.vstack([dense(f.predictor.jacobian(block.X, c)) for c in np.eye(K)])
         J = J if f.basis is None else J @ f.basis
         U, s, Vt = np.linalg.svd(J / f.x_scale, full_matrices=False)
         kept, size = s > 1e-9 * s[0], len(J) ** 0.5
         axes, Q = size * (Vt[kept] / f.x_scale).T / s[kept], size * U[:, kept]
-        W = family.terms(block.y, own, block.weights, "expected").weight
-        W = np.ones(len(block)) if W is None else np.nan_to_num(W[:K].sum(axis=0), posinf=0.0)
+        W = family.weight(block.y, own, block.weights)
+        W = np.nan_to_num(W[:K].sum(axis=0), posinf=0.0)
         return Guesser(
             family=family,
             block=block,
@@ -78,7 +78,7 @@ class Guesser:
     def size(self) -> int:
         return int(self.Q.shape[2])
 
-    def best(self, points: Array) -> Array | None:
+    def best(self, points: Array) -> Computed | None:
         """Return the x of the point with the least deviance, unless none has valid means."""
         eta = self.eta[:, None] + points @ self.Q.swapaxes(1, 2)
         y, w = np.tile(self.block.y, len(points)), self.block.weights
@@ -102,7 +102,7 @@ class Guesser:
         At = A.swapaxes(1, 2)
         return point + np.linalg.solve(At @ A + 1e-6 * np.eye(self.size), At @ b[..., None])[..., 0]
 
-    def _levelled(self, points: Array) -> Array:
+    def _levelled(self, points: Array) -> Computed:
         """Add to each point's η a constant that makes it fit one row.
 
         A loss may be gentle on one side and steep on the other. So the row is in turn a random
@@ -139,13 +139,13 @@ class Guesser:
         turns = self.rng.normal(0, 0.5 * size / self.size**0.5, (count, self.size))
         return self._levelled((point + turns) * self._between(0.5, 4))
 
-    def misfits(self, x: Array) -> Array:
+    def misfits(self, x: Array) -> Computed:
         """Return each row's share of the deviance at ``x``."""
         eta, w = self.eta + self.Q @ (self.inverse @ (x - self.cold)), self.block.weights
         d = self.family.row_deviance(self.block.y, eta) * (1.0 if w is None else w)
         return np.nan_to_num(d / d.sum())
 
-    def through_row(self, row: int, x: Array) -> Array:
+    def through_row(self, row: int, x: Array) -> Computed:
         """Return the x nearest to this one that fits a row exactly."""
         A, point = self.Q[:, row], self.inverse @ (x - self.cold)
         return x + self.axes @ np.linalg.lstsq(A, self.gap[:, row] - A @ point)[0]
@@ -153,14 +153,14 @@ class Guesser:
     def _between(self, low: float, high: float) -> float:
         return float(np.exp(self.rng.uniform(np.log(low), np.log(high))))
 
-    def start(self, turn: int, batch: int, summits: list[Array]) -> Array | None:
+    def start(self, turn: int, batch: int, maxima: list[Array]) -> Array | None:
         """Return the best of a batch of points, of the kind whose turn it is.
 
-        The best of many is nearly always beside the same summits, so later batches vary in size.
+        The best of many is nearly always near the same maxima, so later batches vary in size.
         """
         count = batch if turn < 3 else int(self._between(3, batch))
         p, origin = self.size, np.zeros(self.size)
-        known = self.inverse @ (summits[self.rng.integers(min(len(summits), 3))] - self.cold)
+        known = self.inverse @ (maxima[self.rng.integers(min(len(maxima), 3))] - self.cold)
         kinds: list[Callable[[], Array]] = [
             lambda: self.through_rows(count, p, origin),
             lambda: self.tilted(count, self._between(3, 20)),

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
 
-from glmstats.arrays import Array, Information, Matrix, dense
+from glmstats.arrays import Array, Computed, Information, Matrix, dense
+from glmstats.caching import cached_property
 from glmstats.data.sources import Block, Source
 from glmstats.families.base import BaseFamily, RowTerms
-from glmstats.lazy import cached_property
+from glmstats.model.parameters import Parameters
+from glmstats.model.sample import Sample
+from glmstats.solver.penalty import Penalty
 from glmstats.solver.predictor import Bound, Predictor
 
 
@@ -23,50 +25,20 @@ class Quadratic(NamedTuple):
     mass: float = 0.0  # the sum of the rows' weights in the information
 
 
-class Penalty(Protocol):
-    """Something added to the loss.
-
-    Attributes
-    ----------
-    has_loss : bool
-        False for an adjustment to the score that is not the gradient of anything.
-    has_curvature : bool
-        False if the information that it returns leaves out its own.
-    """
+class Adjustment(Protocol):
+    """A change to the score that depends on the rows, as Firth's does. It has no curvature."""
 
     @property
-    def has_loss(self) -> bool: ...
-    @property
-    def has_curvature(self) -> bool: ...
+    def has_loss(self) -> bool:
+        """False if it is not the gradient of anything."""
 
-    def __call__(self, f: "Objective", theta: Array, information: Information | None) -> Quadratic:
-        """Return the penalised quadratic in θ, building on ``f.likelihood``."""
-
-
-@dataclass(frozen=True)
-class Ridge:
-    """The penalty ½ Σ kⱼ (θⱼ − centreⱼ)²."""
-
-    k: Array
-    centre: Array | float = 0.0
-    has_loss: bool = True
-    has_curvature: bool = True
-
-    def __call__(self, f: "Objective", theta: Array, information: Information | None) -> Quadratic:
-        loss, score, H, mass = f.likelihood(theta, information)
-        pull = self.k * (theta - self.centre)
-        H = None if H is None else add_diagonal(H, self.k)
-        return Quadratic(loss + float(pull @ (theta - self.centre)) / 2, score - pull, H, mass)
-
-
-def add_diagonal(H: Matrix, d: Array) -> Matrix:
-    """Return H + diag(d)."""
-    return H + (np.diag(d) if isinstance(H, np.ndarray) else sparse.diags_array(d))
+    def __call__(self, f: "Objective", theta: Array) -> Quadratic:
+        """Return the adjusted quadratic in θ, building on ``f.likelihood``."""
 
 
 @dataclass(frozen=True)
 class Objective:
-    """Half the deviance, as a function of free coordinates x, where θ = origin + basis · x.
+    """Half the deviance and any penalty, as a function of x, where θ = origin + basis · x.
 
     Attributes
     ----------
@@ -82,7 +54,7 @@ class Objective:
         Where a parameter's column is a residual, the typical size of the terms that cancel in it.
     peaks : ndarray, optional
         A bound on the size of what each parameter multiplies.
-    rough : bool
+    single : bool
         Whether the information may be in single precision, as it may if it only steers a step.
     """
 
@@ -94,12 +66,14 @@ class Objective:
     eta0: Array
     scale: Array
     offset_size: float = 0.0
+    mean_offset: float = 0.0
     origin: Array | None = None
     basis: Matrix | None = None
     penalty: Penalty | None = None
-    cancelled: Array = None
-    peaks: Array = None
-    rough: bool = False
+    adjustment: Adjustment | None = None
+    cancelled: Array | None = None
+    peaks: Array | None = None
+    single: bool = False
 
     @property
     def size(self) -> int:
@@ -112,47 +86,52 @@ class Objective:
         return self.family.unit or float(abs(self.eta0[0])) or 1.0
 
     @cached_property
-    def is_walled(self) -> bool:
-        return self.family.is_walled
+    def is_bounded(self) -> bool:
+        return self.family.is_bounded
 
     @cached_property
     def x_scale(self) -> Array:
         """`scale`, for the free coordinates."""
         return self.scale if self.basis is None else abs(self.basis).T @ self.scale
 
+    @property
+    def has_l1(self) -> bool:
+        return self.penalty is not None and self.penalty.has_l1
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is the likelihood alone."""
+        return self.penalty is None and self.adjustment is None
+
     @cached_property
-    def cost(self) -> float:
-        """Roughly how many score-only passes one pass with the information is worth."""
-        if self.source.streams:  # reading the rows outweighs any arithmetic
-            return 0.0
-        layout, J = self.predictor.layout, len(self.predictor.grid)
-        return 1.5 + self.predictor.grams / J * (layout.n_dense / 25 + 0.6 * len(layout.codings))
+    def can_separate(self) -> bool:
+        return self.adjustment is None and self.family.can_separate
+
+    @property
+    def shapes(self) -> Array:
+        """The positions in θ of any shape parameters."""
+        return self.predictor.parameters.shapes
+
+    def family_at(self, theta: Array) -> BaseFamily:
+        """Return the family with its shapes fixed as in θ, exactly on any boundary they touch."""
+        if not (k := len(self.shapes)):
+            return self.family
+        eta = np.append(self.eta0[:-k], theta[self.shapes])[:, None]
+        return self.family.with_shape(self.family.snap(np.zeros(1), eta, 0.0)[-k:, 0])
+
+    def on(self, source: Source[Block], n: float, rows: int) -> "Objective":
+        """Return the same objective on other rows or weights, such as a resample's."""
+        return replace(self, source=source, n=n, rows=rows)
 
     def direction(self, d: Array) -> Array:
         """Map a change in x, or several as columns, to a change in θ."""
         return d if self.basis is None else self.basis @ d
 
-    def shift(self, d: Array, exact: bool = False) -> float:
-        """Gauge the relative change in any row's weight that a small change in x makes."""
-        # That is about the change in η, unless η has units or may come near a wall.
-        if (
-            self.peaks is None
-            or not self.family.unit
-            or (self.is_walled and self.family.can_be_level)
-        ):
-            return np.inf
-        if not exact:
-            # One column can move a row by its own bound, but many do not peak in the same row.
-            moves = np.abs(self.direction(d)) * self.peaks
-            return float(max(moves.max(initial=0), moves.sum() / 6))
-        predictor, bound = self.predictor, self.predictor.bind(self.direction(d))
-        return float(max(self.source.sum(lambda b: [np.abs(predictor.eta(b.X, bound)).max()])))
-
     def theta(self, x: Array) -> Array:
         """Map x to θ."""
         return x if self.basis is None else self.origin + self.basis @ x
 
-    def coordinates(self, theta: Array) -> Array:
+    def coordinates(self, theta: Array) -> Computed:
         """Map θ, which meets any restrictions, back to x."""
         if self.basis is None:
             return theta
@@ -164,24 +143,24 @@ class Objective:
         return replace(self, origin=self.theta(origin), basis=self.direction(basis))
 
     def eta(self, block: Block, bound: Bound) -> Array:
-        """Return a block's η, exactly on any wall it touches, and at its limit under separation."""
-        eta = self.predictor.eta(block.X, bound, block.offset)
-        if self.is_walled:
+        """Return a block's η, on any boundary it touches, and at its limit under separation."""
+        eta = self.predictor.eta(block, bound)
+        if self.is_bounded:
             size = max(self.unit, np.abs(eta[0]).max(initial=0))
             eta = self.family.snap(block.y, eta, 1e-11 * size)
-        return eta if block.fate is None else self.family.limit(eta, block.fate)
+        return eta if block.divergence is None else self.family.limit(eta, block.divergence)
 
     def accumulate(
         self, source: Source[Any], rows: Callable[[Any], tuple[Block, RowTerms]]
     ) -> Quadratic:
         """Sum any row terms in η into a quadratic in θ."""
-        predictor, rough = self.predictor, self.rough
+        predictor, single = self.predictor, self.single
 
         def sums(item: Any) -> tuple[Any, ...]:
             block, (loss, u, W) = rows(item)
             if not loss < np.inf:
                 return np.inf, None, None
-            H = None if W is None else predictor.information_sums(block.X, W, rough)
+            H = None if W is None else predictor.information_sums(block.X, W, single)
             return loss, None if u is None else predictor.score_sums(block.X, u), H
 
         loss, g, H = source.sum(sums)
@@ -206,12 +185,38 @@ class Objective:
         H = None if q.information is None else self.basis.T @ q.information @ self.basis
         return Quadratic(q.loss, self.basis.T @ q.score, H, q.mass)
 
-    def __call__(self, x: Array, information: Information | None = None) -> Quadratic:
-        if self.penalty is not None:
-            return self.pull(self.penalty(self, self.theta(x), information))
-        return self.pull(self.likelihood(self.theta(x), information))
+    def penalised(self, q: Quadratic, theta: Array) -> Quadratic:
+        """Add any penalty to a quadratic in θ. Its L1 part is in the loss, but not in the score."""
+        if self.penalty is None:
+            return q
+        value, gradient = self.penalty(theta)
+        H = None if q.information is None else q.information + self.penalty.S
+        return Quadratic(q.loss + value, q.score - gradient, H, q.mass)
 
-    def outer(self, c: Array) -> Array:
+    def __call__(self, x: Array, information: Information | None = None) -> Quadratic:
+        theta, adjust = self.theta(x), self.adjustment
+        q = self.likelihood(theta, information) if adjust is None else adjust(self, theta)
+        return self.pull(self.penalised(q, theta))
+
+    def outer(self, c: Array) -> Computed:
         """Return the weights Σ ccᵀ at the family's pairs, for ``c`` of shape (R, K, rows)."""
         k, j = self.predictor.pairs
         return sum(row[k] * row[j] for row in c)
+
+
+def objective_for(sample: Sample, family: BaseFamily, parameters: Parameters) -> Objective:
+    """Return the likelihood of some rows, in the user's parameters."""
+    tally, offsets = sample.totals(family.tally)
+    (mean, square), column = offsets / sample.rows, parameters.column
+    return Objective(
+        sample.source,
+        family,
+        Predictor(sample.layout, parameters, family.pairs),
+        sample.n,
+        sample.rows,
+        eta0=family.start(tally),
+        scale=np.append(np.where(sample.scale > 0, sample.scale, 1.0), 1.0)[column],
+        offset_size=square**0.5,
+        mean_offset=mean,
+        peaks=None if sample.peaks is None else np.append(sample.peaks, 1.0)[column],
+    )

@@ -1,19 +1,26 @@
-"""The linear map from parameters θ to the predictors η, and its transpose.
+"""The linear map from the parameters θ to the linear predictors η, and its transpose.
 
-η = L · BXᵀ + A · a + offset. The entries of B and a are parameters, which may be shared or held
-at zero. One class serves Xβ, the multinomial's XB, the ordinal cut − Xβ, and (Xβ, α).
+η = L · BXᵀ + A · a + offsets. B has a row for each set of slopes, and a holds the constants. Their
+entries are parameters, which may be shared, or are held at zero. So one class serves Xβ, the
+multinomial's XB, the ordinal cut − Xβ and any tuple of equations, and no other knows this layout.
+The equations share one X, in which a column that several of them use stands once.
 """
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, compact, join, row_dots, row_width, scale_rows
+from glmstats.arrays import Array, Computed, Matrix, compact, join, row_dots, row_width, scale_rows
+from glmstats.caching import cached_property
 from glmstats.data.design import Design, Layout
-from glmstats.families.base import Loadings
-from glmstats.lazy import cached_property
+from glmstats.data.sources import Block
+from glmstats.families.equation import Equation
+from glmstats.formula.structure import MEAN, RightSide
+from glmstats.model.parameters import ALL, CONSTANT, CUT, INTERCEPT, SLOPE, Parameters
 
 
 class Bound(NamedTuple):
@@ -22,6 +29,37 @@ class Bound(NamedTuple):
     spread: tuple[Array, Array | None]
     constant: Array | None
     shape: tuple[int, ...]
+
+
+class _Loadings(NamedTuple):
+    L: Array
+    A: Array
+    entries: Array  # the parameter behind each entry of B, row by row, and then of a; or −1
+    fixed: Array | None  # a later equation's offset is a column of X, with a 1 here in B
+
+
+def _loadings(table: Parameters, spans: list[slice], p: int) -> _Loadings:
+    """Lay out the parameters of a table, whose equations have these spans of η."""
+    identity, is_constant = np.eye(spans[-1].stop), table.column == CONSTANT
+    L, grids, fixed = [], [], []
+    for e, (equation, side) in enumerate(zip(table.equations, table.sides, strict=True)):
+        if side is None:
+            continue
+        own, unit = np.flatnonzero((table.equation == e) & ~is_constant), identity[:, spans[e]]
+        k, j = table.predictor[own], table.column[own]
+        if equation.size > 1 and not (k != ALL).any():  # one set of slopes serves all predictors
+            unit = unit.sum(axis=1, keepdims=True)
+        grid = np.full((unit.shape[1], p), -1)
+        grid[:, j] = own
+        if len(grid) > 1:
+            grid[k[k != ALL], j[k != ALL]] = own[k != ALL]
+        L.append(-unit if equation.cuts else unit)
+        fixed += [side.offsets] * len(grid)
+        grids.append(grid.ravel())
+    constants = np.flatnonzero(is_constant)
+    rows = [spans[table.equation[i]].start + max(table.predictor[i], 0) for i in constants]
+    ones = np.array([np.bincount(at, minlength=p) for at in fixed]) if any(fixed) else None
+    return _Loadings(np.hstack(L), identity[:, rows], np.concatenate([*grids, constants]), ones)
 
 
 @dataclass(frozen=True)
@@ -35,45 +73,62 @@ class Predictor:
     """
 
     layout: Layout
-    loadings: Loadings
+    parameters: Parameters
     pairs: tuple[Array, Array]
 
     @staticmethod
     def plain(layout: Layout) -> "Predictor":
         """Return the map θ → Xθ."""
-        one, zero = np.ones((1, 1)), np.zeros(1, dtype=int)
-        loadings = Loadings(one, np.empty((1, 0)), one[0], np.arange(layout.size), ())
-        return Predictor(layout, loadings, (zero, zero))
+        zero, side = np.zeros(1, dtype=int), RightSide(np.arange(layout.size))
+        table = Parameters.of((Equation(),), {MEAN: side}, [""] * layout.size)
+        return Predictor(layout, table, (zero, zero))
 
     @cached_property
     def size(self) -> int:
         """The number of parameters."""
-        return int(self.loadings.entries.max(initial=-1)) + 1
+        return len(self.parameters)
 
     @cached_property
-    def grid(self) -> Array:
-        """The parameter behind each entry of B, or −1."""
-        J, p = self.loadings.slopes.shape[1], self.layout.size
-        return self.loadings.entries[: J * p].reshape(J, p)
+    def spans(self) -> list[slice]:
+        """Where each equation's linear predictors are in η."""
+        ends = accumulate((equation.size for equation in self.parameters.equations), initial=0)
+        return [slice(*span) for span in pairwise(ends)]
 
     @cached_property
-    def column(self) -> Array:
-        """The column of X that each parameter multiplies, or −1 for a constant."""
-        column = np.full(self.size + 1, -1)
-        column[self.grid] = np.arange(self.layout.size)
-        return column[:-1]
+    def _loadings(self) -> _Loadings:
+        return _loadings(self.parameters, self.spans, self.layout.size)
+
+    @property
+    def L(self) -> Array:
+        """The direction in which each set of slopes moves η, as columns."""
+        return self._loadings.L
+
+    @property
+    def A(self) -> Array:
+        """The direction in which each constant moves η, as columns."""
+        return self._loadings.A
+
+    @cached_property
+    def offset_loading(self) -> Array:
+        """The direction in which the first equation's offset moves η."""
+        loading = np.zeros(len(self.L))
+        loading[self.spans[0]] = -1.0 if self.parameters.equations[0].cuts else 1.0
+        return loading
+
+    @cached_property
+    def _B_shape(self) -> tuple[int, int]:
+        return self.L.shape[1], self.layout.size
 
     @cached_property
     def _is_direct(self) -> bool:
         """Whether η is BXᵀ itself."""
-        L = self.loadings.slopes
-        return not self.loadings.constants.size and L.trace() == len(L) == L.size**0.5
+        return not self.A.size and self.L.trace() == len(self.L) == self.L.size**0.5
 
     @cached_property
-    def tie(self) -> Matrix | None:
+    def _tie(self) -> Matrix | None:
         """The matrix from θ to the entries of B and a, or None for the identity."""
-        index = self.loadings.entries
-        if len(index) == self.size and (index[1:] > index[:-1]).all():
+        index = self._loadings.entries
+        if len(index) == self.size and (index == np.arange(self.size)).all():
             return None
         if len(index) <= 256:
             return (index[:, None] == np.arange(self.size)).astype(float)
@@ -82,47 +137,94 @@ class Predictor:
             sparse.csr_array((np.ones(len(at)), (at, index[at])), (len(index), self.size))
         )
 
-    def _entries(self, theta: Array) -> tuple[Array, Array]:
-        raw = theta if self.tie is None else (self.tie @ theta.T).T
-        n = self.grid.size
-        return raw[..., :n].reshape(int(np.prod(theta.shape[:-1])) * len(self.grid), -1), raw[
-            ..., n:
-        ]
+    def unpack(self, theta: Array) -> tuple[Array, Array]:
+        """Return B and a. For several θ as rows, their B are stacked."""
+        raw, (J, p) = theta if self._tie is None else (self._tie @ theta.T).T, self._B_shape
+        copies = 1 if theta.ndim == 1 else len(theta)
+        return raw[..., : J * p].reshape(copies * J, p), raw[..., J * p :]
+
+    def pack(self, in_B: Array, in_a: Array | None = None) -> Computed:
+        """Turn gradients in the entries of B, flattened, and of a into gradients in θ."""
+        g = in_B if in_a is None else np.concatenate([in_B, in_a], axis=-1)
+        if self._tie is None:
+            return g
+        return (g.reshape(-1, g.shape[-1]) @ self._tie).reshape(*g.shape[:-1], self.size)
+
+    @property
+    def fixed(self) -> Array | float:
+        """What the offsets of the later equations add to B."""
+        return 0.0 if self._loadings.fixed is None else self._loadings.fixed
 
     def bind(self, theta: Array) -> Bound:
-        """Prepare θ, or several as rows, for `eta`."""
-        if self._is_direct and self.tie is None and theta.ndim == 1:
-            return Bound(self.layout.spread(theta.reshape(self.grid.shape)), None, ())
-        B, a = self._entries(theta)
-        constant = (a @ self.loadings.constants.T)[..., None]
+        """Prepare θ, or several as rows, for `eta` and `change`."""
+        B, a = self.unpack(theta)
+        constant = None if self._is_direct else (a @ self.A.T)[..., None]
         return Bound(self.layout.spread(B), constant, theta.shape[:-1])
 
-    def eta(self, X: Design, bound: Bound, offset: Array | None = None) -> Array:
-        """Return η, of shape (K, rows), or a stack of them."""
+    def change(self, X: Design, bound: Bound) -> Array:
+        """Return the change in η, (K, rows), that a change in θ makes; or a stack of them."""
         eta = X.dot(bound.spread)
         if bound.shape:
-            eta = eta.reshape(*bound.shape, len(self.grid), len(X))
+            eta = eta.reshape(*bound.shape, self._B_shape[0], len(X))
         if not self._is_direct:
-            L = self.loadings.slopes
-            eta = L * eta if L.shape[1] == 1 else L @ eta
+            eta = self.L * eta if self._B_shape[0] == 1 else self.L @ eta
             eta += bound.constant
-        if offset is not None:
-            eta += offset if self._is_direct else self.loadings.offset[:, None] * offset
         return eta
 
-    def magnitude(self, X: Design, theta: Array) -> Array:
-        """Return the size of the terms that add up to η."""
-        B, a = self._entries(np.abs(theta))
-        L, A = np.abs(self.loadings.slopes), np.abs(self.loadings.constants)
-        return L @ X.magnitude(B) + (A @ a)[:, None]
+    def eta(self, block: Block, bound: Bound) -> Array:
+        """Return a block's η, with its offsets."""
+        eta = self.change(block.X, bound)
+        if block.offset is not None:
+            eta[self.spans[0]] += block.offset if self.offset_loading[0] > 0 else -block.offset
+        if (fixed := self._loadings.fixed) is not None:
+            eta += self.L @ block.X.dot(self.layout.spread(fixed))
+        return eta
 
-    def jacobian(self, X: Design, c: Array) -> Matrix:
-        """Return ∂(cᵀη)/∂θ, a row for each row of X. ``c`` is (K,) or (K, rows); K may be short."""
+    def magnitude(self, X: Design, theta: Array) -> Computed:
+        """Return the size of the terms that add up to η."""
+        B, a = self.unpack(np.abs(theta))
+        return np.abs(self.L) @ X.magnitude(B) + (self.A @ a)[:, None]
+
+    def jacobian(self, X: Design, c: Array, constants: bool = True) -> Matrix:
+        """Return ∂(cᵀη)/∂θ, a row for each row of X. ``c`` is (K,) or (K, rows); K may be short.
+
+        Without the ``constants``, X can be a difference or a derivative of rows.
+        """
         c = np.broadcast_to(c.reshape(len(c), -1), (len(c), len(X)))
-        L, A, M = self.loadings.slopes[: len(c)], self.loadings.constants[: len(c)], X.matrix()
+        L, A, M = self.L[: len(c)], self.A[: len(c)] * constants, X.matrix()
         parts = [scale_rows(M, s) for s in L.T @ c] + [c.T @ A] * (A.size > 0)
         J = parts[0] if len(parts) == 1 else join([parts])
-        return J if self.tie is None else J @ self.tie
+        return J if self._tie is None else J @ self._tie
+
+    def along_columns(self, V: Matrix, equation: int, predictor: Array | int = ALL) -> Matrix:
+        """Return the changes in θ that add each column of XV to an equation's xβ.
+
+        ``predictor`` says, for each column, which of the equation's linear predictors changes.
+        """
+        table = self.parameters
+        own, side = np.flatnonzero(table.equation == equation), table.sides[equation]
+        assert side is not None
+        # Cut points take over what falls on the intercept, and xβ is subtracted from them.
+        is_cut = table.role[own] == CUT
+        M = sparse.csr_array(V)[np.where(is_cut, side.columns[0], table.column[own])].tocoo()
+        k = np.broadcast_to(predictor, V.shape[1])[M.col]
+        applies = (k == ALL) | (k == table.predictor[own][M.row])
+        values = np.where(is_cut[M.row], -M.data, M.data)[applies]
+        at = own[M.row[applies]], M.col[applies]
+        return sparse.csc_array((values, at), (self.size, V.shape[1]))
+
+    def constant(self, eta: Array, offset: float) -> Array | None:
+        """Return the θ that gives this η at this offset, if each equation has a constant for it."""
+        table, target = self.parameters, eta - self.offset_loading * offset
+        if any(side is not None and side.intercept is None for side in table.sides):
+            return None
+        theta = np.zeros(self.size)
+        for i in np.flatnonzero(table.role != SLOPE).tolist():
+            e = table.equation[i]
+            side, k = table.sides[e], self.spans[e].start + max(table.predictor[i], 0)
+            has_column = table.role[i] == INTERCEPT and side is not None and side.intercept
+            theta[i] = target[k] / (has_column[1] if has_column else 1.0)
+        return theta
 
     def covariance(self, X: Design, root: Matrix, K: int) -> Array:
         """Return the covariance of each row's first K predictors, (rows, K, K), if θ's is RRᵀ."""
@@ -146,42 +248,40 @@ class Predictor:
 
     @cached_property
     def _slope_pairs(self) -> tuple[Array, Array, Array | None]:
-        L = self.loadings.slopes
+        L = self.L
         return (*self.pairs, None) if self._is_direct else self._mixing(L, L, upper=True)
 
     @cached_property
     def _cross_pairs(self) -> tuple[Array, Array, Array]:
-        return self._mixing(self.loadings.slopes, self.loadings.constants, upper=False)
+        return self._mixing(self.L, self.A, upper=False)
 
     @property
-    def grams(self) -> int:
-        """The number of products XᵀWX in one information matrix."""
-        return len(self._slope_pairs[0])
+    def grams(self) -> float:
+        """The number of products XᵀWX in an information matrix, for each Xᵀu in a score."""
+        return len(self._slope_pairs[0]) / self._B_shape[0]
 
     def score_sums(self, X: Design, u: Array) -> tuple[Any, ...]:
         """Return a block's share of (∂η/∂θ)ᵀu, for `score`. ``u`` may be a stack."""
         if self._is_direct:
             return X.tdot(u.reshape(-1, len(X))), None
-        return X.tdot((self.loadings.slopes.T @ u).reshape(-1, len(X))), u.sum(axis=-1)
+        return X.tdot((self.L.T @ u).reshape(-1, len(X))), u.sum(axis=-1)
 
     def score(self, sums: tuple[Any, ...], shape: tuple[int, ...] = ()) -> Array:
         """Finish the sum of `score_sums`."""
-        g = self.layout.collect(sums[0]).reshape(*shape, self.grid.size)
-        if sums[1] is not None:
-            g = np.concatenate([g, sums[1] @ self.loadings.constants], axis=-1)
-        return g if self.tie is None else g @ self.tie
+        g = self.layout.collect(sums[0]).reshape(*shape, math.prod(self._B_shape))
+        return self.pack(g, None if sums[1] is None else sums[1] @ self.A)
 
-    def information_sums(self, X: Design, W: Array, rough: bool = False) -> tuple[Any, ...]:
+    def information_sums(self, X: Design, W: Array, single: bool = False) -> tuple[Any, ...]:
         """Return a block's share of (∂η/∂θ)ᵀW(∂η/∂θ), for `information`."""
         if self._is_direct:
-            return X.gram(W, rough), None, W.sum(axis=1)
+            return X.gram(W, single), None, W.sum(axis=1)
         mixed = self._cross_pairs[2] @ W
         cross = X.tdot(mixed) if mixed.any() else None
-        return X.gram(self._slope_pairs[2] @ W, rough), cross, W.sum(axis=1)
+        return X.gram(self._slope_pairs[2] @ W, single), cross, W.sum(axis=1)
 
     def information(self, sums: tuple[Any, ...]) -> Matrix:
         """Finish the sum of `information_sums`."""
-        (J, p), A = self.grid.shape, self.loadings.constants
+        (J, p), A = self._B_shape, self.A
         H = self.layout.assemble(sums[0], 0)
         if J > 1:
             zero = np.zeros((p, p)) if isinstance(H, np.ndarray) else sparse.coo_array((p, p))
@@ -196,13 +296,4 @@ class Predictor:
             W[self.pairs] = W[self.pairs[::-1]] = sums[2]
             side = cross.reshape(len(cross), J * p)
             H = join([[H, side.T], [side, A.T @ W @ A]])
-        return H if self.tie is None else self.tie.T @ H @ self.tie
-
-    def with_grid(self, layout: Layout, grid: Array) -> tuple["Predictor", Array]:
-        """Return the predictor with B's entries given anew, and the parameters that remain."""
-        index = np.append(grid, self.loadings.entries[self.grid.size :])
-        kept = np.unique(index[index >= 0])
-        loadings = self.loadings._replace(
-            entries=np.where(index < 0, -1, np.searchsorted(kept, index))
-        )
-        return replace(self, layout=layout, loadings=loadings), kept
+        return H if self._tie is None else self._tie.T @ H @ self._tie

@@ -1,52 +1,26 @@
-"""Minimise a loss plus Σ λⱼ|xⱼ| by proximal Newton steps.
+"""The proximal Newton step, which minimises the loss's quadratic plus the exact L1 penalty.
 
-Each step minimises the loss's quadratic plus the exact L1 term. Within one orthant that term is
-linear, so the step is Newton's, projected on the orthant and on any walls of the family. That is
-the problem that `walls.Fence` solves, exactly, by SciPy's non-negative least squares. Unlike
-coordinate descent it ends in finitely many steps, however correlated the columns are.
+Within one orthant that penalty is linear, so the step is Newton's, projected on the orthant and on
+any active constraints. `ActiveSet.project` solves that exactly. Unlike coordinate descent, this
+ends in finitely many steps, however correlated the columns are.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from glmstats.arrays import EPS, Array, Information, Matrix, compact
-from glmstats.linalg.cholesky import Cholesky, cholesky
-from glmstats.solver import boundaries as walls
-from glmstats.solver.conditioning import Basis
-from glmstats.solver.maximum import Control, Maximum, StalledError, Visit
-from glmstats.solver.newton import Curvature
-from glmstats.solver.objective import Objective, Quadratic, add_diagonal
-from glmstats.solver.starts import constant_start
-
-
-def centred(f: Objective, intercept: tuple[int, float]) -> tuple[Objective, Basis]:
-    """Centre the numeric columns that are far from zero, which changes only the constants.
-
-    The usual remedies for ill conditioning mix the slopes, which the penalty does not allow.
-    """
-    layout, grid, L = f.predictor.layout, f.predictor.grid, f.predictor.loadings.slopes
-    sums = f.source.sum(lambda b: np.array([b.X.D.sum(axis=1), np.vecdot(b.X.D, b.X.D)]))
-    (mean, square), columns = sums / f.rows, layout.position[: layout.n_dense]
-    far = (mean**2 > 0.999 * square) & (columns != intercept[0])
-    if not far.any():
-        return f, Basis()
-    lift, scale = sparse.eye_array(f.size, format="lil"), f.scale.copy()
-    shift = np.where(far, mean, 0.0)[:, None]
-    source = f.source.map(lambda b: replace(b, X=replace(b.X, D=b.X.D - shift, squares=None)))
-    spread = np.sqrt(source.sum(lambda b: np.vecdot(b.X.D, b.X.D)) / f.rows)
-    for j, m, size in zip(columns[far], mean[far], spread[far], strict=True):
-        for i in np.unique(grid[:, j]):
-            absorbed = constant_start(replace(f, eta0=m * L @ (grid[:, j] == i)), intercept, 0.0)
-            assert absorbed is not None
-            lift[np.flatnonzero(absorbed), i], scale[i] = -absorbed[absorbed != 0], size or 1.0
-    return replace(f, source=source, scale=scale, peaks=None), Basis(compact(lift))
+from glmstats.arrays import Array, Computed, Matrix, add_diagonal
+from glmstats.linalg.factorisation import Factorisation, factorise
+from glmstats.solver import boundaries
+from glmstats.solver.curvature import Curvature
+from glmstats.solver.maximum import StalledError
+from glmstats.solver.objective import Quadratic
+from glmstats.solver.steps import ConstrainedStep, Step
 
 
 @dataclass(frozen=True)
 class _Lasso:
-    """The subproblem at x: minimise ½ dᵀHd − gᵀd + Σ λ|b| over b = x + d, inside a fence.
+    """The subproblem at x: minimise ½ dᵀHd − gᵀd + Σ λ|b| over b = x + d, within constraints.
 
     ``size`` is a positive stand-in for the diagonal of H.
     """
@@ -56,44 +30,50 @@ class _Lasso:
     H: Matrix
     lam: Array
     size: Array
-    fence: walls.Fence | None
+    active_set: boundaries.ActiveSet | None
 
-    def _factor(self, at: Array) -> Cholesky | None:
+    def _factor(self, at: Array) -> Factorisation | None:
         """Factor part of H. Damping shortens the steps where it is singular, but keeps the goal."""
         H = self.H if len(at) == len(self.x) else self.H[np.ix_(at, at)]
-        factor = cholesky(H) if self.fence is None else None
+        factor = factorise(H) if self.active_set is None else None
         if factor is not None and factor.pivot > 1e-13:
             return factor
-        return cholesky(add_diagonal(H, 1e-9 * self.size[at]))
+        return factorise(add_diagonal(H, 1e-9 * self.size[at]))
 
-    def _within(self, at: Array, signs: Array, b: Array, factor: Cholesky) -> Array | None:
+    def _within(self, at: Array, signs: Array, b: Array, factor: Factorisation) -> Array | None:
         """Return the minimum over the coordinates ``at``, with these signs or zero."""
         force = (self.g - self.H @ (b - self.x) - self.lam * signs)[at]
         b, signs, free = b[at], signs[at], factor.whiten(force)
         held, z = np.zeros(len(at), dtype=bool), free
         while True:
-            if held.any() or self.fence is not None:
+            if held.any() or self.active_set is not None:
                 A = (np.flatnonzero(held)[:, None] == np.arange(len(at))) * signs
                 bound = np.zeros(len(A))
-                if self.fence is not None:
-                    A, bound = np.vstack([A, self.fence.A[:, at]]), np.append(bound, self.fence.b)
-                if (z := walls.Fence(A, bound).project(factor, b, free)) is None:
+                if self.active_set is not None:
+                    A, bound = (
+                        np.vstack([A, self.active_set.A[:, at]]),
+                        np.append(bound, self.active_set.b),
+                    )
+                if (allowed := boundaries.ActiveSet(A, bound).project(factor, b, free)) is None:
                     return None
+                z = allowed
             step = factor.colour(z)
             if not (crossed := (signs * (b + step) < 0) & ~held).any():
                 break
             held |= crossed
-        dust = 1e-9 * np.abs(b) + 1e-12 * np.abs(step / factor.scale).max(initial=0) * factor.scale
-        return np.where(held & (signs * (b + step) <= dust), 0.0, b + step)
+        rounding = (
+            1e-9 * np.abs(b) + 1e-12 * np.abs(step / factor.scale).max(initial=0) * factor.scale
+        )
+        return np.where(held & (signs * (b + step) <= rounding), 0.0, b + step)
 
-    def _force(self, at: Array, signs: Array, b: Array) -> Array:
-        """Return minus the gradient at a minimum over ``at``, with the push of the walls."""
+    def _force(self, at: Array, signs: Array, b: Array) -> Computed:
+        """Return minus the gradient at a minimum over ``at``, with the push of the boundaries."""
         force = self.g - self.H @ (b - self.x)
-        if self.fence is None:
+        if self.active_set is None:
             return force
         from scipy.optimize import nnls
 
-        A, bound = self.fence.A, self.fence.b
+        A, bound = self.active_set.A, self.active_set.b
         A = A[A @ b - bound <= 1e-9 * (np.abs(A) @ (np.abs(b) + np.abs(self.x)) + np.abs(bound))]
         if not len(A):
             return force
@@ -101,7 +81,7 @@ class _Lasso:
         push = nnls(normals.T, (self.lam * signs - force)[at] / self.size[at] ** 0.5)[0]
         return force + push[: len(A)] @ A
 
-    def solve(self) -> tuple[Array, Cholesky] | None:
+    def solve(self) -> tuple[Array, Factorisation] | None:
         """Return b and the last factor used, or None if H is indefinite."""
         b, force, found = self.x, self.g, None
         signs = np.sign(b) * (self.lam > 0)
@@ -113,7 +93,9 @@ class _Lasso:
                 break
             ranked = np.flatnonzero(wanted)[np.argsort(-excess[wanted], kind="stable")]
             joining = ranked[: max(20, np.count_nonzero(b) // 2)]
-            if self.fence is None:  # a wall can hide a zero's share of the force, so it stays
+            if (
+                self.active_set is None
+            ):  # a boundary can hide a zero's share of the force, so it stays
                 signs = signs * (b != 0)
             signs[joining] = np.sign(force[joining])
             at = np.flatnonzero((signs != 0) | (self.lam == 0))
@@ -126,68 +108,36 @@ class _Lasso:
         return found
 
 
-def _target(
-    f: Objective, lam: Array, x: Array, q: Quadratic, fence: walls.Fence | None
-) -> tuple[Array, Cholesky, walls.Fence | None] | None:
-    """Solve the subproblem, adding the walls that its answer would cross."""
-    typical = f.x_scale**2 * (q.mass / f.rows or f.unit**-2)
-    size = np.abs(q.information.diagonal()) + typical
-    for _ in range(50):
-        if (found := _Lasso(x, q.score, q.information, lam, size, fence).solve()) is None:
+class ProximalStep(ConstrainedStep):
+    """The step for an objective with an L1 penalty. It factors only the coordinates in use."""
+
+    steering: Quadratic  # the last that had the information
+
+    def _solve(self, x: Array, q: Quadratic, active: boundaries.ActiveSet | None) -> Step | None:
+        f = self.f
+        assert f.penalty is not None
+        self.steering = self.steering if q.information is None else q
+        _, _, H, mass = self.steering
+        lam = f.penalty.l1 if f.basis is None else abs(f.basis).T @ f.penalty.l1
+        diagonal = np.abs(H.diagonal())
+        size = diagonal + f.x_scale**2 * (mass / f.rows or f.unit**-2)
+        if (found := _Lasso(x, q.score, H, lam, size, active).solve()) is None:
             return None
-        if not f.is_walled or (wider := walls.extend(fence, f, x, found[0])) is None:
-            break
-        fence = wider
-    return None if found is None else (*found, fence)
-
-
-def proximal_newton(
-    f: Objective, lam: Array, x: Array, q: Quadratic, control: Control
-) -> tuple[Maximum, Array]:
-    """Minimise f(x) + Σ λ|x| from a valid x; return the minimum and the last step.
-
-    ``q`` is the quadratic at x, with the expected information. It stops, as `newton` does, when
-    the step is within ``tol`` standard errors.
-    """
-    kind: Information = "expected"
-    fence, history, previous = None, list[Visit](), np.inf
-    while True:
-        if (found := _target(f, lam, x, q, fence)) is None and kind == "observed":
-            q, kind = f(x, "expected"), "expected"  # the loss is not convex here
-            continue
-        if found is None:
-            raise StalledError("the information is not finite", history)
-        b, factor, fence = found
-        step, loss = b - x, q.loss + lam @ np.abs(x)
-        gain = float(q.score @ step - lam @ (np.abs(b) - np.abs(x)))
-        # Where the loss is linear, as it can be beside a wall, the gain measures the step.
-        grain = (
-            x**2 @ np.abs(q.information.diagonal()) + q.mass * (f.family.unit + f.offset_size) ** 2
+        b, curvature = found[0], Curvature(found[1], diagonal, mass, altered=True)
+        d, (phi, floor, noise) = b - x, self._rounding(x, q, curvature)
+        gain = float(q.score @ d - lam @ (np.abs(b) - np.abs(x)))
+        # Where the loss is linear, as it can be near a boundary, the gain measures the step.
+        rounding = floor**0.5 * float(np.abs(d) @ diagonal**0.5)
+        squared = max(float(d @ (H @ d)), gain - rounding, 0.0)
+        return Step(
+            d, squared, squared if active else max(gain, squared), phi, floor, noise, curvature
         )
-        noise = 64 * EPS * (abs(loss) + grain)
-        doubt = 16 * EPS * grain**0.5 * (np.abs(step) @ np.abs(q.information.diagonal()) ** 0.5)
-        squared = max(float(step @ (q.information @ step)), gain - doubt, 0.0)
-        phi = min(f.family.dispersion or np.inf, 2 * abs(loss) / f.n) or EPS**4
-        goal = max(control.tol**2 * phi, (16 * EPS) ** 2 * grain)
-        history.append(Visit("proximal newton", x, loss, (squared / phi) ** 0.5))
-        if control.observe is not None:
-            control.observe(history)
-        if squared <= goal or previous <= squared < 1e4 * goal:
-            contact = walls.contact(f, b) if f.is_walled else None
-            return Maximum(f, b, loss, history, Curvature(factor, q.mass), None, contact), step
-        if len(history) > control.maxiter:
-            raise StalledError("it reached maxiter", history)
 
-        # Close to the minimum the information has stopped changing, and the score is enough.
-        close = f.family.is_quadratic or (kind == "observed" and squared < 1e-3 * previous < phi)
-        t, trial = 1.0, f(b, None if close else "observed")
-        while not trial.loss + lam @ np.abs(b) <= loss - 1e-4 * t * gain + noise:
-            t *= 0.4
-            if t < 1e-30:
-                raise StalledError("no step lowers the penalised deviance", history)
-            trial = f(b := x + t * step)
-        if t < 1:
-            trial = f(b, "observed")
-        elif close:
-            trial = q._replace(loss=trial.loss, score=trial.score)
-        x, q, kind, previous = b, trial, "observed", squared
+    _projected = _solve
+
+    def step(self, x: Array, q: Quadratic) -> Step:
+        # Where the loss is not convex, the expected information steers.
+        step = self._solve(x, q, self.active) or self._solve(x, self.f(x, "expected"), self.active)
+        if step is None:
+            raise StalledError("the information is not finite", [])
+        return step

@@ -21,7 +21,7 @@ CHI2 = 3.84  # a point is inside a 95% interval if twice its fall in log-likelih
 WIDE = 200  # with more parameters than this, each start costs about as much as the fit
 
 
-class Summit(NamedTuple):
+class LocalMaximum(NamedTuple):
     """Where a climb ended."""
 
     loss: float
@@ -57,70 +57,78 @@ def resolution(f: Objective, loss: float, tol: float = 0.0) -> float:
         return least
     # The loss of an exact fit is all rounding error, which goes with a typical row's weight.
     eta = f.eta0[:, None]
-    W = f.family.terms(f.family.mean(eta)[0], eta, None, "expected").weight
+    W = f.family.weight(f.family.mean(eta)[0], eta, None)
     return least + 1e-14 * f.n * f.unit**2 * float(W[0, 0])
 
 
-def _heads_for(f: Objective, state: Iterate, summit: Summit) -> bool:
-    """Say whether the quadratic at an iterate has its minimum about at this summit."""
-    promised = state.decrement**2 / 2 * min(dispersion(f, state.loss), 2 * abs(state.loss) / f.n)
-    if not 0.6 * promised < state.loss - summit.loss < 1.6 * promised:
+def _heads_for(f: Objective, state: Iterate, peak: LocalMaximum) -> bool:
+    """Say whether the quadratic at an iterate has its minimum about at this maximum."""
+    promised = (
+        state.step.decrement**2 / 2 * min(dispersion(f, state.loss), 2 * abs(state.loss) / f.n)
+    )
+    if not 0.6 * promised < state.loss - peak.loss < 1.6 * promised:
         return False
-    gap = (summit.x - state.x) * f.x_scale
-    return bool(np.linalg.norm(gap - state.step * f.x_scale) < 0.4 * np.linalg.norm(gap))
+    gap = (peak.x - state.x) * f.x_scale
+    return bool(np.linalg.norm(gap - state.step.d * f.x_scale) < 0.4 * np.linalg.norm(gap))
 
 
-def _climb(f: Objective, x: Array | None, known: Sequence[Summit] = ()) -> Summit | None:
+def _climb(
+    f: Objective, x: Array | None, known: Sequence[LocalMaximum] = ()
+) -> LocalMaximum | None:
     """Go near enough to a maximum to tell it from the others, unless it is one of those known."""
     state = None
     for state in () if x is None else islice(newton(f, x, 5e-3), 60):
-        if any(_heads_for(f, state, summit) for summit in known):
+        if any(_heads_for(f, state, peak) for peak in known):
             return None
         # On a plateau the loss is level while η still moves. Only separation may do so for ever.
-        moving = np.abs(state.step * f.x_scale).max() > 0.1 * f.unit
+        moving = np.abs(state.step.d * f.x_scale).max() > 0.1 * f.unit
         if state.converged and (f.family.can_separate or not moving):
-            return Summit(state.loss, state.x)
-    # Only a loss that has no floor, since some deviance does not exist, can fall below zero.
-    return None if state is None or state.loss < 0 else Summit(state.loss, state.x)
+            return LocalMaximum(state.loss, state.x)
+    # Only a loss that has no floor, since some deviance does not exist, can fall below the least.
+    return (
+        None
+        if state is None or state.loss < f.family.least_deviance
+        else LocalMaximum(state.loss, state.x)
+    )
 
 
 def _is_bent(f: Objective, x: Array) -> bool:
     """Say whether some row of a sketch is where its log-likelihood is not concave."""
     block = only_block(f)
     eta = f.eta(block, f.predictor.bind(f.theta(x)))
-    W = f.family.terms(block.y, eta, block.weights, "observed").weight
-    return W is not None and bool((W[: len(eta) - f.family.n_shape] < 0).any())
+    W = f.family.weight(block.y, eta, block.weights, "observed")
+    return bool((W[: len(eta) - len(f.shapes)] < 0).any())
 
 
 @dataclass
-class _Survey:
-    """The distinct summits of a sketch. The first is the one that the fit reached."""
+class _Search:
+    """The distinct maxima of a sketch. The first is the one that the fit reached."""
 
     f: Objective
-    summits: list[Summit]
+    maxima: list[LocalMaximum]
 
     @property
-    def ranked(self) -> list[Summit]:
-        return sorted(self.summits, key=lambda summit: summit.loss)
+    def ranked(self) -> list[LocalMaximum]:
+        return sorted(self.maxima, key=lambda peak: peak.loss)
 
     @property
-    def highest(self) -> Summit:
+    def highest(self) -> LocalMaximum:
         return self.ranked[0]
 
     @property
     def troubles(self) -> int:
-        """The signs of a rugged likelihood: distinct summits near the top, and a fit outdone."""
-        losses = np.array([summit.loss for summit in self.ranked])
+        """The signs of a rugged likelihood: distinct maxima near the top, and a fit outdone."""
+        losses = np.array([peak.loss for peak in self.ranked])
         falls = (losses - losses[0]) / dispersion(self.f, losses[0])
         contenders = (np.diff(falls) > 0.01) & (falls[1:] < max(3, 0.03 * self.f.n))
-        outdone = self.summits[0].loss > self.highest.loss + 0.01 * dispersion(self.f, losses[0])
+        outdone = self.maxima[0].loss > self.highest.loss + 0.01 * dispersion(self.f, losses[0])
         return int(contenders.sum() + 5 * outdone)
 
     def climb_from(self, x: Array | None) -> None:
         if (new := _climb(self.f, x, self.ranked[:3])) is not None:
-            gap = min(abs(new.loss - known.loss) for known in self.summits)
+            gap = min(abs(new.loss - known.loss) for known in self.maxima)
             if gap > resolution(self.f, new.loss):
-                self.summits.append(new)
+                self.maxima.append(new)
 
     def vary_shape(self, margin: float) -> None:
         highest = self.highest
@@ -135,8 +143,8 @@ class _Survey:
             w = np.where(np.arange(len(block)) == row, 1e4, 1.0)
             w = w if block.var_weights is None else w * block.var_weights
             insistent = replace(self.f, source=InMemory([replace(block, var_weights=w)]))
-            if (summit := _climb(insistent, guesser.through_row(row, x))) is not None:
-                self.climb_from(summit.x)
+            if (peak := _climb(insistent, guesser.through_row(row, x))) is not None:
+                self.climb_from(peak.x)
 
     def vary_means(self, effort: Effort) -> None:
         try:
@@ -161,7 +169,7 @@ class _Survey:
 
 def _may_have_several(f: Objective, maximum: Maximum) -> bool:
     """Say whether there may be other maxima, which a search could afford to look for."""
-    if f.family.is_unimodal or f.penalty is not None or not f.size:
+    if f.family.is_unimodal or not f.is_plain or not f.size:
         return False
     if f.predictor.layout.size <= 1 and not f.offset_size and f.basis is None and _is_constant(f):
         return False
@@ -184,42 +192,45 @@ def _sketch_of(f: Objective, maximum: Maximum, thinned: Objective | None) -> Obj
     return sketch(f, maximum.theta, f.rows)
 
 
-def _surveyed(f: Objective, g: Objective, home: Summit, margin: float) -> list[Summit]:
-    """Return the summits of ``g``, a sketch of ``f``, other than ``home``."""
-    survey = _Survey(g, [home])
+def _searched(f: Objective, g: Objective, home: LocalMaximum, margin: float) -> list[LocalMaximum]:
+    """Return the maxima of ``g``, a sketch of ``f``, other than ``home``."""
+    search = _Search(g, [home])
     if not f.family.is_concave:
-        survey.vary_means(Effort.for_(f, g.rows))
+        search.vary_means(Effort.for_(f, g.rows))
     if has_free_shape(f):
-        survey.vary_shape(margin)
-    return [summit for summit in survey.ranked if summit is not home]
+        search.vary_shape(margin)
+    return [peak for peak in search.ranked if peak is not home]
 
 
-def _confirmed(f: Objective, g: Objective, fit: Summit, margin: float) -> list[Summit]:
-    """Search a sample ``g``, and climb on all the rows from those summits that look competitive."""
+def _confirmed(f: Objective, g: Objective, fit: LocalMaximum, margin: float) -> list[LocalMaximum]:
+    """Search a sample ``g``, and climb on all the rows from those maxima that look competitive."""
     # A sample's maximum is off by sampling error, which costs about this much on all the rows.
     margin *= 1 + f.size * f.rows / g.rows
     home = _climb(g, fit.x) or fit
     strayed = [home] if home.loss < g(fit.x).loss - margin else []
-    others = _surveyed(f, g, home, margin)[:5] + strayed
+    others = _searched(f, g, home, margin)[:5] + strayed
     hopeful = [x for _, x in others if f(x).loss < fit.loss + margin]
-    found = [summit for x in hopeful if (summit := _climb(f, x, [fit])) is not None]
-    return sorted(found, key=lambda summit: summit.loss)
+    found = [peak for x in hopeful if (peak := _climb(f, x, [fit])) is not None]
+    return sorted(found, key=lambda peak: peak.loss)
 
 
-def other_summits(
+def other_maxima(
     f: Objective, maximum: Maximum, thinned: Callable[[], Objective | None] = lambda: None
-) -> list[Summit]:
+) -> list[LocalMaximum]:
     """Return the other maxima of ``f`` that several starts lead to, the highest first.
 
     ``maximum`` is one that is known, and ``thinned`` gives a fraction of the rows, if at hand.
     """
     if not _may_have_several(f, maximum):
         return []
-    g, fit = _sketch_of(f, maximum, thinned()), Summit(maximum.loss, f.coordinates(maximum.theta))
+    g, fit = (
+        _sketch_of(f, maximum, thinned()),
+        LocalMaximum(maximum.loss, f.coordinates(maximum.theta)),
+    )
     margin = CHI2 / 2 * dispersion(f, maximum.loss)
-    return (_confirmed if is_large(f) else _surveyed)(f, g, fit, margin)
+    return (_confirmed if is_large(f) else _searched)(f, g, fit, margin)
 
 
-def is_higher(summit: Summit, maximum: Maximum, tol: float = 0.0) -> bool:
-    """Say whether a summit is above a maximum by more than the errors of the two."""
-    return summit.loss < maximum.loss - resolution(maximum.objective, maximum.loss, tol)
+def is_higher(peak: LocalMaximum, maximum: Maximum, tol: float = 0.0) -> bool:
+    """Say whether one maximum is above another by more than the errors of the two."""
+    return peak.loss < maximum.loss - resolution(maximum.objective, maximum.loss, tol)

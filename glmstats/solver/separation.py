@@ -8,6 +8,7 @@ lie in the null space of the others, and within it linear inequalities decide.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class Cone:
 def touched(predictor: Predictor, X: Design, null: Matrix) -> Array:
     """Return the rows whose η changes along some column of ``null``."""
     probe = np.random.default_rng(0).uniform(1, 2, null.shape[1])
-    change = np.abs(predictor.eta(X, predictor.bind(null @ probe)))
+    change = np.abs(predictor.change(X, predictor.bind(null @ probe)))
     return np.flatnonzero((change > 1e-12 * predictor.magnitude(X, abs(null) @ probe)).any(axis=0))
 
 
@@ -99,7 +100,7 @@ class Separation:
     marked : Source
         Each block, with its separated contrasts marked.
     source : Source
-        The blocks with their fates.
+        The blocks, with their rows' divergence.
     """
 
     cone: Cone
@@ -183,12 +184,12 @@ def nominate(
     here = f.predictor.bind(f.theta(x))
     along = f.predictor.bind(f.direction(0 * x if step is None else step))
 
-    def mark(item: Marked) -> tuple[Block, Array, bool]:
+    def mark(item: tuple[Block, Any]) -> tuple[Block, Array, bool]:
         block, before = item
-        eta = f.predictor.eta(block.X, here, block.offset)
+        eta = f.predictor.eta(block, here)
         c, free = f.family.escapes(block.y, eta)
         gain = (c * eta).sum(axis=1)
-        rise = (c * f.predictor.eta(block.X, along)).sum(axis=1)
+        rise = (c * f.predictor.change(block.X, along)).sum(axis=1)
         rising = free & ~before & (rise > 1e-4 * (np.abs(gain) + f.unit))
         return block, before | rising | free & ((gain > 5 * f.unit) | (step is None)), rising.any()
 
@@ -202,7 +203,7 @@ def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | Non
     here, predictor = f.predictor.bind(f.theta(x)), f.predictor
 
     def contrasts(block: Block) -> Array:
-        return f.family.escapes(block.y, predictor.eta(block.X, here, block.offset))[0]
+        return f.family.escapes(block.y, predictor.eta(block, here))[0]
 
     G, products = normal_equations(f, marked, lambda m: (m[0], contrasts(m[0]) * ~m[1][:, None]))
     cancelled = np.zeros(predictor.size) if f.cancelled is None else f.cancelled
@@ -220,7 +221,7 @@ def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | Non
         few, found = item[0].take(rows), [np.empty((0, N.shape[1]))]
         if len(rows):
             gains = list(contrasts(few) * item[1][:, None, rows])
-            for c in gains + [wall.c for wall in f.family.walls(few.y)]:
+            for c in gains + [boundary.c for boundary in f.family.boundaries(few.y)]:
                 if c.any():
                     found.append(_distinct(_along(predictor.jacobian(few.X, c), N, units)))
         return _distinct(np.vstack(found))
@@ -234,8 +235,8 @@ def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | Non
         block = item[0]
         sign = limit_signs(predictor, block.X, N, lambda J: np.sign(_along(J, N, units) @ z))
         gone = np.array([sign(c) > 0 for c in contrasts(block)])
-        fate = f.family.fate(sign)
-        return replace(block, fate=fate if fate.any() else None), gone
+        divergence = f.family.divergence(sign)
+        return replace(block, divergence=divergence if divergence.any() else None), gone
 
     sent = marked.map(send)
     rows, count = sent.sum(lambda item: (item[0].total(item[1].any(axis=0)), item[1].sum()))
@@ -244,5 +245,5 @@ def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | Non
     support = np.flatnonzero(row_squares(N))
     cone = Cone(N, _facets(patterns, z, pool, dense(N[support])), z)
     free = rank.solution_set(dense(null).T * f.x_scale, np.zeros(null.shape[1]))[2]
-    marks = sent.map(lambda item: (replace(item[0], fate=None), item[1]))
+    marks = sent.map(lambda item: (replace(item[0], divergence=None), item[1]))
     return Separation(cone, float(rows), int(count), free, marks, sent.map(lambda item: item[0]))

@@ -17,9 +17,9 @@ from glmstats.solver.sketch import only_block
 
 def has_free_shape(f: Objective) -> bool:
     """Say whether the last coordinate is a shape parameter, which no restriction holds."""
-    if not f.family.n_shape or not f.size:
+    if len(f.shapes) != 1 or not f.size:
         return False
-    return bool(f.direction(np.eye(1, f.size, f.size - 1)[0])[-1] == 1)
+    return bool(f.direction(np.eye(1, f.size, f.size - 1)[0])[f.shapes[0]] == 1)
 
 
 def _at_shape(f: Objective, x: Array, shape: float) -> tuple[Array, float]:
@@ -27,7 +27,7 @@ def _at_shape(f: Objective, x: Array, shape: float) -> tuple[Array, float]:
     g = f.restrict(np.append(0 * x[:-1], shape), selection(f.size, np.arange(f.size - 1)))
     means, loss = x[:-1], np.inf
     for state in islice(newton(g, means, 0.5), 12):
-        means, loss = state.x + state.step, state.loss - state.decrement**2 / 2
+        means, loss = state.x + state.step.d, state.loss - state.step.decrement**2 / 2
         if state.converged:
             break
     return np.append(means, shape), loss

@@ -31,10 +31,10 @@ def _draw(f: Objective, theta: Array, block: Block) -> list[Block]:
     would miss.
     """
     eta, w = f.eta(block, f.predictor.bind(theta)), 1.0 if block.weights is None else block.weights
-    family = f.family.with_shape(theta[len(theta) - f.family.n_shape :])
-    W = family.terms(block.y, eta[: family.K], block.weights, "expected").weight
+    family = f.family_at(theta)
+    W = family.weight(block.y, eta[: family.K], block.weights)
     misfit = w * family.row_deviance(block.y, eta[: family.K])
-    importance = (_share(misfit) + (0 if W is None else _share(W[0])) + 1 / len(block)) / 3
+    importance = (_share(misfit) + _share(W[0]) + 1 / len(block)) / 3
     chance = np.minimum(_size(f) / f.rows * len(block) * importance, 1.0)
     # Systematic sampling: a row is drawn where the running total passes a whole number.
     rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.999), prepend=0))
@@ -50,7 +50,7 @@ def sketch(f: Objective, theta: Array, whole: int) -> Objective:
         blocks = f.source.sum(partial(_draw, replace(f, source=InMemory([])), theta))
         blocks = [replace(b, var_weights=b.var_weights * (whole / f.rows)) for b in blocks]
     block = blocks[0] if len(blocks) == 1 else Block.thinned(blocks, 1)
-    return replace(f, source=InMemory([block]), n=f.n * whole / f.rows, rows=len(block))
+    return f.on(InMemory([block]), f.n * whole / f.rows, len(block))
 
 
 def only_block(f: Objective) -> Block:

@@ -4,32 +4,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed, Information, Matrix, selection
 from glmstats.data.sources import Block
-from glmstats.families.base import BaseFamily, Loadings
-from glmstats.model.sample import Sample
-from glmstats.solver.conditioning import Basis, condition
-from glmstats.solver.descent import descend
-from glmstats.solver.maximum import (
-    ILL_CONDITIONED,
-    Control,
-    Maximum,
-    PoorStartError,
-    StalledError,
-    Visit,
-    maximise,
-)
-from glmstats.solver.objective import Objective, Penalty
-from glmstats.solver.predictor import Predictor
-from glmstats.solver.search import Summit, is_higher, other_summits
-from glmstats.solver.starts import across_poles, constant_start, pilot, thinned, valid_start
-
-FIRST_ORDER = ("gd", "bfgs", "lbfgs")
-Thinned = Callable[[], Objective | None]  # made once, when first asked for
+from glmstats.solver.ascent import Ascent, PoorStartError
+from glmstats.solver.conditioning import Basis, Weights, condition
+from glmstats.solver.descent import FIRST_ORDER, descend
+from glmstats.solver.maximum import ILL_CONDITIONED, Control, Maximum, StalledError
+from glmstats.solver.objective import Objective
+from glmstats.solver.search import LocalMaximum, is_higher, other_maxima
+from glmstats.solver.starts import across_poles, pilot, thinned, valid_start
 
 
 @dataclass(frozen=True)
@@ -47,152 +33,132 @@ class Solution:
     objective: Objective
     basis: Basis
     maximum: Maximum
-    others: tuple[Summit, ...] = ()
+    others: tuple[LocalMaximum, ...] = ()
+
+    @property
+    def theta(self) -> Computed:
+        """The maximum, or its finite part, in the user's parameters."""
+        return self.basis.to_user(self.maximum.theta)
+
+    def inverse_root(self, kind: Information, rows: Array) -> Matrix:
+        """Return a root of the inverse information, for just some of the user's parameters."""
+        factor, f = self.maximum.factor(kind), self.maximum.objective
+        if factor is None:
+            return np.full((len(rows), 1), np.nan)
+        if 2 * len(rows) <= f.size:  # the rest of the inverse is never formed
+            T = self.basis.to_user(f.direction(selection(f.size, np.arange(f.size))))
+            return factor.root_of(T[rows])
+        root = self.basis.to_user(f.direction(factor.root))
+        return root if len(rows) == root.shape[0] else root[rows]
 
 
 class _Reconditioned(Exception):
-    """Start again with the objective and basis in ``args``."""
+    """The objective has been replaced by a better conditioned one, so the fit must begin again."""
 
 
-def objective_for(
-    sample: Sample, family: BaseFamily, loadings: Loadings
-) -> tuple[Objective, float]:
-    """Return the objective in the user's parameters, and the mean offset."""
-    tally, offsets = sample.totals(family.tally)
-    mean, square = offsets / sample.rows
-    predictor = Predictor(sample.layout, loadings, family.pairs)
-    scale = np.append(np.where(sample.scale > 0, sample.scale, 1.0), 1.0)[predictor.column]
-    eta0 = family.start(tally)
-    f = Objective(sample.source, family, predictor, sample.n, sample.rows, eta0, scale, square**0.5)
-    if sample.peaks is not None:
-        f = replace(f, peaks=np.append(sample.peaks, 1.0)[predictor.column])
-    return f, mean
-
-
-def _climb(
-    f: Objective,
-    few: Thinned,
-    cold: Array | None,
-    given: Array | None,
-    control: Control,
-    on_singular: Callable[[], None],
-) -> Maximum:
-    """Choose a start, run any first-order method, and finish with Newton's."""
-    x, history = cold, list[Visit]()
-
-    def run(x: Array | None, **start: Any) -> Maximum:
-        return maximise(f, x, control, history=history, on_singular=on_singular, **start)
-
-    if f.family.has_pole:
-        x = across_poles(f, valid_start(f) if x is None else x)
-    if given is not None:
-        # A start that is invalid, or absurdly far out, is only a worse way to the same answer.
-        loss = f(given).loss
-        if loss < np.inf and (cold is None or not loss > 100 * abs(f(cold).loss)):
-            x = given
-    if control.method in FIRST_ORDER:
-        method = control.method
-
-        def visit(x: Array, loss: float, size: float) -> None:
-            control.record(history, Visit(method, f.theta(x), loss, size))
-
-        x = x if x is not None and f(x).loss < np.inf else valid_start(f)
-        x = descend(method, f, x, min(control.maxiter, 1000), visit)
-        control = replace(control, method="newton")
-    elif given is None:
-        x = valid_start(f) if x is None else x
-        if (rough := pilot(f, x, few())) is not None:
-            with suppress(PoorStartError):
-                return run(rough.x, curvature=rough.curvature, warm=True, ceiling=rough.ceiling)
-    return run(x)
-
-
-def _working_weights(f: Objective, theta: Array) -> Callable[[Block], Array]:
-    """Return a function for each row's total expected weight at the user's θ."""
-    bound, (k, j) = f.predictor.bind(theta), f.predictor.pairs
-    own = (k == j) & f.predictor.loadings.slopes[k].any(axis=1)
-
-    def weights(block: Block) -> Array:
-        W = f.family.terms(block.y, f.eta(block, bound), block.weights, "expected").weight
-        w = np.ones(len(block)) if W is None else W[own].sum(axis=0)
-        return np.where(np.isfinite(w), w, 0.0)
-
-    return weights
-
-
-def _reach(
-    user: Objective,
-    intercept: tuple[int, float] | None,
-    mean_offset: float,
-    control: Control,
-    penalty: Penalty | None,
-    start: Array | None,
-) -> tuple[Solution, Thinned]:
-    """Return the maximum that one start leads to, and the way to a fraction of its rows.
+class _Solver:
+    """Finds the maximum that one start leads to.
 
     A sound design costs nothing extra. One whose information turns out to be singular or ill
     conditioned is analysed, and the fit begins again: first without weights, and then, if that
     was not enough, with those that the fit reached.
     """
-    f, basis = user, Basis()
-    constant = constant_start(user, intercept, mean_offset)
-    column = None if intercept is None else intercept[0]
-    stages = ["unweighted", "weighted"]
 
-    def recondition(theta: Array | None = None) -> None:
-        weights = None if stages.pop(0) == "unweighted" else _working_weights(user, theta)
-        if (better := condition(user, column, weights)) is not None:
-            raise _Reconditioned(*better)
+    def __init__(self, user: Objective, control: Control) -> None:
+        self.user, self.control, self.stages = user, control, ["unweighted", "weighted"]
+        self._use(user, Basis())
 
-    def check_aliasing() -> None:
-        if "unweighted" in stages:
-            recondition()
+    def _use(self, f: Objective, basis: Basis) -> None:
+        self.f, self.basis, self.thinned = f, basis, cache(partial(thinned, f))
 
-    while True:
+    def _recondition(self, theta: Array) -> None:
+        weights = None if self.stages.pop(0) == "unweighted" else _weights_at(self.user, theta)
+        if (better := condition(self.user, weights)) is not None:
+            self._use(*better)
+            raise _Reconditioned
+
+    def _check_aliasing(self) -> None:
+        if "unweighted" in self.stages:
+            self._recondition(np.zeros(self.user.size))
+
+    def _start(self, given: Array | None) -> Array:
+        """Return the user's start, unless it is invalid or absurdly far out, or else our own."""
+        f, theta = self.f, self.user.predictor.constant(self.user.eta0, self.user.mean_offset)
+        cold = None if theta is None else self.basis.from_user(theta)
+        if given is not None:
+            loss = f(x := self.basis.from_user(given)).loss
+            if loss < np.inf and (cold is None or not loss > 100 * abs(f(cold).loss)):
+                return x
+        cold = valid_start(f) if cold is None else cold
+        return across_poles(f, cold) if f.family.has_pole else cold
+
+    def _climb(self, given: Array | None) -> Maximum:
+        """Run any first-order method or pilot fit, and finish with Newton's method."""
+        f, control, x = self.f, self.control, self._start(given)
+        ascent = Ascent(f, control, on_singular=self._check_aliasing)
+        if control.method in FIRST_ORDER:
+            x = descend(f, x if f(x).loss < np.inf else valid_start(f), control, ascent.history)
+            ascent.control = replace(control, method="newton")
+        elif given is None and (rough := pilot(f, x, self.thinned())) is not None:
+            with suppress(PoorStartError):
+                return ascent.run(rough.x, rough.curvature, warm=True, ceiling=rough.ceiling)
+        return ascent.run(x)
+
+    def _attempt(self, given: Array | None) -> Solution:
+        if self.f.adjustment is not None:
+            self._check_aliasing()  # it needs the inverse of the information from the start
         try:
-            if penalty is not None:
-                check_aliasing()  # a penalty may need the information's inverse from the start
-            cold, given = (None if t is None else basis.from_user(t) for t in (constant, start))
-            g, few = replace(f, penalty=penalty), cache(partial(thinned, f))
-            try:
-                maximum = _climb(g, few, cold, given, control, check_aliasing)
-            except StalledError as stalled:
-                stalled.history = [
-                    v._replace(theta=basis.to_user(v.theta)) for v in stalled.history
-                ]
-                while stages and stalled.singular:
-                    recondition(stalled.history[-1].theta)
-                raise
-            factor = maximum.factor(control.report) if control.report else maximum.curvature.factor
-            while stages and (factor is None or factor.inflation > ILL_CONDITIONED):
-                recondition(basis.to_user(maximum.theta))
-            return Solution(g, basis, maximum), few
-        except _Reconditioned as better:
-            f, basis = better.args
+            solution = Solution(self.f, self.basis, maximum := self._climb(given))
+        except StalledError as stalled:
+            stalled.history = self.basis.visits(stalled.history)
+            while self.stages and stalled.singular:
+                self._recondition(stalled.history[-1].theta)
+            raise
+        report = self.control.report
+        factor = maximum.factor(report) if report else maximum.curvature.factor
+        while self.stages and (factor is None or factor.inflation > ILL_CONDITIONED):
+            self._recondition(solution.theta)
+        return solution
+
+    def __call__(self, given: Array | None) -> Solution:
+        while True:
+            with suppress(_Reconditioned):
+                return self._attempt(given)
+
+
+def _weights_at(f: Objective, theta: Array) -> Weights:
+    """Return the function for each row's expected weight in an equation, at the user's θ."""
+    bound, (k, j), spans = f.predictor.bind(theta), f.predictor.pairs, f.predictor.spans
+
+    def weights(block: Block, equation: int) -> Array:
+        own = (k == j) & (spans[equation].start <= k) & (k < spans[equation].stop)
+        W = f.family.weight(block.y, f.eta(block, bound), block.weights)
+        w = W[own].sum(axis=0)
+        return np.where(np.isfinite(w), w, 0.0)[None, None]
+
+    return weights
 
 
 def highest(
-    first: Solution, others: list[Summit], reach: Callable[[Array], Solution], tol: float = 0.0
+    first: Solution,
+    others: list[LocalMaximum],
+    reach: Callable[[Array], Solution],
+    tol: float = 0.0,
 ) -> Solution:
-    """Return the first solution or, if another summit is higher, what ``reach`` makes of that."""
+    """Return the first solution or, if another maximum is higher, what ``reach`` makes of that."""
     basis, f, maximum = first.basis, first.objective, first.maximum
-    lower = [Summit(loss, basis.to_user(f.theta(x))) for loss, x in others]
+    lower = [LocalMaximum(loss, basis.to_user(f.theta(x))) for loss, x in others]
     if not others or not is_higher(others[0], maximum, tol):
         return replace(first, others=tuple(lower))
-    lower[0] = Summit(maximum.loss, basis.to_user(maximum.theta))
+    lower[0] = LocalMaximum(maximum.loss, first.theta)
     return replace(reach(others[0].x), others=tuple(lower))
 
 
-def solve(
-    user: Objective,
-    intercept: tuple[int, float] | None,
-    mean_offset: float,
-    control: Control,
-    start: Array | None = None,
-    penalty: Penalty | None = None,
-) -> Solution:
-    """Find the highest maximum, with a penalty that does not depend on the parametrisation."""
-    reach = partial(_reach, user, intercept, mean_offset, control, penalty)
-    first, few = reach(start)
-    others = other_summits(first.objective, first.maximum, few)
-    return highest(first, others, lambda x: reach(first.basis.to_user(x))[0], control.tol)
+def solve(f: Objective, control: Control, start: Array | None = None) -> Solution:
+    """Find the highest maximum of an objective in the user's parameters."""
+    solver = _Solver(f, control)
+    first = solver(start)
+    others = other_maxima(first.objective, first.maximum, solver.thinned)
+    return highest(
+        first, others, lambda x: _Solver(f, control)(first.basis.to_user(x)), control.tol
+    )

@@ -6,33 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, add_diagonal
 from glmstats.data.sources import Block
 from glmstats.errors import InputError
 from glmstats.families.base import RowTerms
-from glmstats.linalg.cholesky import cholesky
-from glmstats.solver import boundaries as walls
-from glmstats.solver.newton import Curvature, newton
-from glmstats.solver.objective import Objective, Ridge, add_diagonal
+from glmstats.linalg.factorisation import factorise
+from glmstats.solver import boundaries
+from glmstats.solver.curvature import Curvature
+from glmstats.solver.newton import newton
+from glmstats.solver.objective import Objective
+from glmstats.solver.passes import Passes
+from glmstats.solver.penalty import Penalty
 
 PILOT_ROWS = 50_000
 
 
 class InfeasibleError(InputError):
     """No parameters give every row a valid mean."""
-
-
-def constant_start(
-    f: Objective, intercept: tuple[int, float] | None, offset: float
-) -> Array | None:
-    """Return the θ that gives η₀ at the mean offset, if the model has a constant to do it with."""
-    L, A, loading, index, _ = f.predictor.loadings
-    target, grid = f.eta0 - loading * offset, f.predictor.grid
-    theta = np.zeros(f.predictor.size + 1)
-    theta[index[grid.size :]] = A.T @ target
-    if intercept is not None:
-        theta[grid[:, intercept[0]]] = L.T @ target / intercept[1]
-    return None if intercept is None else theta[:-1]
 
 
 def across_poles(f: Objective, x: Array) -> Array:
@@ -45,37 +35,40 @@ def across_poles(f: Objective, x: Array) -> Array:
     def regression(block: Block) -> tuple[Block, RowTerms]:
         usable = np.isfinite(target := f.family.link(block.y))
         target = np.where(usable, target, f.eta0[0])[None]
-        W = f.family.terms(block.y, target, block.weights, "expected").weight * usable
+        W = f.family.weight(block.y, target, block.weights) * usable
         return block, RowTerms(0.0, W * (target - f.eta(block, bound)), W)
 
     q = f.pull(f.accumulate(f.source, regression))
-    factor = cholesky(add_diagonal(q.information, 1e-12 * q.mass / f.rows * f.x_scale**2))
+    factor = factorise(add_diagonal(q.information, 1e-12 * q.mass / f.rows * f.x_scale**2))
     other = x if factor is None else x + factor.solve(q.score)
     return other if f(other).loss < f(x).loss else x
 
 
 def valid_start(f: Objective) -> Array:
-    """Return the x whose η is nearest to η₀, among those that keep off the walls."""
+    """Return the x whose η is nearest to η₀, among those that keep off the boundaries."""
     x, k, j = np.zeros(f.size), *f.predictor.pairs
     bound = f.predictor.bind(f.theta(x))
 
     def least_squares(block: Block) -> tuple[Block, RowTerms]:
-        residual = f.eta0[:, None] - f.predictor.eta(block.X, bound, block.offset)
+        residual = f.eta0[:, None] - f.predictor.eta(block, bound)
         return block, RowTerms(0.0, residual, np.outer(k == j, np.ones(len(block))))
 
     q = f.pull(f.accumulate(f.source, least_squares))
-    factor = cholesky(add_diagonal(q.information, 1e-10 * f.rows * f.x_scale**2))
+    factor = factorise(add_diagonal(q.information, 1e-10 * f.rows * f.x_scale**2))
     assert factor is not None
     nearest = factor.whiten(q.score)
     for margin in (0.5, 1e-2, 1e-4, 1e-8):
-        fence, z = None, nearest
+        active_set, z = None, nearest
         for _ in range(200):
-            if (fence := walls.extend(fence, f, x, factor.colour(z), margin)) is None:
+            if (
+                active_set := boundaries.extend(active_set, f, x, factor.colour(z), margin)
+            ) is None:
                 if f(factor.colour(z)).loss < np.inf:
                     return factor.colour(z)
                 break
-            if (z := fence.project(factor, x, nearest)) is None:
+            if (projected := active_set.project(factor, x, nearest)) is None:
                 break
+            z = projected
     raise InfeasibleError(
         f"No coefficients give every row a valid mean for the {f.family.name} family with the "
         f"{f.family.link.name} link. Add an intercept, check the offset, or use another link."
@@ -98,7 +91,7 @@ class Pilot(NamedTuple):
 
 
 def thinned(f: Objective) -> Objective | None:
-    """Return the likelihood of a fraction of the rows, if they are so many that it will help."""
+    """Return the objective of a fraction of the rows, if they are so many that it will help."""
     k = min(16, f.rows // max(4000, 25 * f.size))
     if k < 4 or f.rows < PILOT_ROWS or f.family.is_quadratic:
         return None
@@ -106,32 +99,30 @@ def thinned(f: Objective) -> Objective | None:
         return None
     if f.source.streams:  # the fraction is held in memory, so it must not grow with the rows
         k = max(k, f.rows // max(500_000, 100 * f.size))
-    return replace(f, source=f.source.thin(k), n=f.n / k, rows=f.rows // k, penalty=None)
+    few = f.on(f.source.thin(k), f.n / k, f.rows // k)
+    return replace(few, penalty=f.penalty and f.penalty / k, adjustment=None)
 
 
-def pilot(f: Objective, x: Array, few: Objective | None = None) -> Pilot | None:
-    """Fit a fraction of many rows roughly. The start may be poor, never the answer."""
-    if (few := few or thinned(f)) is None:
+def pilot(f: Objective, x: Array, few: Objective | None) -> Pilot | None:
+    """Fit a fraction of the rows roughly. The start may be poor, never the answer."""
+    if few is None:
         return None
     k, bound = round(f.n / few.n), f.predictor.bind(f.theta(x))
 
-    def weight(block: Block) -> Array:
-        W = f.family.terms(block.y, f.eta(block, bound), block.weights, "expected").weight
-        return np.nan if W is None else W[0].sum()
+    def weight(block: Block) -> float:
+        W = f.family.weight(block.y, f.eta(block, bound), block.weights)
+        return float(W[0].sum())
 
-    typical = few.source.sum(weight) / few.rows
     # One row's worth of prior keeps levels that the fraction misses, or separates, in place.
-    few = replace(few, penalty=Ridge(typical * f.scale**2, f.theta(x)))
-    last = None
-    for last in islice(newton(few, x, 0.0, first="expected"), 12):
-        if last.decrement < f.size**0.5 or last.stuck:
+    prior = Penalty.diagonal(few.source.sum(weight) / few.rows * f.scale**2, centre=f.theta(x))
+    few, last = replace(few, penalty=prior if few.penalty is None else few.penalty + prior), None
+    for last in islice(newton(few, x, 0.0, Passes(few, first="expected")), 12):
+        if last.step.decrement < f.size**0.5 or last.stuck:
             break
-    if last is None or not last.curvature.exact:
+    if last is None or not (own := last.step.curvature).exact:
         return None
-    factor, mass = last.curvature.factor, last.curvature.mass
-    scaled = Curvature(replace(factor, scale=factor.scale / k**0.5), k * mass)
     # Its information stands in well for the whole, except on the rare levels of a factor.
-    rate = 2 * (f.size / few.rows) ** 0.5
-    useful = not (f.predictor.layout.codings or f.source.streams)
-    curvature = replace(scaled, rate=rate) if useful else None
-    return Pilot(last.x + last.step, curvature, k * (last.loss + abs(last.loss)))
+    curvature = Curvature.of(own.factor.times(k), k * own.mass, rate=2 * (f.size / few.rows) ** 0.5)
+    is_useful = not (f.predictor.layout.codings or f.source.streams)
+    ceiling = k * (last.loss + abs(last.loss))
+    return Pilot(last.x + last.step.d, curvature if is_useful else None, ceiling)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, join, selection
+from glmstats.arrays import Array, Computed, Matrix, join, selection
 from glmstats.data.sources import Block, Source
 from glmstats.model.sample import Sample
 
@@ -34,7 +34,7 @@ def columns_of(way: Any, names: Container[str]) -> list[Any]:
     return [name.strip() for name in way.split(":")] if crossed else [way]
 
 
-def hashed(labels: Array) -> Array:
+def hashed(labels: Array) -> Computed:
     """Return a number for each label that is the same in every block and partition.
 
     A gap in one partition makes its integers floats or objects, which must not change their number.

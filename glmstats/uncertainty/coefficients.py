@@ -13,7 +13,7 @@ from glmstats.uncertainty.estimate import Estimate
 
 @dataclass(frozen=True)
 class Location:
-    """Where the maximum is, in the user's parameters θ.
+    """Where the maximum is, in the reported parameters θ.
 
     Attributes
     ----------
@@ -33,7 +33,7 @@ class Location:
     cone: Cone | None = None
 
     def signs(self, L: Matrix) -> Array:
-        """Return the fate of each row of Lθ: 0 if finite, ±1 if ±∞, and NaN if undetermined."""
+        """Return the limit of each row of Lθ: 0 if finite, ±1 if ±∞, and NaN if undetermined."""
         signs = np.zeros(L.shape[0])
         if self.cone is not None:
             A = product(L, self.cone.null)
@@ -65,8 +65,8 @@ class Coefficients:
     df : float
         The degrees of freedom of t, or infinity for z.
     unseen : ndarray, optional
-        The like direction for what one row or one cluster determines, whose variance a sandwich
-        cannot see.
+        The same kind of direction for what one row or one cluster determines, whose variance a
+        sandwich cannot see.
     """
 
     location: Location
@@ -74,6 +74,11 @@ class Coefficients:
     withheld: Array | None
     df: float
     unseen: Array | None = None
+
+    @staticmethod
+    def without_errors(location: Location) -> "Coefficients":
+        """Return estimates whose standard errors are all NaN."""
+        return Coefficients(location, np.full((len(location.point), 1), np.nan), None, np.inf)
 
     def is_withheld(self, L: Matrix) -> Array:
         """Mark the rows of L that the boundary affects, or whose variance is not seen."""
@@ -87,11 +92,10 @@ class Coefficients:
         return [direction for direction in (self.withheld, self.unseen) if direction is not None]
 
     def estimate(self, names: Sequence[Any]) -> Estimate:
-        """Return the first ``len(names)`` parameters, which are those reported."""
-        k, value = len(names), self.location.values()
+        """Return the parameters themselves."""
+        value = self.location.values()
         known = np.isfinite(value) & ~np.any(self._directions, axis=0)
-        root = self.root if k == len(value) else self.root[:k]
-        return Estimate(value[:k], root, known[:k], names, self.df)
+        return Estimate(value, self.root, known, names, self.df)
 
     def linear(self, L: Matrix, names: Sequence[Any], null: Array | float = 0.0) -> Estimate:
         """Return the contrasts Lθ, to be tested against ``null``."""

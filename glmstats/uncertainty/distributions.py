@@ -1,13 +1,15 @@
 """The reference distributions of tests. Infinite degrees of freedom give z and χ²."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Array
+from glmstats.arrays import Numbers
 from glmstats.errors import InferenceWarning, InputError, warn
 
 
-def two_sided(t: Array, df: float) -> Array:
+def two_sided(t: Numbers, df: float) -> Any:
     """Return P(|T| > |t|)."""
     return 2 * (special.ndtr(-np.abs(t)) if df == np.inf else special.stdtr(df, -np.abs(t)))
 
@@ -27,7 +29,7 @@ def critical(alpha: float, df: float, tests: int = 1) -> float:
     return float(-special.ndtri(tail) if df == np.inf else -special.stdtrit(df, tail))
 
 
-def upper_tail(statistic: Array, df: Array, df_denom: float = np.inf) -> Array:
+def upper_tail(statistic: Numbers, df: Numbers, df_denom: float = np.inf) -> Any:
     """Return the p-value of a χ² statistic or, with finite ``df_denom``, of an F statistic."""
     statistic, df = np.maximum(statistic, 0), np.where(np.asarray(df) > 0, df, np.nan)
     if df_denom == np.inf:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array, Matrix, dense, scale_rows, variances
-from glmstats.lazy import cached_property
+from glmstats.arrays import Array, Computed, Matrix, dense, scale_rows, variances
+from glmstats.caching import cached_property
 from glmstats.linalg.roots import mahalanobis
 from glmstats.parallel import numerics
 from glmstats.uncertainty.distributions import critical, two_sided, upper_tail
@@ -107,7 +107,7 @@ class Estimate:
             return np.where(self.se > 0, (self.value - self.null) / self.se, np.nan)
 
     @property
-    def pvalue(self) -> Array:
+    def pvalue(self) -> Computed:
         """The two-sided p-values."""
         p = two_sided(self.statistic, self.df)
         return p if self.adjustment == "none" else adjust_pvalues(p, self.adjustment)
@@ -125,7 +125,7 @@ class Estimate:
     sd = property(lambda self: self.se)
     tvalue = property(lambda self: self.statistic)
 
-    def cov(self) -> Array:
+    def cov(self) -> Computed:
         """Return the covariance matrix."""
         root = self.root
         if not isinstance(root, np.ndarray):  # its few full columns multiply faster dense

@@ -7,11 +7,12 @@ have no part along it, whatever the response was.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Array, Matrix, dense, row_squares
+from glmstats.arrays import Array, Computed, Matrix, dense, row_squares
 from glmstats.data.sources import Block
 from glmstats.uncertainty.clusters import GroupSums, Labelled, hashed
 from glmstats.uncertainty.scores import Contributions
@@ -72,9 +73,9 @@ class Shares:
         """Return Σ c_g H_g and Σ c_g² H_g, for two random c, in each way of clustering."""
         f = self.rows.objective
 
-        def sums(item: tuple[Block, list[Array]]) -> tuple[tuple[Array, ...], ...]:
+        def sums(item: tuple[Block, list[Array]]) -> tuple[Any, ...]:
             block, ways = item
-            W = f.family.terms(block.y, self.rows.eta(block), block.weights, "expected").weight
+            W = f.family.weight(block.y, self.rows.eta(block), block.weights)
             W = np.nan_to_num(W, posinf=0)  # a row on a boundary is withheld for that reason
             # The repeats of a row are clusters of their own, whose numbers vary about their mean.
             extra = self.repeats and block.freq_weights is not None and block.freq_weights > 1
@@ -96,7 +97,7 @@ class Shares:
         found = np.zeros((2, R.shape[1]))
         for grams in self._weighted_information():
 
-            def variance(v: Array, H: Sequence[Matrix] = grams) -> Array:
+            def variance(v: Array, H: Sequence[Matrix] = grams) -> Computed:
                 x = R @ v
                 squares = sum(first @ (R @ (R.T @ (first @ x))) for first in H[::2])
                 return R.T @ (sum(second @ x for second in H[1::2]) - squares)
@@ -107,7 +108,7 @@ class Shares:
         touched = np.abs(moves).max(axis=1) > 1e-5 * np.sqrt(row_squares(self.to_user))
         return moves[:, 0] * touched if touched.any() else None
 
-    def _moments(self, V: Array, step: int) -> Array:
+    def _moments(self, V: Array, step: int) -> Computed:
         """Return Σ γ_g and Σ γ_g² for some contrasts in each way, from one row in ``step``."""
         rows, predictor = self.rows, self.rows.objective.predictor
         bound = predictor.bind(V)
@@ -115,7 +116,7 @@ class Shares:
         def shares(whole: Block) -> tuple[Array, Array]:
             """Return the share of each row that is looked at, and its frequency."""
             block = whole if step == 1 else whole.take(np.arange(0, len(whole), step))
-            z = predictor.eta(block.X, bound)[:, : rows.K]
+            z = predictor.change(block.X, bound)[:, : rows.K]
             W = np.nan_to_num(rows.weight(block), posinf=0) * (len(whole) / len(block))
             f = np.ones(len(block)) if block.freq_weights is None else block.freq_weights
             return np.einsum("jkm,mkl,jlm->mj", z, W * f[:, None, None], z), f
@@ -133,7 +134,7 @@ class Shares:
         ways = [parts.merged()[1] for parts in self.clusters.sum(by_cluster)]
         return np.array([[(share**k).sum(axis=0) for share in ways] for k in (1, 2)])
 
-    def effective_clusters(self, parameters: Sequence[int]) -> Array:
+    def effective_clusters(self, parameters: Sequence[int]) -> Computed:
         """Return 1 / Σ γ_g² for each way and parameter, with γ_g a cluster's share of its variance.
 
         Some of the rows show most parameters to rest on many clusters, and only the rest need all.
@@ -154,7 +155,7 @@ class Shares:
         return found
 
 
-def coverage(effective: Array, G: int, df: float) -> Array:
+def coverage(effective: Array, G: int, df: float) -> Computed:
     """Return about how often a 95% interval on ``df`` covers, with G* effective clusters of G.
 
     The variance is then too small by the factor 1 − 1/G*, before its correction, and has G* − 1

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array, Matrix, dense, row_squares, scale_rows
+from glmstats.arrays import Array, Computed, Matrix, dense, row_squares, scale_rows
 from glmstats.data.sources import Block
 from glmstats.errors import DataError, InputError, count, nearest
 from glmstats.families.base import RowTerms
@@ -68,7 +68,8 @@ def _heteroskedastic(rows: Contributions, sample: Sample, kind: str, root: Matri
         u = rows.score(block)
         if kind in ("HC2", "HC3"):
             Q = rows.covariance(block, root)
-            Q = Q * block.freq_weights[:, None, None] if sample.is_sampled else Q
+            is_weighted = sample.is_sampled and block.freq_weights is not None
+            Q = (Q.T * block.freq_weights).T if is_weighted else Q
             u = _inflate(u, rows.weight(block), Q, 0.5 if kind == "HC2" else 1.0)
         W = f.outer(u[None])
         if block.freq_weights is not None:  # f observations of score u, or one of score fu
@@ -117,7 +118,7 @@ def _autocorrelated(rows: Contributions, sample: Sample, lags: Any) -> Meat:
         raise InputError(f"maxlags must be a whole number below the number of rows, not {lags!r}.")
     L, predictor = int(lags), rows.objective.predictor
 
-    def windows(S: Array) -> Array:
+    def windows(S: Array) -> Computed:
         """Return the sum of outer products of every window of L + 1 rows inside S."""
         running = S.cumsum(axis=0)
         sums = running[L:].copy(order="K")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmstats.arrays import Array, Information, Matrix
+from glmstats.caching import cached_property
 from glmstats.data.sources import Block
-from glmstats.lazy import cached_property
 from glmstats.solver.objective import Objective
 from glmstats.solver.predictor import Bound
 
@@ -35,12 +35,14 @@ class Contributions:
 
     def score(self, block: Block) -> Array:
         """Return ∂ℓ/∂η, of shape (predictors, rows)."""
-        return self.objective.family.terms(block.y, self.eta(block), block.var_weights, None).score
+        u = self.objective.family.terms(block.y, self.eta(block), block.var_weights, None).score
+        assert u is not None
+        return u
 
     def weight(self, block: Block, kind: Information = "expected") -> Array:
         """Return the information in η, of shape (rows, K, K)."""
         f = self.objective
-        entries = f.family.terms(block.y, self.eta(block), block.var_weights, kind).weight
+        entries = f.family.weight(block.y, self.eta(block), block.var_weights, kind)
         W = np.zeros((len(block), f.family.K, f.family.K))
         k, j = f.predictor.pairs
         W[:, k, j] = W[:, j, k] = np.transpose(entries)

@@ -322,7 +322,7 @@ def test_fit_of_classes_reaches_a_zero_score(family):
     res, x = fit("y ~ x", d, family, var_weights="w"), d.x.to_numpy()
 
     def loglike(b):
-        eta = b[1:] - b[0] * x if family.needs_constant else b[::2] + b[1::2] * x
+        eta = b[1:] - b[0] * x if isinstance(family, families.Ordinal) else b[::2] + b[1::2] * x
         return np.log(family.mean(eta)[d.y, d.index]) @ d.w.to_numpy()[:, None]
 
     b = np.ravel(res.params, order="F")[:, None]

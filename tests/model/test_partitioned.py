@@ -241,8 +241,8 @@ def test_options(table, options, small_blocks):
 def test_series_beside_the_frame(table):
     def fit(d):
         groups = {"groups": d["count"] % 7}
-        beside = {"exposure": d.z * 2, "subset": d.x > -1, "offset": 0.5}
-        return gs.glm("count ~ x", d, gs.Poisson(), cov_type="cluster", cov_kwds=groups, **beside)
+        roles = {"exposure": d.z * 2, "subset": d.x > -1, "offset": 0.5}
+        return gs.glm("count ~ x", d, gs.Poisson(), cov_type="cluster", cov_kwds=groups, **roles)
 
     lazy = dd.from_pandas(table, 3)
     ours, theirs = fit(lazy), fit(table)

@@ -225,8 +225,6 @@ def test_results_summarise_but_do_not_test():
         ("event", "x", {"alpha": {"y": 1}}, "not a term"),
         ("event", "x", {"alpha": 1, "L1_wt": 2}, "between 0"),
         ("event", "x", {"l1_wt": 1}, "L1_wt"),
-        ("sure", "x + z", {"alpha": {"z": 1}}, "no finite maximum"),
-        ("I(0 * event)", "x", {"alpha": 1}, "no finite maximum"),
         ("event", "x + I(-x) + z", {"alpha": {"z": 1}}, "collinear"),
         ("event", "x + I(-x)", {"alpha": 0.01, "L1_wt": 0.5, "refit": True}, "collinear"),
     ],
@@ -234,6 +232,30 @@ def test_results_summarise_but_do_not_test():
 def test_refusals(y, rhs, options, message):
     with pytest.raises(gs.InputError, match=message):
         model(y, gs.Binomial(), rhs).fit_regularized(**options)
+
+
+@pytest.mark.parametrize("L1_wt", [0, 0.5, 1])
+def test_separation_in_an_unpenalised_term_leaves_the_fit_to_the_other_rows(L1_wt):
+    data, rest = DATA.assign(event=DATA.event * (DATA.g != "c")), DATA.g != "c"
+    whole = GLM.from_formula("event ~ x + z + g", data, gs.Binomial())
+    with pytest.warns(gs.SeparationWarning, match=r"'g\[T.c\]' is -inf.*positive alpha"):
+        res = whole.fit_regularized({"x": 0.02, "z": 0.02}, L1_wt)
+    few = GLM.from_formula("event ~ x + z + g", data[rest], gs.Binomial())
+    alpha = 0.02 / rest.mean()
+    assert_allclose(
+        res.params, [*few.fit_regularized({"x": alpha, "z": alpha}, L1_wt).params, -np.inf]
+    )
+    assert not res.fittedvalues[~rest].any()
+    assert np.isfinite(whole.fit_regularized(0.02, L1_wt).params).all()
+
+
+@pytest.mark.parametrize(
+    ("y", "rhs", "alpha"), [("sure", "x + z", {"z": 1}), ("I(0 * event)", "x", 1)]
+)
+def test_complete_separation_in_unpenalised_terms(y, rhs, alpha):
+    with pytest.warns(gs.SeparationWarning, match="no finite maximum"):
+        res = model(y, gs.Binomial(), rhs).fit_regularized(alpha)
+    assert (res.params.iloc[0], res.params.iloc[-1], res.deviance) == (-np.inf, 0, 0)
 
 
 def test_too_few_iterations_are_an_error():

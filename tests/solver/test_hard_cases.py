@@ -92,7 +92,7 @@ def test_random_problem_is_certified(seed):
 
 def test_the_certificate_rejects_a_fit_that_stops_early(monkeypatch):
     glm = gs.glm
-    monkeypatch.setattr("glmstats.solver.maximum._is_settled", lambda *_: True)
+    monkeypatch.setattr("glmstats.solver.ascent._is_settled", lambda *_: True)
     monkeypatch.setattr(gs, "glm", lambda *args, **options: glm(*args, **options, tol=5.0))
     with pytest.raises(AssertionError, match="standard errors off"):
         certify(problem(18 + 31))

@@ -42,7 +42,7 @@ def least_deviance(data, columns="xzg", offset=0.0):
 @pytest.fixture
 def no_search(monkeypatch):
     """Leave the first fit, but not its refits, at the maximum that its start leads to."""
-    monkeypatch.setattr("glmstats.solver.solution.other_summits", lambda *_: [])
+    monkeypatch.setattr("glmstats.solver.solution.other_maxima", lambda *_: [])
 
 
 def test_alpha_leaves_a_false_boundary():
@@ -91,7 +91,7 @@ def test_many_rows_are_searched_on_a_sketch(partitions):
 def test_a_start_at_a_lower_maximum_changes_nothing(monkeypatch):
     data = amounts(80, 30)
     with monkeypatch.context() as patch:
-        patch.setattr("glmstats.solver.solution.other_summits", lambda *_: [])
+        patch.setattr("glmstats.solver.solution.other_maxima", lambda *_: [])
         lower = gs.glm(FORMULA, data, SKEWED)
     assert lower.deviance > 500
     assert_allclose(lower.fit(start_params=lower.params).deviance, least_deviance(data), rtol=1e-6)

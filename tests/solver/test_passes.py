@@ -93,8 +93,8 @@ EXPECTED = {
     "negative binomial": {"double": 3.3, "expected": 1.2, "observed": 2.2, "score": 1.1},
     "multinomial": {"double": 1.1, "expected": 1.1, "observed": 1.1, "score": 2.0, "single": 1.1},
     "ordinal": {"double": 1.1, "expected": 0.1, "observed": 2.1, "score": 2.0, "single": 1.0},
-    "lasso": {"double": 3.1, "expected": 1.1, "observed": 2.1, "score": 1.0},
-    "ridge": {"double": 2.2, "expected": 1.1, "observed": 1.1, "score": 2.0},
+    "lasso": {"double": 2.1, "expected": 0.1, "observed": 2.1, "score": 2.0},
+    "ridge": {"double": 0.2, "expected": 0.1, "observed": 2.1, "score": 2.0, "single": 2.0},
     "least squares lasso": {"double": 1.0, "expected": 1.0, "score": 1.0},
 }
 

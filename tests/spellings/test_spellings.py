@@ -284,7 +284,7 @@ REFUSED = [
         lr_test score_test profile var_power_conf_int parallel_lines_test bootstrap simulate
         actual_vs_expected* average_* get_margeff* marginal_means* check vif link_test
         overdispersion_test zero_inflation_test hosmer_lemeshow auc brier_score
-        classification_table get_hat_matrix_diag get_influence.* plot_calibration
+        classification_table get_hat_matrix_diag get_influence* plot_calibration
         plot_diagnostics plot_effects plot_partial_residuals plot_profile""",
         "A file holds no rows",
     ),

@@ -151,16 +151,16 @@ def check_score(problem, res, J, y, eta):
     else:
         u, W, normal = scalar_terms(problem, y, eta[:, 0], getattr(res, "alpha", 0))
         u, W = u[:, None], W[:, None, None]
-    g, walls = np.einsum("ikp,ik,i->p", J, u, w), (J[:, 0] * normal[:, None])[normal != 0]
+    g, boundaries = np.einsum("ikp,ik,i->p", J, u, w), (J[:, 0] * normal[:, None])[normal != 0]
     H = np.einsum("ikp,ikl,i,ilq->pq", J, W, w, J, optimize=True)
-    H = H + walls.T @ walls * (H.trace() / len(y) or 1)
+    H = H + boundaries.T @ boundaries * (H.trace() / len(y) or 1)
     s = np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), 1))
     values, vectors = np.linalg.eigh(H / s / s[:, None])
     keep = values > 1e-14 * values[-1]
     whiten = (vectors[:, keep] / np.sqrt(values[keep])).T / s
     distance = np.linalg.norm(whiten @ g)
-    if len(walls):
-        distance = optimize.nnls(whiten @ walls.T, -whiten @ g, maxiter=10000)[1]
+    if len(boundaries):
+        distance = optimize.nnls(whiten @ boundaries.T, -whiten @ g, maxiter=10000)[1]
     phi = 1.0
     if problem.family in ("Gaussian", "Gamma", "InverseGaussian"):  # an exact fit has no error
         phi = max(res.deviance / len(y), 1e-14 * (w @ y ** (2 - VARIANCE_POWERS[problem.family])))
@@ -172,7 +172,7 @@ def check_score(problem, res, J, y, eta):
     curved = ~linear.get((problem.family, problem.link), np.zeros(len(y), dtype=bool))
     finite = np.isfinite(eta[:, 0])
     ranks = [np.linalg.matrix_rank(J[rows, 0], tol=1e-11) for rows in (finite & curved, finite)]
-    return len(walls) > 0 or ranks[0] < ranks[1] or getattr(res, "alpha", 1) == 0
+    return len(boundaries) > 0 or ranks[0] < ranks[1] or getattr(res, "alpha", 1) == 0
 
 
 def check_highest(problem, res, X, y):

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Array
-from glmstats.diagnostics.term_columns import user_predictor
 from glmstats.errors import InputError, nearest
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.inference.profile import profile
+from glmstats.model.terms import Terms
 from glmstats.report.plots import canvas
 from glmstats.report.plots.canvas import GUIDE, Axes, Figure, literal
 from glmstats.uncertainty.distributions import critical
@@ -18,19 +19,21 @@ _NAMED = 60  # more lines than this leave no room for every name, or for numbers
 _PROFILES = 36
 
 
-def chosen(fit: Fit, terms: Sequence[str] | str | None) -> Array:
+def chosen(fit: FittedModel, terms: Sequence[str] | str | None) -> Array:
     """Return the parameters of some terms or coefficients; by default, all but the constants."""
-    spec, encoder, grid = fit.spec, fit.spec.encoder, user_predictor(fit).grid
+    spec, table, by_term = fit.spec, fit.spec.reported, Terms(fit.spec)
     if not spec.names:
         raise InputError("The model has no coefficients to draw.")
     if terms is None:
-        constant = [] if encoder.intercept is None else [encoder.intercept[0]]
-        found = np.unique(np.delete(grid, constant, axis=1))
-        return found if len(found) else np.arange(len(spec.names))
-    known: dict[str, Any] = {name: [j] for j, name in enumerate(spec.names)}
-    known |= {name: grid[:, j] for j, name in enumerate(encoder.names)}
-    known |= {name: grid[:, at].T.ravel() for name, at in encoder.terms.items()}
-    known = {name: at for name, at in known.items() if min(at) >= 0}
+        return np.flatnonzero(table.is_slope | (not table.is_slope.any()))
+    known: dict[str, Any] = {
+        name: table.of_columns([j]) for j, name in enumerate(spec.encoder.names)
+    }
+    known |= {name: [j] for j, name in enumerate(spec.names)}
+    for name in by_term.all:
+        at = by_term.parameters([name])
+        known[name] = at[np.argsort(table.column[at], kind="stable")]
+    known = {name: at for name, at in known.items() if len(at)}
     terms = [terms] if isinstance(terms, str) else list(terms)
     for term in terms or [""]:
         if term not in known:
@@ -56,10 +59,10 @@ def _caption(value: float, low: float, high: float, aliased: bool) -> str:
 
 
 def forest(
-    fit: Fit, at: Array, limits: Array, exponentiate: bool, alpha: float, ax: "Axes | None"
+    fit: FittedModel, at: Array, limits: Array, exponentiate: bool, alpha: float, ax: "Axes | None"
 ) -> Axes:
     """Draw the parameters ``at`` with their limits. What is infinite ends in an arrow."""
-    names = [fit.spec.loadings.names[j] for j in at]
+    names = [fit.spec.reported.labels[j] for j in at]
     pairs = [name if isinstance(name, tuple) else (None, name) for name in names]
     classes, lines = (list(dict.fromkeys(side)) for side in zip(*pairs, strict=True))
     group, line = (

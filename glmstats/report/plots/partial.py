@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.data.sources import Block
 from glmstats.diagnostics.observations import design_columns, frequencies, gather
 from glmstats.diagnostics.term_columns import user_predictor, variables
 from glmstats.errors import InputError, count, nearest
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.report.plots import canvas
 from glmstats.report.plots.canvas import Axes, literal
 
@@ -25,9 +26,9 @@ class _Focus:
     variable: str | None = None
 
 
-def _focus(fit: Fit, given: Any) -> _Focus:
+def _focus(fit: FittedModel, given: Any) -> _Focus:
     encoder, made_of = fit.spec.encoder, variables(fit)
-    names = encoder.names[fit.family.needs_constant :]
+    names = [encoder.names[j] for j in fit.spec.reported.columns]
     if isinstance(given, Integral):
         if not -len(names) <= int(given) < len(names):
             raise InputError(f"The model has {len(names)} columns, so there is no column {given}.")
@@ -62,18 +63,18 @@ def partial_residuals(fit: Fit, given: Any, ax: "Axes | None") -> Axes:
     """Draw the fitted component, and the weighted means of the partial residuals about it."""
     focus, goodness, family = _focus(fit, given), fit.goodness, fit.family
     predictor, theta = user_predictor(fit), fit.location.point
-    own = np.isin(predictor.column, focus.columns)
+    own = np.isin(fit.spec.reported.column, focus.columns)
     if not np.isfinite(fit.location.values()[own]).any():
         raise InputError(f"{focus.name!r} has no finite coefficient, so no partial residuals.")
     bound, K = predictor.bind(np.where(own, theta, 0.0)), family.K
-    sign = fit.spec.loadings.slopes[:K].sum(axis=1)[:, None]  # an ordinal η is cut − xβ
+    sign = predictor.offset_loading[:, None]  # an ordinal η is cut − xβ
 
     def working(block: Block) -> Array:
         r = np.atleast_2d(family.residuals("working", block.y, goodness.eta(block)))
         f = frequencies(block) * np.ones_like(r)
         return np.array([r, _precisions(goodness.rows.weight(block)) * f, f])
 
-    parts = fit.sample.source.sum(lambda block: [predictor.eta(block.X, bound)[:K]])
+    parts = fit.sample.source.sum(lambda block: [predictor.change(block.X, bound)[:K]])
     component, (r, W, f) = sign * np.concatenate(parts, axis=-1), gather(fit, working)
     partial, (x, levels) = np.where(W > 0, component + sign * r, np.nan), _abscissa(fit, focus)
     ax, handles = canvas.panel(ax), []
@@ -112,7 +113,7 @@ def partial_residuals(fit: Fit, given: Any, ax: "Axes | None") -> Axes:
     return ax
 
 
-def _precisions(W: Array) -> Array:
+def _precisions(W: Array) -> Computed:
     """Return one over the variance of each working residual, (K, rows). W may be singular."""
     diagonal = np.einsum("mkk->mk", W)
     if W.shape[1] == 1:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.data.sources import Block
 from glmstats.diagnostics import simulation
 from glmstats.diagnostics.classification import Forecasts, check_groups, has_classes
@@ -21,6 +21,7 @@ from glmstats.diagnostics.observations import (
     sampling_weights,
 )
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.parallel import numerics
 from glmstats.report.plots import canvas
 from glmstats.report.plots.canvas import GUIDE, Axes, Figure, literal
@@ -29,7 +30,7 @@ from glmstats.uncertainty.distributions import critical
 _MOST = 2_000_000  # frequencies are written out to at most this many observations
 
 
-def _observations(f: Array) -> Array:
+def _observations(f: Array) -> Computed:
     """Return each row's place as often as its frequency, or in proportion if that is too often."""
     if (f == 1).all():
         return np.arange(len(f))
@@ -46,10 +47,10 @@ class _Residuals(NamedTuple):
     name: str
 
 
-def _has_rates(fit: Fit) -> bool:
+def _has_rates(fit: FittedModel) -> bool:
     """Say whether an offset multiplies the mean. Counts would then show little but the exposure."""
     given, own = (
-        fit.spec.beside.keys() & {"offset", "exposure"},
+        fit.spec.roles.keys() & {"offset", "exposure"},
         getattr(fit.spec.encoder, "offsets", ()),
     )
     return bool(given or own) and fit.family.link.name == "log" and not has_classes(fit.family)
@@ -89,7 +90,9 @@ def _residuals(fit: Fit, seed: object) -> _Residuals:
     return _Residuals(x[rows], r, weight, "Quantile residual")
 
 
-def _against_fit(fit: Fit, ax: Axes, x: Array, y: Array, weight: Array, level: float) -> None:
+def _against_fit(
+    fit: FittedModel, ax: Axes, x: Array, y: Array, weight: Array, level: float
+) -> None:
     log = x.min() > 0 and x.max() > 5 * np.median(x) and not has_classes(fit.family)
     canvas.cloud(ax, x, y, log)
     ax.axhline(level, **GUIDE)

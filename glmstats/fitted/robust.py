@@ -1,4 +1,4 @@
-"""The covariance of a fit's coefficients, with what it has to withhold and why."""
+"""A fit's sandwich covariance, with what it has to withhold and why."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -42,8 +42,9 @@ def _slopes(spec: Specification, known: Array, variances: Array) -> list[int]:
 
     The smallest terms come first and, within a term, the least precise, as a rare level is.
     """
-    terms, columns, asked = Terms(spec), spec.encoder.terms, list[int]()
-    for term in sorted(terms.names or columns, key=lambda t: len(columns[t]))[:_MOST_LOOKED_AT]:
+    terms, asked = Terms(spec), list[int]()
+    by_size = sorted(terms.names or terms.all, key=lambda name: len(terms.all[name].columns))
+    for term in by_size[:_MOST_LOOKED_AT]:
         own = terms.parameters([term])
         own, room = own[known[own]], _MOST_LOOKED_AT - len(asked)
         asked += sorted(own[np.argsort(-variances[own])[:room]].tolist())
@@ -70,7 +71,7 @@ def _few_clusters(names: list[str], effective: Array, sizes: tuple[int, ...]) ->
 def _window(fit: "Fit") -> int:
     """Return how many rows after a row are not independent of it, unless rows are repeated."""
     lags = (fit.options.cov_kwds or {}).get("maxlags", 0)
-    return 0 if "freq_weights" in fit.spec.beside else int(lags)
+    return 0 if "freq_weights" in fit.spec.roles else int(lags)
 
 
 def _few_rows(names: list[str], effective: Array, fit: "Fit") -> list[str]:
@@ -91,9 +92,9 @@ def _few_rows(names: list[str], effective: Array, fit: "Fit") -> list[str]:
     ]
 
 
-def robust(fit: "Fit", meat: sandwich.Meat) -> Robust:
+def sandwiched(fit: "Fit", meat: sandwich.Meat, withheld: Array | None) -> Robust:
     """Return the sandwich with this meat, and find what it cannot see."""
-    to_user, R = fit.solution.basis.to_user, fit.inverse_root(fit.information)
+    to_user, R = fit.report, fit.inverse_root(fit.information)
     root, is_singular = sandwich.sandwich_root(R, meat.matrix, T := to_user(R))
     if fit.information != "expected":
         T = to_user(R := fit.inverse_root("expected"))
@@ -109,7 +110,7 @@ def robust(fit: "Fit", meat: sandwich.Meat) -> Robust:
     is_sound = at_maximum and not (is_singular or is_noise) and len(meat.sizes) <= 1
     unseen = None if is_sound else shares.unseen()
     known = np.isfinite(fit.location.values()) & (unit_variances > 0)
-    for direction in (unseen, fit.withheld):
+    for direction in (unseen, withheld):
         known &= direction is None or direction == 0
     if not (asked := _slopes(fit.spec, known, unit_variances)):
         return Robust(root, unseen, [])

@@ -1,0 +1,184 @@
+"""Decide what each pass over the rows computes, and when no further pass is needed.
+
+The score costs one product with X, and the information costs many. So an old factorisation steers
+for as long as that is cheaper, and information that only steers may be in single precision. None
+of this changes the answer, since the score is always exact.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from glmstats.arrays import Array, Information, Matrix
+from glmstats.linalg.factorisation import Factorisation, factorise
+from glmstats.solver.curvature import Curvature
+from glmstats.solver.objective import Objective, Quadratic
+from glmstats.solver.steps import Step
+
+MANY_ROWS = 150_000  # from here on, a pass costs enough to be worth saving
+_UNSEEN = 1e-8  # a relative change in the weights that standard errors may ignore
+
+
+def _is_final(excess: float, shift: float, rate: float) -> bool:
+    """Say whether one more step finishes the fit, with no need to look at the rows again.
+
+    It does if the squared decrement is within its goal (``excess`` is their ratio). With many
+    rows it does a little sooner: once the step is sure to reach the goal at the present ``rate``,
+    and is too short to change any row's weight, and so any standard error.
+    """
+    return excess <= 1 or (excess <= 1e6 and excess * rate**2 <= 0.1 and shift <= _UNSEEN)
+
+
+def _information_cost(f: Objective) -> float:
+    """Return roughly how many score-only passes one pass with the information is worth."""
+    if f.source.streams:  # reading the rows outweighs any arithmetic
+        return 0.0
+    layout = f.predictor.layout
+    return 1.5 + f.predictor.grams * (layout.n_dense / 25 + 0.6 * len(layout.codings))
+
+
+def _weight_shift(f: Objective, d: Array) -> float:
+    """Gauge the relative change in any row's weight that a small step makes.
+
+    That is about the change in η, unless η has units or may come near a boundary.
+    """
+    if f.peaks is None or not f.family.unit or f.family.can_be_level:
+        return math.inf
+    # One column can move a row by its own bound, but many do not peak in the same row.
+    moves = np.abs(f.direction(d)) * f.peaks
+    return float(max(moves.max(initial=0), moves.sum() / 6))
+
+
+def _largest_change(f: Objective, d: Array) -> float:
+    """Return the largest change in any row's η that a step makes, for one product with X."""
+    predictor, bound = f.predictor, f.predictor.bind(f.direction(d))
+    return float(max(f.source.sum(lambda b: [np.abs(predictor.change(b.X, bound)).max()])))
+
+
+def _allows_single(f: Objective, curvature: Curvature, excess: float) -> bool:
+    """Say whether the next information will only steer, and single precision will do for that."""
+    if excess < 1e14 or f.rows * f.size**2 < 1e7 or f.is_bounded or f.has_l1 or f.adjustment:
+        return False
+    factor = curvature.factor
+    return curvature.exact and np.abs(np.log10(factor.scale)).max() < 10 and factor.inflation < 1e4
+
+
+class Passes:
+    """The schedule of one run of the solver.
+
+    Parameters
+    ----------
+    report : {"expected", "observed"}, optional
+        The information that the covariance needs, to be computed in what is likely the last pass.
+    first : {"expected", "observed"}
+        The information for the first step. Later ones use the observed information, since
+        scoring converges only linearly off the canonical link.
+    inherited : Curvature, optional
+        A factorisation from elsewhere, which spares the first pass its information.
+    reuse : bool
+        Whether to keep a factorisation for as long as score-only passes are cheaper.
+    """
+
+    def __init__(
+        self,
+        f: Objective,
+        report: Information | None = None,
+        first: Information = "observed",
+        inherited: Curvature | None = None,
+        reuse: bool = True,
+    ) -> None:
+        family, is_plain = f.family, f.adjustment is None
+        self.f, self.report, self.reuse = f, report, reuse and is_plain
+        self.is_canonical, self.is_quadratic = family.is_canonical, family.is_quadratic and is_plain
+        # Expected information that is the same everywhere is computed once, and steers first.
+        self.is_fixed = report == "expected" and family.has_fixed_weights and is_plain
+        self.inherited = None if self.is_fixed or f.has_l1 else inherited
+        self.kind = "expected" if self.is_fixed else first if self.inherited is None else None
+        self.steers, self.single = self.kind is not None, False
+        self.was_fresh, self.previous, self.stalls = False, math.inf, 0
+        self.ahead, self.shift = 1.0, math.inf  # forecasts for the step that is planned
+        self.anchor: Array | None = None  # where the steering information was computed
+        self._reported: Factorisation | None = None
+        self._aside: Matrix | None = None
+
+    def evaluate(self, x: Array) -> Quadratic:
+        """Make the pass that is planned. Only information that is to steer is returned."""
+        q = (replace(self.f, single=True) if self.single else self.f)(x, self.kind)
+        self._aside = None if self.steers or self.kind is None else q.information
+        return q if self.steers else q._replace(information=None)
+
+    def is_last(self, x: Array, step: Step, tol: float) -> bool:
+        """Take note of the step from ``x``, and say whether it ends the fit."""
+        fresh = self.kind == "observed" or (self.is_canonical and self.kind is not None)
+        rate = step.curvature.rate
+        rate = math.sqrt(step.squared / self.previous) if self.previous < math.inf else rate
+        excess = step.excess(tol)
+        self.stalls = self.stalls + 1 if fresh and rate > 0.9 and excess < 1e4 else 0
+        # A fresh factorisation squares the rate. Kept for a second step, it about doubles it.
+        self.ahead = min(rate**2 if fresh else 2 * rate if self.was_fresh else rate, 1.0)
+        self.was_fresh, self.previous = fresh, step.squared or math.inf
+        self.anchor = x if self.steers or self.anchor is None else self.anchor
+        self._note_reported(step.curvature)
+        self.shift = math.inf
+        if self.f.rows >= MANY_ROWS and self.f.adjustment is None and excess <= 1e14:
+            self.shift = 0.0 if self._is_lasting else _weight_shift(self.f, step.d)
+        has_reported = self._reported is not None or self._aside is not None
+        if has_reported and excess > 1 and _UNSEEN < self.shift < 30 * _UNSEEN:
+            self.shift = _largest_change(self.f, step.d)  # cheaper than the information again
+        return _is_final(excess, self.shift, self.ahead) or self.stalls > 2
+
+    @property
+    def _is_lasting(self) -> bool:
+        return self.is_fixed and self._reported is not None
+
+    def _note_reported(self, curvature: Curvature) -> None:
+        if not self._is_lasting:
+            is_due = (
+                self.steers and not self.single and (self.kind == self.report or self.is_canonical)
+            )
+            is_due = is_due or (self.is_quadratic and curvature.rate == 1)
+            is_own = curvature.exact and not curvature.altered and self.f.adjustment is None
+            self._reported = curvature.factor if is_due and is_own else None
+
+    def reported(self) -> Factorisation | None:
+        """Return the factored information that was asked for, if the last pass gave it."""
+        if self._aside is not None and self.f.adjustment is None:
+            return factorise(self._aside)
+        return self._reported
+
+    def plan_next(self, x: Array, step: Step, tol: float, converged: bool) -> None:
+        """Choose what the next pass computes, from how fast the decrement is expected to fall."""
+        f, excess, ahead = self.f, step.excess(tol), self.ahead
+        rate = min(max(ahead * (2 if self.was_fresh else 1), 1e-300), 0.999)
+        left, cost = math.log(max(excess, 1)) / 2 / -math.log(rate), _information_cost(f)
+        if self.is_quadratic and (step.curvature.rate == 1 or left < cost):
+            self._plan(None)
+        elif np.abs((x + step.d - self.anchor) * f.x_scale).max(initial=0) > f.unit:
+            self._plan("observed")  # some rows' weights may be nothing like they were
+        elif (
+            self.report
+            and not converged
+            and _is_final(excess * ahead**2, self.shift * ahead, ahead)
+        ):
+            self._plan(None if self._is_lasting else self.report)
+        else:
+            self._plan(None if self.reuse and left < cost + 1 and not converged else "observed")
+        is_steering = self.kind == "observed" and not self.is_quadratic
+        self.single = is_steering and _allows_single(f, step.curvature, excess)
+
+    def _plan(self, kind: Information | None) -> None:
+        self.kind, self.single = kind, False
+        self.steers = kind == "observed" or (kind is not None and self.is_canonical)
+
+    def repeat(self, q: Quadratic) -> Quadratic:
+        """Return the last quadratic, to take another step from it with no pass between."""
+        self._plan(None)
+        self.previous, self._aside = math.inf, None
+        return q._replace(information=None)
+
+    def refresh(self, x: Array) -> Quadratic:
+        """Return the quadratic at ``x`` again, with fresh information."""
+        self._plan("observed")
+        self.previous = math.inf
+        return self.evaluate(x)
