@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array, Computed, dense, selection
+from glmstats.arrays import Array, Computed
 from glmstats.caching import cached_property
 from glmstats.data.design import Design, Layout
 from glmstats.data.sources import Block
@@ -98,43 +98,37 @@ class Goodness:
         return float(self.total(lambda y, eta, w: self.family.row_loglike(y, eta, w, phi)))
 
 
+def _constants(sample: Sample, model: Parameters) -> tuple[Sample, dict[str, RightSide]]:
+    """Return the rows with only a column of ones and those that are offsets, and who uses each."""
+    sides = {e.name: side for e, side in zip(model.equations, model.sides, strict=True) if side}
+    offsets = [j for side in sides.values() for j in side.offsets]
+    picked = sample.layout.spread(np.equal.outer(offsets, range(sample.layout.size)) * 1.0)
+    layout = Layout(np.arange(p := 1 + len(offsets)), p)
+
+    def bare(block: Block) -> Block:
+        D = np.ones((p, len(block)))
+        if offsets:
+            D[1:] = block.X.dot(picked)
+        return replace(block, X=Design(layout, D))
+
+    for name, side in sides.items():
+        own = tuple(1 + offsets.index(j) for j in side.offsets)
+        ones = np.arange(0 if side.intercept is None else 1)
+        sides[name] = RightSide(ones, side.intercept and (0, 1.0), offsets=own)
+    rows = replace(
+        sample, source=sample.source.map(bare), layout=layout, scale=np.ones(p), peaks=None
+    )
+    return rows, {MEAN: sides[model.equations[0].name], **sides}
+
+
 def null_model(
     sample: Sample, family: BaseFamily, model: Parameters, adjustment: Adjustment | None
 ) -> Goodness | None:
     """Fit just the model's intercepts, with its offsets and weights; None if no mean is valid."""
-    family, sides = (
-        family.for_null(),
-        {e.name: s for e, s in zip(model.equations, model.sides, strict=True) if s},
-    )
-    # X is a column of ones, and then those that are offsets.
-    offsets = [j for side in sides.values() for j in side.offsets]
-    picked, p = (
-        sample.layout.spread(dense(selection(sample.layout.size, np.array(offsets, int))).T),
-        1 + len(offsets),
-    )
-    layout = Layout(np.arange(p), p)
-
-    def bare(block: Block) -> Block:
-        ones = np.ones((1, len(block)))
-        return replace(
-            block, X=Design(layout, np.vstack([ones, block.X.dot(picked)]) if offsets else ones)
-        )
-
-    def constant(side: RightSide) -> RightSide:
-        own = tuple(1 + offsets.index(j) for j in side.offsets)
-        return RightSide(
-            np.arange(int(side.intercept is not None)), side.intercept and (0, 1.0), offsets=own
-        )
-
-    kept = {name: constant(side) for name, side in sides.items()}
-    table = Parameters.of(
-        family.equations, {MEAN: kept[model.equations[0].name], **kept}, ["Intercept"]
-    )
-    rows = replace(
-        sample, source=sample.source.map(bare), layout=layout, scale=np.ones(p), peaks=None
-    )
+    family, (rows, sides) = family.for_null(), _constants(sample, model)
     with numerics():
-        f = replace(objective_for(rows, family, table), adjustment=adjustment)
+        f = objective_for(rows, family, Parameters.of(family.equations, sides, ["Intercept"]))
+        f = replace(f, adjustment=adjustment)
         try:
             return Goodness.at(solve(f, Control()).maximum)
         except InfeasibleError:

@@ -13,7 +13,7 @@ from glmstats.solver.guesses import Guesser
 from glmstats.solver.maximum import Maximum
 from glmstats.solver.newton import Iterate, newton
 from glmstats.solver.objective import Objective
-from glmstats.solver.shape_walk import has_free_shape, other_shapes
+from glmstats.solver.shape_walk import ShapeProfile, free_shape
 from glmstats.solver.sketch import is_large, only_block, sketch
 from glmstats.solver.starts import InfeasibleError, valid_start
 
@@ -38,7 +38,7 @@ class Effort(NamedTuple):
 
     @staticmethod
     def for_(f: Objective, rows: int) -> "Effort":
-        """Spend freely where a climb is cheap, and little on many rows, which seldom need it."""
+        """Try many starts where a climb is cheap, and few on many rows, which seldom need them."""
         first, values = (3, 2e4) if is_large(f) else (10, 5e4)
         most = int(np.clip(1e8 / (rows * f.family.K * f.size**2), 2, 100))
         batch = int(np.clip(values / (rows * f.family.K + f.size**3 / 10), 4, 300))
@@ -117,7 +117,7 @@ class _Search:
 
     @property
     def troubles(self) -> int:
-        """The signs of a rugged likelihood: distinct maxima near the top, and a fit outdone."""
+        """The signs of many maxima: distinct ones near the top, and one above the first fit."""
         losses = np.array([peak.loss for peak in self.ranked])
         falls = (losses - losses[0]) / dispersion(self.f, losses[0])
         contenders = (np.diff(falls) > 0.01) & (falls[1:] < max(3, 0.03 * self.f.n))
@@ -130,13 +130,13 @@ class _Search:
             if gap > resolution(self.f, new.loss):
                 self.maxima.append(new)
 
-    def vary_shape(self, margin: float) -> None:
+    def vary_shape(self, j: int, margin: float) -> None:
         highest = self.highest
-        for x in other_shapes(self.f, highest.x, highest.loss + margin):
+        for x in ShapeProfile(self.f, j, highest.loss + margin).starts(highest.x):
             self.climb_from(x)
 
     def _recover_rows(self, guesser: Guesser) -> None:
-        """Insist in turn on each of the rows that fit worst, and climb on from where that leads."""
+        """Give a large weight in turn to each of the rows that fit worst, and climb from there."""
         block, x = guesser.block, self.highest.x
         misfits = guesser.misfits(x)
         for row in np.argsort(-misfits)[: min(4, (misfits > 0.05).sum())]:
@@ -175,7 +175,7 @@ def _may_have_several(f: Objective, maximum: Maximum) -> bool:
         return False
     if not f.family.is_concave:
         return True
-    return has_free_shape(f) and (f.size <= WIDE or maximum.contact is not None)
+    return free_shape(f) is not None and (f.size <= WIDE or maximum.contact is not None)
 
 
 def _is_constant(f: Objective) -> bool:
@@ -197,8 +197,8 @@ def _searched(f: Objective, g: Objective, home: LocalMaximum, margin: float) -> 
     search = _Search(g, [home])
     if not f.family.is_concave:
         search.vary_means(Effort.for_(f, g.rows))
-    if has_free_shape(f):
-        search.vary_shape(margin)
+    if (j := free_shape(f)) is not None:
+        search.vary_shape(j, margin)
     return [peak for peak in search.ranked if peak is not home]
 
 

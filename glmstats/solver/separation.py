@@ -7,19 +7,20 @@ lie in the null space of the others, and within it linear inequalities decide.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from glmstats.arrays import Array, Matrix, compact, dense, product, row_squares, selection
+from glmstats.caching import cached_property
 from glmstats.data.design import Design
 from glmstats.data.sources import Block, Source
 from glmstats.linalg import cones, rank
 from glmstats.links.multinomial import Sign
 from glmstats.solver.dependence import normal_equations
 from glmstats.solver.objective import Objective
-from glmstats.solver.predictor import Predictor
+from glmstats.solver.predictor import Bound, Predictor
 
 _PER_BLOCK = 64
 _FACETS = 4000
@@ -198,52 +199,76 @@ def nominate(
     return marks.map(lambda item: item[:2]), bool(marks.sum(lambda item: int(item[2])))
 
 
+@dataclass(frozen=True)
+class _SeparationTest:
+    """The test for separation at the point ``x``, among the marked contrasts."""
+
+    f: Objective
+    x: Array
+
+    @cached_property
+    def _bound(self) -> Bound:
+        return self.f.predictor.bind(self.f.theta(self.x))
+
+    @property
+    def _cancelled(self) -> Array:
+        return 0 * self.f.scale if self.f.cancelled is None else self.f.cancelled
+
+    def _contrasts(self, block: Block) -> Array:
+        return self.f.family.escapes(block.y, self.f.predictor.eta(block, self._bound))[0]
+
+    def _along(self, J: Matrix, N: Matrix) -> Array:
+        """Return JN, with J in units no finer than the rounding of any residual columns."""
+        scale = self.f.scale
+        return _along(J, N, scale / max(1.0, 1e-2 * (self._cancelled / scale).max(initial=0)))
+
+    def null(self, marked: Source[Marked]) -> Matrix:
+        """Return the directions of x that change no contrast but the marked ones."""
+        f = self.f
+        others = normal_equations(
+            f, marked, lambda m: (m[0], self._contrasts(m[0]) * ~m[1][:, None])
+        )
+        cancelled = self._cancelled if f.basis is None else abs(f.basis).T @ self._cancelled
+        return rank.dependence(*others, error=f.rows**0.5 * cancelled).null
+
+    def patterns(self, N: Matrix, item: Marked) -> Array:
+        """Return the distinct ways in which N changes a block's marked contrasts or constraints."""
+        predictor, rows = self.f.predictor, touched(self.f.predictor, item[0].X, N)
+        few, found = item[0].take(rows), [np.empty((0, N.shape[1]))]
+        if len(rows):
+            gains = list(self._contrasts(few) * item[1][:, None, rows])
+            for c in gains + [boundary.c for boundary in self.f.family.boundaries(few.y)]:
+                if c.any():
+                    found.append(_distinct(self._along(predictor.jacobian(few.X, c), N)))
+        return _distinct(np.vstack(found))
+
+    def in_the_limit(self, N: Matrix, z: Array, item: Marked) -> Marked:
+        """Return a block with its divergence along Nz, and mark the contrasts that run off."""
+        f, block = self.f, item[0]
+        sign = limit_signs(f.predictor, block.X, N, lambda J: np.sign(self._along(J, N) @ z))
+        gone, divergence = (
+            np.array([sign(c) > 0 for c in self._contrasts(block)]),
+            f.family.divergence(sign),
+        )
+        return replace(block, divergence=divergence if divergence.any() else None), gone
+
+
 def separate(f: Objective, x: Array, marked: Source[Marked]) -> Separation | None:
     """Find the largest separation among the marked contrasts, if there is one."""
-    here, predictor = f.predictor.bind(f.theta(x)), f.predictor
-
-    def contrasts(block: Block) -> Array:
-        return f.family.escapes(block.y, predictor.eta(block, here))[0]
-
-    G, products = normal_equations(f, marked, lambda m: (m[0], contrasts(m[0]) * ~m[1][:, None]))
-    cancelled = np.zeros(predictor.size) if f.cancelled is None else f.cancelled
-    error = f.rows**0.5 * (cancelled if f.basis is None else abs(f.basis).T @ cancelled)
-    null = rank.dependence(G, products, error=error).null
-    # Rows are measured in units no finer than the rounding of any residual columns.
-    units = f.scale / max(1.0, 1e-2 * (cancelled / f.scale).max(initial=0))
-    if not null.shape[1]:
+    test = _SeparationTest(f, x)
+    if not (null := test.null(marked)).shape[1]:
         return None
     null = compact(null / dense(abs(null * f.x_scale[:, None]).max(axis=0)))
     N = null if f.basis is None else product(f.basis, null)
-
-    def pattern(item: Marked) -> Array:
-        rows = touched(predictor, item[0].X, N)
-        few, found = item[0].take(rows), [np.empty((0, N.shape[1]))]
-        if len(rows):
-            gains = list(contrasts(few) * item[1][:, None, rows])
-            for c in gains + [boundary.c for boundary in f.family.boundaries(few.y)]:
-                if c.any():
-                    found.append(_distinct(_along(predictor.jacobian(few.X, c), N, units)))
-        return _distinct(np.vstack(found))
-
-    patterns, Z, z, pool = _interior(marked.map(pattern), N.shape[1])
+    patterns, Z, z, pool = _interior(marked.map(partial(test.patterns, N)), N.shape[1])
     if not len(pool):
         return None
     null, N = (compact(product(M, compact(Z))) for M in (null, N))
-
-    def send(item: Marked) -> tuple[Block, Array]:
-        block = item[0]
-        sign = limit_signs(predictor, block.X, N, lambda J: np.sign(_along(J, N, units) @ z))
-        gone = np.array([sign(c) > 0 for c in contrasts(block)])
-        divergence = f.family.divergence(sign)
-        return replace(block, divergence=divergence if divergence.any() else None), gone
-
-    sent = marked.map(send)
+    sent = marked.map(partial(test.in_the_limit, N, z))
     rows, count = sent.sum(lambda item: (item[0].total(item[1].any(axis=0)), item[1].sum()))
     if not rows:
         return None
-    support = np.flatnonzero(row_squares(N))
-    cone = Cone(N, _facets(patterns, z, pool, dense(N[support])), z)
+    cone = Cone(N, _facets(patterns, z, pool, dense(N[np.flatnonzero(row_squares(N))])), z)
     free = rank.solution_set(dense(null).T * f.x_scale, np.zeros(null.shape[1]))[2]
     marks = sent.map(lambda item: (replace(item[0], divergence=None), item[1]))
     return Separation(cone, float(rows), int(count), free, marks, sent.map(lambda item: item[0]))

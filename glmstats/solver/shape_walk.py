@@ -5,49 +5,61 @@ likelihood may have several peaks. It has one dimension, and can simply be walke
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from glmstats.arrays import Array, selection
+from glmstats.arrays import Array, dense, selection
 from glmstats.solver.newton import newton
 from glmstats.solver.objective import Objective
 from glmstats.solver.sketch import only_block
 
 
-def has_free_shape(f: Objective) -> bool:
-    """Say whether the last coordinate is a shape parameter, which no restriction holds."""
-    if len(f.shapes) != 1 or not f.size:
-        return False
-    return bool(f.direction(np.eye(1, f.size, f.size - 1)[0])[f.shapes[0]] == 1)
+def free_shape(f: Objective) -> int | None:
+    """Return the coordinate that is the one shape parameter, unless a restriction holds it."""
+    if len(f.shapes) != 1:
+        return None
+    if f.basis is None:
+        return int(f.shapes[0])
+    (row,) = dense(f.basis[f.shapes])
+    return int(row.argmax()) if np.count_nonzero(row) == row.sum() == 1 else None
 
 
-def _at_shape(f: Objective, x: Array, shape: float) -> tuple[Array, float]:
-    """Return roughly the best point with this shape, from the means of ``x``, and its loss."""
-    g = f.restrict(np.append(0 * x[:-1], shape), selection(f.size, np.arange(f.size - 1)))
-    means, loss = x[:-1], np.inf
-    for state in islice(newton(g, means, 0.5), 12):
-        means, loss = state.x + state.step.d, state.loss - state.step.decrement**2 / 2
-        if state.converged:
-            break
-    return np.append(means, shape), loss
+@dataclass(frozen=True)
+class ShapeProfile:
+    """The profile of a sketch's loss in its coordinate ``j``, as far as it is under a ceiling."""
 
+    f: Objective
+    j: int
+    ceiling: float
 
-def _walk(f: Objective, x: Array, shapes: Array, ceiling: float) -> Iterator[Array]:
-    """Follow the profile away from its peak at ``x``, and yield wherever it is rising again."""
-    block, peak, last = only_block(f), x[-1], -np.inf
-    for shape in shapes:
-        x, loss = _at_shape(f, x, shape)
-        if loss < last or f(x).score[-1] * (shape - peak) > 0 or (shape == 0 and loss < ceiling):
-            yield x
-        # The loss is a deviance, which falls as the shape grows, plus a cost, which rises from 0.
-        cost, last = f.family.shape_cost(block.y, block.weights, shape), loss
-        if (cost if shape > peak else loss - cost) > ceiling:
-            return
+    def _at(self, x: Array, shape: float) -> tuple[Array, float]:
+        """Return roughly the best point with this shape, from the means of ``x``, and its loss."""
+        f, rest = self.f, np.delete(np.arange(len(x)), self.j)
+        means, loss = x[rest], np.inf
+        g = f.restrict(np.insert(0 * means, self.j, shape), selection(f.size, rest))
+        for state in islice(newton(g, means, 0.5), 12):
+            means, loss = state.x + state.step.d, state.loss - state.step.decrement**2 / 2
+            if state.converged:
+                break
+        return np.insert(means, self.j, shape), loss
 
+    def _walk(self, x: Array, shapes: Array) -> Iterator[Array]:
+        """Follow the profile away from its peak at ``x``, and yield wherever it is rising again."""
+        f, block, peak, last = self.f, only_block(self.f), x[self.j], -np.inf
+        for shape in shapes:
+            x, loss = self._at(x, shape)
+            is_rising = loss < last or f(x).score[self.j] * (shape - peak) > 0
+            if is_rising or (shape == 0 and loss < self.ceiling):
+                yield x
+            # The loss is a deviance, which falls as the shape grows, plus a cost, which rises.
+            cost, last = f.family.shape_cost(block.y, block.weights, shape), loss
+            if (cost if shape > peak else loss - cost) > self.ceiling:
+                return
 
-def other_shapes(f: Objective, x: Array, ceiling: float) -> Iterator[Array]:
-    """Yield starts towards each other peak of a sketch's profile with a loss under ``ceiling``."""
-    grid = f.family.shape_grid(only_block(f).y)
-    yield from _walk(f, x, grid[grid > 1.5 * x[-1]], ceiling)
-    yield from _walk(f, x, grid[grid < x[-1] / 1.5][::-1], ceiling)
+    def starts(self, x: Array) -> Iterator[Array]:
+        """Yield starts towards each peak other than that at ``x``."""
+        grid = self.f.family.shape_grid(only_block(self.f).y)
+        yield from self._walk(x, grid[grid > 1.5 * x[self.j]])
+        yield from self._walk(x, grid[grid < x[self.j] / 1.5][::-1])
