@@ -26,32 +26,25 @@ def require_determined(spec: Specification, null: Matrix | None, remedy: str) ->
 def relaxed(spec: Specification, solution: Solution, control: Control) -> Solution:
     """Fit again, without the penalty, the parameters that it has not set to zero."""
     f, theta, lift = solution.objective, solution.maximum.theta, solution.basis.lift
-    assert f.penalty is not None
-    kept = np.flatnonzero((theta != 0) | (f.penalty.l1 == 0))
+    kept = np.flatnonzero((theta != 0) | (f.l1 == 0))
     g = replace(f, penalty=None).restrict(np.zeros(f.size), selection(f.size, kept))
-
-    def refuse_collinear() -> None:
-        null = g.direction(undetermined(g))
-        null = null if lift is None else product(lift, null)
-        require_determined(spec, null, "Raise alpha or L1_wt, or do without refit.")
-
-    maximum = Ascent(g, control, on_singular=refuse_collinear).run(theta[kept])
-    return Solution(g, solution.basis, maximum)
+    null = g.direction(undetermined(g))
+    remedy = "Raise alpha or L1_wt, or do without refit."
+    require_determined(spec, null if lift is None else product(lift, null), remedy)
+    return Solution(g, solution.basis, Ascent(g, control).resume(theta[kept]))
 
 
 def effective_size(solution: Solution) -> float:
-    """Return tr (H + S)⁻¹H over the coefficients that are not held at zero.
+    """Return tr (H + S)⁻¹H = p − tr (H + S)⁻¹S over the p coefficients that are not held at zero.
 
     H is the information and S the penalty's quadratic form. Infinite coefficients count in full.
     """
-    maximum, f = solution.maximum, solution.objective
-    theta, penalty = maximum.theta, f.penalty
-    is_used = row_squares(f.basis) > 0 if penalty is None else (theta != 0) | (penalty.l1 == 0)
-    at = np.setdiff1d(np.flatnonzero(is_used), f.shapes)
-    H = dense(maximum.objective.likelihood(theta, "expected").information[np.ix_(at, at)])
-    S = 0 * H if penalty is None else dense(penalty.S[np.ix_(at, at)])
-    s = (H.diagonal() + S.diagonal() + np.finfo(float).tiny) ** -0.5
-    values, vectors = np.linalg.eigh((H + S) * s * s[:, None])  # tied columns can make it singular
+    maximum, f = solution.maximum, solution.maximum.objective
+    at = np.flatnonzero((maximum.x != 0) | (f.l1 == 0))
+    H = dense(maximum.information("expected", stiffness=1e6)[np.ix_(at, at)])
+    s = (H.diagonal() + np.finfo(float).tiny) ** -0.5
+    values, vectors = np.linalg.eigh(H * s * s[:, None])  # tied columns can make it singular
     kept = values > 1e-13 * values.max(initial=0)
-    R = vectors[:, kept] / np.sqrt(values[kept]) * s[:, None]
-    return float(kept.sum() - np.vdot(R, S @ R) + f.size - len(maximum.x))
+    R = f.direction(selection(f.size, at)) @ (vectors[:, kept] / np.sqrt(values[kept]) * s[:, None])
+    shrinkage = 0.0 if f.penalty is None else f.penalty.lam @ row_squares(f.penalty.D @ R)
+    return float(kept.sum() - shrinkage + solution.objective.size - f.size - len(f.shapes))

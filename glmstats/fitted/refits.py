@@ -223,18 +223,10 @@ class Refit:
             return z
         return z if loss <= g(cold).loss else cold
 
-    def _nearest(self) -> Maximum:
-        """Return the maximum that the parent's leads to."""
-        z, curvature = self._warm_start()
-        try:
-            return Ascent(self.objective).run(z, curvature, warm=True)
-        except StalledError:
-            return Ascent(self.objective).run(None)
-
     def _highest(self) -> Solution:
         """Search from other starts, unless the rows are many and the parent showed no need."""
         g, whole = self.objective, self.parent.fit.solution
-        solution = Solution(g, whole.basis, self._nearest())
+        solution = Solution(g, whole.basis, Ascent(g).resume(*self._warm_start()))
         if not self.thorough or (is_large(g) and not whole.others):
             return solution
 

@@ -120,6 +120,13 @@ class Ascent:
             raise StalledError("the deviance is not finite", self.history)
         return maximum
 
+    def resume(self, x: Array | None, curvature: Curvature | None = None) -> Maximum:
+        """Climb from where a related fit ended or, if that stalls, from a point of our own."""
+        try:
+            return self.run(x, curvature, warm=True)
+        except StalledError:
+            return Ascent(self.f, self.control).run(None)
+
     def _from(
         self, x: Array, curvature: Curvature | None, warm: bool, ceiling: float
     ) -> Maximum | None:

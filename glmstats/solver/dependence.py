@@ -56,4 +56,4 @@ def undetermined(f: Objective) -> Array:
     """Return, as columns, the directions of x that change no row's η and carry no penalty."""
     identity = np.eye(f.family.K)[..., None]
     each = normal_equations(f, f.source, lambda b: (b, identity * np.ones(len(b))))
-    return dense(rank.dependence(*each).null)
+    return dense(rank.dependence(*each, error=f.column_error).null)

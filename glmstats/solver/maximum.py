@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from glmstats.arrays import Array, Information
+from glmstats.arrays import Array, Information, Matrix
 from glmstats.linalg.factorisation import Factorisation, factorise
 from glmstats.solver import boundaries
 from glmstats.solver.curvature import Curvature
@@ -80,14 +80,20 @@ class Maximum:
         """Return one name for the two kinds of information where they are the same."""
         return "observed" if self.objective.family.is_canonical else kind
 
+    def information(self, kind: Information, stiffness: float = 1.0) -> Matrix:
+        """Return the information in x, with any quadratic penalty.
+
+        Each row on a boundary counts as ``stiffness`` typical rows. That changes only the variances
+        that are withheld.
+        """
+        f = self.objective
+        q = f.pull(f.penalised(f.likelihood(self.theta, kind), self.theta))
+        if self.contact is None or self.contact.gram is None:
+            return q.information
+        return q.information + self.contact.gram * stiffness * (q.mass / f.rows or f.unit**-2)
+
     def factor(self, kind: Information) -> Factorisation | None:
-        """Return the factored information, with any quadratic penalty, or None if singular."""
-        f, key = self.objective, self.key(kind)
-        if key not in self.factors:
-            q = f.pull(f.penalised(f.likelihood(self.theta, kind), self.theta))
-            H = q.information
-            if self.contact is not None and self.contact.gram is not None:
-                # Any weight on the boundaries' rows will do: it changes only what is withheld.
-                H = H + self.contact.gram * (q.mass / f.rows or f.unit**-2)
-            self.factors[key] = factorise(H)
+        """Return the factored `information`, or None if it is singular."""
+        if (key := self.key(kind)) not in self.factors:
+            self.factors[key] = factorise(self.information(kind))
         return self.factors[key]

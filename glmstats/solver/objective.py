@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from glmstats.arrays import Array, Computed, Information, Matrix, dense
+from glmstats.arrays import Array, Computed, Information, Matrix, Numbers, dense
 from glmstats.caching import cached_property
 from glmstats.data.sources import Block, Source
 from glmstats.families.base import BaseFamily, RowTerms
@@ -93,6 +93,20 @@ class Objective:
     def x_scale(self) -> Array:
         """`scale`, for the free coordinates."""
         return self.scale if self.basis is None else abs(self.basis).T @ self.scale
+
+    @property
+    def column_error(self) -> Numbers:
+        """The norm of the terms that cancel in each coordinate's column, if it is a residual."""
+        if self.cancelled is None:
+            return 0.0
+        cancelled = self.cancelled if self.basis is None else abs(self.basis).T @ self.cancelled
+        return np.asarray(self.rows**0.5 * cancelled)
+
+    @cached_property
+    def l1(self) -> Computed:
+        """The strength of the L1 penalty on each free coordinate."""
+        l1 = np.zeros(self.predictor.size) if self.penalty is None else self.penalty.l1
+        return l1 if self.basis is None else abs(self.basis).T @ l1
 
     @property
     def has_l1(self) -> bool:

@@ -115,17 +115,15 @@ class ProximalStep(ConstrainedStep):
 
     def _solve(self, x: Array, q: Quadratic, active: boundaries.ActiveSet | None) -> Step | None:
         f = self.f
-        assert f.penalty is not None
         self.steering = self.steering if q.information is None else q
         _, _, H, mass = self.steering
-        lam = f.penalty.l1 if f.basis is None else abs(f.basis).T @ f.penalty.l1
         diagonal = np.abs(H.diagonal())
         size = diagonal + f.x_scale**2 * (mass / f.rows or f.unit**-2)
-        if (found := _Lasso(x, q.score, H, lam, size, active).solve()) is None:
+        if (found := _Lasso(x, q.score, H, f.l1, size, active).solve()) is None:
             return None
         b, curvature = found[0], Curvature(found[1], diagonal, mass, altered=True)
         d, (phi, floor, noise) = b - x, self._rounding(x, q, curvature)
-        gain = float(q.score @ d - lam @ (np.abs(b) - np.abs(x)))
+        gain = float(q.score @ d - f.l1 @ (np.abs(b) - np.abs(x)))
         # Where the loss is linear, as it can be near a boundary, the gain measures the step.
         rounding = floor**0.5 * float(np.abs(d) @ diagonal**0.5)
         squared = max(float(d @ (H @ d)), gain - rounding, 0.0)

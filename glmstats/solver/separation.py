@@ -210,17 +210,14 @@ class _SeparationTest:
     def _bound(self) -> Bound:
         return self.f.predictor.bind(self.f.theta(self.x))
 
-    @property
-    def _cancelled(self) -> Array:
-        return 0 * self.f.scale if self.f.cancelled is None else self.f.cancelled
-
     def _contrasts(self, block: Block) -> Array:
         return self.f.family.escapes(block.y, self.f.predictor.eta(block, self._bound))[0]
 
     def _along(self, J: Matrix, N: Matrix) -> Array:
         """Return JN, with J in units no finer than the rounding of any residual columns."""
-        scale = self.f.scale
-        return _along(J, N, scale / max(1.0, 1e-2 * (self._cancelled / scale).max(initial=0)))
+        scale, cancelled = self.f.scale, self.f.cancelled
+        coarseness = 0.0 if cancelled is None else 1e-2 * (cancelled / scale).max(initial=0)
+        return _along(J, N, scale / max(1.0, coarseness))
 
     def null(self, marked: Source[Marked]) -> Matrix:
         """Return the directions of x that change no contrast but the marked ones."""
@@ -228,8 +225,7 @@ class _SeparationTest:
         others = normal_equations(
             f, marked, lambda m: (m[0], self._contrasts(m[0]) * ~m[1][:, None])
         )
-        cancelled = self._cancelled if f.basis is None else abs(f.basis).T @ self._cancelled
-        return rank.dependence(*others, error=f.rows**0.5 * cancelled).null
+        return rank.dependence(*others, error=f.column_error).null
 
     def patterns(self, N: Matrix, item: Marked) -> Array:
         """Return the distinct ways in which N changes a block's marked contrasts or constraints."""

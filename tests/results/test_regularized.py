@@ -226,6 +226,12 @@ def test_results_summarise_but_do_not_test():
         ("event", "x", {"alpha": 1, "L1_wt": 2}, "between 0"),
         ("event", "x", {"l1_wt": 1}, "L1_wt"),
         ("event", "x + I(-x) + z", {"alpha": {"z": 1}}, "collinear"),
+        (
+            "event",
+            "I(x + 1e6) + z + I(x + z + 1e6)",
+            {"alpha": 1e-4, "L1_wt": 0, "refit": True},
+            "collinear",
+        ),
         ("event", "x + I(-x)", {"alpha": 0.01, "L1_wt": 0.5, "refit": True}, "collinear"),
     ],
 )
