@@ -50,8 +50,9 @@ def newton(f: Objective, x: Array, tol: float, passes: Passes | None = None) -> 
             q = passes.repeat(q)
         elif moved := line_search(f, x, q, step, trial, passes.evaluate):
             x, q = moved
-        elif not passes.was_fresh:  # the curvature may be out of date
+        elif not passes.pace.is_fresh:  # the curvature may be out of date
             q = passes.refresh(x)
         else:
-            yield Iterate(x, q.loss, replace(step, d=0 * x), step.excess(tol) < 1e4, stuck=True)
+            is_close = step.excess(tol) < 1e4 or q.loss == 0  # an exact fit cannot be bettered
+            yield Iterate(x, q.loss, replace(step, d=0 * x), is_close, stuck=True)
             return

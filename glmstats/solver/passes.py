@@ -6,7 +6,7 @@ of this changes the answer, since the score is always exact.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,6 +64,39 @@ def _allows_single(f: Objective, curvature: Curvature, excess: float) -> bool:
     return curvature.exact and np.abs(np.log10(factor.scale)).max() < 10 and factor.inflation < 1e4
 
 
+@dataclass(frozen=True)
+class _Pace:
+    """How fast the decrement is falling.
+
+    Attributes
+    ----------
+    squared : float
+        The last squared decrement. ``is_fresh`` says whether its information was up to date.
+    ahead : float
+        The factor by which the planned step is expected to shrink the decrement.
+    stalls : int
+        How many steps in a row have gained nothing, close to the goal.
+    """
+
+    squared: float = math.inf
+    is_fresh: bool = False
+    ahead: float = 1.0
+    stalls: int = 0
+
+    def after(self, step: Step, excess: float, is_fresh: bool) -> "_Pace":
+        is_first = self.squared == math.inf
+        rate = step.curvature.rate if is_first else math.sqrt(step.squared / self.squared)
+        # A fresh factorisation squares the rate. Kept for a second step, it about doubles it.
+        ahead = min(rate**2 if is_fresh else 2 * rate if self.is_fresh else rate, 1.0)
+        stalls = self.stalls + 1 if is_fresh and rate > 0.9 and excess < 1e4 else 0
+        return _Pace(step.squared or math.inf, is_fresh, ahead, stalls)
+
+    def passes_left(self, excess: float) -> float:
+        """Return how many score-only passes would reach the goal."""
+        rate = min(max(self.ahead * (2 if self.is_fresh else 1), 1e-300), 0.999)
+        return math.log(max(excess, 1)) / 2 / -math.log(rate)
+
+
 class Passes:
     """The schedule of one run of the solver.
 
@@ -96,11 +129,10 @@ class Passes:
         self.inherited = None if self.is_fixed or f.has_l1 else inherited
         self.kind = "expected" if self.is_fixed else first if self.inherited is None else None
         self.steers, self.single = self.kind is not None, False
-        self.was_fresh, self.previous, self.stalls = False, math.inf, 0
-        self.ahead, self.shift = 1.0, math.inf  # forecasts for the step that is planned
+        self.pace, self.shift = _Pace(), math.inf  # the planned step's change in the weights
         self.anchor: Array | None = None  # where the steering information was computed
         self._reported: Factorisation | None = None
-        self._aside: Matrix | None = None
+        self._aside: Matrix | None = None  # information that is to be reported, and not to steer
 
     def evaluate(self, x: Array) -> Quadratic:
         """Make the pass that is planned. Only information that is to steer is returned."""
@@ -110,36 +142,39 @@ class Passes:
 
     def is_last(self, x: Array, step: Step, tol: float) -> bool:
         """Take note of the step from ``x``, and say whether it ends the fit."""
-        fresh = self.kind == "observed" or (self.is_canonical and self.kind is not None)
-        rate = step.curvature.rate
-        rate = math.sqrt(step.squared / self.previous) if self.previous < math.inf else rate
         excess = step.excess(tol)
-        self.stalls = self.stalls + 1 if fresh and rate > 0.9 and excess < 1e4 else 0
-        # A fresh factorisation squares the rate. Kept for a second step, it about doubles it.
-        self.ahead = min(rate**2 if fresh else 2 * rate if self.was_fresh else rate, 1.0)
-        self.was_fresh, self.previous = fresh, step.squared or math.inf
+        self.pace = self.pace.after(step, excess, self._is_fresh(self.kind))
         self.anchor = x if self.steers or self.anchor is None else self.anchor
         self._note_reported(step.curvature)
-        self.shift = math.inf
-        if self.f.rows >= MANY_ROWS and self.f.adjustment is None and excess <= 1e14:
-            self.shift = 0.0 if self._is_lasting else _weight_shift(self.f, step.d)
+        self.shift = self._shift(step.d, excess)
+        return _is_final(excess, self.shift, self.pace.ahead) or self.pace.stalls > 2
+
+    def _is_fresh(self, kind: Information | None) -> bool:
+        return kind == "observed" or (kind is not None and self.is_canonical)
+
+    def _shift(self, d: Array, excess: float) -> float:
+        """Return by how much a step changes the weights, if that could spare a pass."""
+        if self.f.rows < MANY_ROWS or self.f.adjustment is not None or excess > 1e14:
+            return math.inf
+        shift = 0.0 if self._is_lasting else _weight_shift(self.f, d)
         has_reported = self._reported is not None or self._aside is not None
-        if has_reported and excess > 1 and _UNSEEN < self.shift < 30 * _UNSEEN:
-            self.shift = _largest_change(self.f, step.d)  # cheaper than the information again
-        return _is_final(excess, self.shift, self.ahead) or self.stalls > 2
+        if has_reported and excess > 1 and _UNSEEN < shift < 30 * _UNSEEN:
+            return _largest_change(self.f, d)  # cheaper than the information again
+        return shift
 
     @property
     def _is_lasting(self) -> bool:
         return self.is_fixed and self._reported is not None
 
     def _note_reported(self, curvature: Curvature) -> None:
-        if not self._is_lasting:
-            is_due = (
-                self.steers and not self.single and (self.kind == self.report or self.is_canonical)
-            )
-            is_due = is_due or (self.is_quadratic and curvature.rate == 1)
-            is_own = curvature.exact and not curvature.altered and self.f.adjustment is None
-            self._reported = curvature.factor if is_due and is_own else None
+        """Keep the steering factorisation, if it is also the one that the covariance needs."""
+        if self._is_lasting:
+            return
+        is_right_kind = self.kind == self.report or self.is_canonical
+        is_current = self.steers and is_right_kind and not self.single
+        is_constant = self.is_quadratic and curvature.rate == 1
+        is_unaltered = curvature.exact and not curvature.altered and self.f.adjustment is None
+        self._reported = curvature.factor if is_unaltered and (is_current or is_constant) else None
 
     def reported(self) -> Factorisation | None:
         """Return the factored information that was asked for, if the last pass gave it."""
@@ -149,18 +184,14 @@ class Passes:
 
     def plan_next(self, x: Array, step: Step, tol: float, converged: bool) -> None:
         """Choose what the next pass computes, from how fast the decrement is expected to fall."""
-        f, excess, ahead = self.f, step.excess(tol), self.ahead
-        rate = min(max(ahead * (2 if self.was_fresh else 1), 1e-300), 0.999)
-        left, cost = math.log(max(excess, 1)) / 2 / -math.log(rate), _information_cost(f)
+        f, excess, ahead = self.f, step.excess(tol), self.pace.ahead
+        left, cost = self.pace.passes_left(excess), _information_cost(f)
+        is_next_last = not converged and _is_final(excess * ahead**2, self.shift * ahead, ahead)
         if self.is_quadratic and (step.curvature.rate == 1 or left < cost):
             self._plan(None)
         elif np.abs((x + step.d - self.anchor) * f.x_scale).max(initial=0) > f.unit:
             self._plan("observed")  # some rows' weights may be nothing like they were
-        elif (
-            self.report
-            and not converged
-            and _is_final(excess * ahead**2, self.shift * ahead, ahead)
-        ):
+        elif self.report and is_next_last:
             self._plan(None if self._is_lasting else self.report)
         else:
             self._plan(None if self.reuse and left < cost + 1 and not converged else "observed")
@@ -168,17 +199,16 @@ class Passes:
         self.single = is_steering and _allows_single(f, step.curvature, excess)
 
     def _plan(self, kind: Information | None) -> None:
-        self.kind, self.single = kind, False
-        self.steers = kind == "observed" or (kind is not None and self.is_canonical)
+        self.kind, self.steers, self.single = kind, self._is_fresh(kind), False
 
     def repeat(self, q: Quadratic) -> Quadratic:
         """Return the last quadratic, to take another step from it with no pass between."""
         self._plan(None)
-        self.previous, self._aside = math.inf, None
+        self.pace, self._aside = replace(self.pace, squared=math.inf), None
         return q._replace(information=None)
 
     def refresh(self, x: Array) -> Quadratic:
         """Return the quadratic at ``x`` again, with fresh information."""
         self._plan("observed")
-        self.previous = math.inf
+        self.pace = replace(self.pace, squared=math.inf)
         return self.evaluate(x)
