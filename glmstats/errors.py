@@ -27,6 +27,10 @@ class LimitError(InputError):
     """The model is beyond the stated limits on size."""
 
 
+class NotApplicableError(InputError):
+    """A diagnostic has no meaning for this model."""
+
+
 class ConvergenceError(RuntimeError):
     """The fit did not reach a maximum.
 

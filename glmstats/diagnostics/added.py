@@ -16,7 +16,8 @@ from glmstats.arrays import Array, Computed, Matrix, dense, row_squares
 from glmstats.data.design import Design, Layout
 from glmstats.data.sources import Block
 from glmstats.diagnostics.influence import deleted_score
-from glmstats.diagnostics.observations import NotApplicableError, frequencies, sampling_weights
+from glmstats.diagnostics.observations import frequencies, sampling_weights
+from glmstats.errors import NotApplicableError
 from glmstats.families.power_variance import Gaussian
 from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics

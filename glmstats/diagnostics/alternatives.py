@@ -14,13 +14,13 @@ from glmstats.arrays import Array, Computed
 from glmstats.data.sources import Block
 from glmstats.diagnostics.added import Probe, Score, score_tests, single_test
 from glmstats.diagnostics.observations import (
-    NotApplicableError,
     column_sums,
     design_columns,
     require_interior,
     require_residuals,
 )
 from glmstats.diagnostics.term_columns import margins, measurements, slope_terms, user_predictor
+from glmstats.errors import NotApplicableError
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.model.parameters import ALL

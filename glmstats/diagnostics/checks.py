@@ -12,12 +12,11 @@ from glmstats.diagnostics import added, alternatives, classification, moments
 from glmstats.diagnostics.collinearity import variance_inflation
 from glmstats.diagnostics.influence import Deletions
 from glmstats.diagnostics.observations import (
-    NotApplicableError,
     require_interior,
     require_residuals,
 )
 from glmstats.diagnostics.term_columns import margins, variables
-from glmstats.errors import listing
+from glmstats.errors import NotApplicableError, listing
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.notes import diagnose
 from glmstats.uncertainty.distributions import critical, two_sided, upper_tail

@@ -16,13 +16,12 @@ from glmstats.caching import cached_property
 from glmstats.data.sources import Block, Source
 from glmstats.diagnostics.added import Probe, single_test
 from glmstats.diagnostics.observations import (
-    NotApplicableError,
     distinct,
     quantile_ends,
     quantile_groups,
     require_interior,
 )
-from glmstats.errors import InputError
+from glmstats.errors import InputError, NotApplicableError
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics

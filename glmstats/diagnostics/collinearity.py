@@ -7,8 +7,8 @@ from scipy import linalg
 from glmstats.arrays import Array, dense
 from glmstats.diagnostics.added import nearest_parameters
 from glmstats.diagnostics.alternatives import constant_probe, spans_constant
-from glmstats.diagnostics.observations import NotApplicableError
 from glmstats.diagnostics.term_columns import margins, slope_terms
+from glmstats.errors import NotApplicableError
 from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
 

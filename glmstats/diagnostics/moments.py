@@ -11,7 +11,6 @@ from glmstats.data.sources import Block
 from glmstats.diagnostics import simulation
 from glmstats.diagnostics.alternatives import predictor_without_offset
 from glmstats.diagnostics.observations import (
-    NotApplicableError,
     frequencies,
     log_exposures,
     places,
@@ -19,7 +18,7 @@ from glmstats.diagnostics.observations import (
     require_interior,
     require_residuals,
 )
-from glmstats.errors import choose
+from glmstats.errors import NotApplicableError, choose
 from glmstats.families.counts import are_fractional
 from glmstats.families.scalar import Family
 from glmstats.fitted.fit import Fit

@@ -9,13 +9,9 @@ from glmstats.arrays import Array, Computed
 from glmstats.data.learners import together
 from glmstats.data.quantiles import order_statistics
 from glmstats.data.sources import Block, Source
-from glmstats.errors import InputError
+from glmstats.errors import NotApplicableError
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
-
-
-class NotApplicableError(InputError):
-    """A diagnostic has no meaning for this model."""
 
 
 def precisions(block: Block) -> Array:

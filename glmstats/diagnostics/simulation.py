@@ -11,8 +11,8 @@ from scipy import special
 
 from glmstats.arrays import Array, Computed
 from glmstats.data.sources import Block
-from glmstats.diagnostics.observations import NotApplicableError, precisions
-from glmstats.errors import InputError
+from glmstats.diagnostics.observations import precisions
+from glmstats.errors import InputError, NotApplicableError
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel

@@ -1,6 +1,6 @@
 """Weighted averages of means and of their slopes, with their gradients in θ."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,7 +12,6 @@ from glmstats.caching import cached_property
 from glmstats.data.sources import Block
 from glmstats.effects.linear import Linear
 from glmstats.effects.scenarios import Scenarios
-from glmstats.families.base import BaseFamily
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.inference.wald import causes
 from glmstats.uncertainty.coefficients import Coefficients, Location
@@ -126,22 +125,6 @@ class Gaps:
         return found
 
 
-def _relative_deriv(family: BaseFamily, eta: Array) -> Array:
-    """Return ∂log μ/∂η, at its limit where μ has gone to 0, and NaN where μ is negative."""
-    mu = family.mean(eta)
-    ratio = family.mean_deriv(eta) / np.where(mu > 0, mu, np.nan)[:, None]
-    for m in np.flatnonzero((mu == 0).any(axis=1)):
-        rows = np.flatnonzero(mu[m] == 0)
-        if family.outcomes is None:  # by l'Hôpital's rule, if η has run off
-            far = eta[:, rows]
-            ratio[m][:, rows] = np.where(np.isinf(far), family.link.curvature(far), np.nan)
-        else:
-            code = family.decode(np.arange(len(mu))).tolist().index(family.outcomes[m])
-            y = np.full(len(rows), code)
-            ratio[m][:, rows] = family.link.log_probability(y, eta[:, rows], None)[1]
-    return ratio
-
-
 class Means:
     """μ, or its logarithm, in each row of some scenarios, with its derivatives in η.
 
@@ -151,40 +134,22 @@ class Means:
     def __init__(self, scenarios: Scenarios, log: bool = False) -> None:
         self.linear, self.theta, self.log = scenarios.eta, scenarios.theta, log
         self.w = np.ones(1) if scenarios.rows.pooled else scenarios.rows.weights
-        family, self.notes = self.theta.family, tuple[str, ...]()
-        self.eta = self.linear.limit()
-        if not (valid := family.is_valid(self.eta)).all():
-            self.notes += (OUTSIDE,)
-            self.eta = self.eta if family.outcomes is None else np.where(valid, self.eta, np.nan)
+        self.family, self.eta = self.theta.family, self.linear.limit()
+        self.notes = (OUTSIDE,) * (not self.family.is_valid(self.eta).all())
 
     @cached_property
     def mu(self) -> Array:
-        return self.theta.family.mean(self.eta)
+        return self.family.mean(self.eta)
 
     @cached_property
     def first(self) -> Array:
         """The derivative in η, of shape (outcomes, K, ·)."""
-        return self._first(self.eta)
-
-    def _first(self, eta: Array) -> Array:
-        family = self.theta.family
-        return _relative_deriv(family, eta) if self.log else family.mean_deriv(eta)
-
-    def second(self, d: Array) -> Computed:
-        """Return the derivative of `first` in the direction ``d``."""
-        if self.theta.family.outcomes is None:
-            return self._bend * d
-        # Probabilities vary on a scale of 1 in η, so one step serves: the error is near 1e-11.
-        size = np.abs(d).max(axis=0)
-        step = 1e-5 * np.where(size > 0, d / size, 0.0)
-        return (self._first(self.eta + step) - self._first(self.eta - step)) * (size / 2e-5)
+        return (self.family.log_mean_deriv if self.log else self.family.mean_deriv)(self.eta)
 
     @cached_property
-    def _bend(self) -> Array:
-        """The second derivative of a single mean, which is 0 at a limit."""
-        H = self.theta.family.link.inverse_deriv2(self.eta)[None]
-        H = H / self.mu - self.first**2 if self.log else H
-        return H if self.theta.location.cone is None else np.where(np.isinf(self.eta), 0.0, H)
+    def second(self) -> Callable[[Array], Array]:
+        """The map from a direction in η to the derivative of `first` along it."""
+        return self.family.mean_deriv2(self.eta, self.log)
 
     def by_row(self, a: Array) -> Array:
         """Part the scenarios from the rows again."""
@@ -211,10 +176,10 @@ class Means:
 
     def slopes(self, slope: Linear) -> Computed:
         """Return the derivative of the means in a variable, given that of η."""
-        values = (self.first * slope.value.reshape(self.eta.shape)).sum(axis=1)
-        rows, X = (None, None) if self.theta.is_determined else slope.doubtful()
-        if X is None:
+        values = (self.first * slope.value).sum(axis=1)
+        if (doubtful := slope.doubtful()) is None:
             return values
+        rows, X = doubtful
         where, predictor = self.theta.location, self.theta.predictions.predictor(Block(X))
         jacobian = partial(predictor.jacobian, constants=False)
         signs = np.array(
@@ -228,7 +193,7 @@ class Means:
 
     def total_slope(self, slope: Linear) -> Averages:
         """Sum `slopes` in each scenario."""
-        d = slope.value.reshape(self.eta.shape)
+        d = slope.value
         gradient = self.linear.gradient(self.by_row(self.second(d)) * self.w)
         gradient += slope.gradient(self.by_row(self.first) * self.w)
         return self._sums(self.slopes(slope), gradient, (NO_SLOPE,) * bool(np.isnan(d).any()))
@@ -236,21 +201,21 @@ class Means:
     def total_direct(self, columns: Array, x: Iterable[Array] | None) -> Averages:
         """Sum the slopes in variables that are just these columns of X, in one scenario.
 
-        They are all combinations of the few slopes along L, so the rows are visited once. For
-        elasticities, ``x`` yields the variables' values, by which each row is weighted.
+        They are all combinations of the slopes in a few directions of η, so the rows are visited
+        once. For elasticities, ``x`` yields the variables' values, by which each row is weighted.
         """
-        theta, w, (J, p), M = self.theta, self.w, self.theta.B.shape, len(self.first)
-        along = theta.L.T @ self.first  # (M, J, rows)
-        bends = np.array([self.second(d[:, None]) for d in theta.L.T])  # (J, M, K, rows)
+        predictor, w = self.theta.predictor, self.w
+        directions, b = predictor.directions(), predictor.slopes(self.theta.location.point, columns)
+        along = directions @ self.first  # (outcomes, directions, rows)
+        bends = np.array([self.second(d[:, None]) for d in directions])
         units, gradients = [], []
         for W in [w[None]] if x is None else (values * w for values in x):
             U = (bends * W[:, None, None, None]).reshape(-1, len(self.eta), 1, len(w))
-            gradients.append(self.linear.gradient(U).reshape(len(W), J, -1))
+            gradients.append(self.linear.gradient(U).reshape(len(W), len(directions), -1))
             units.append((along @ W.T).transpose(2, 0, 1))
-        unit, b, V = np.concatenate(units), theta.B[:, columns].T, len(columns)
-        in_B = np.zeros((V, M, J, p))
-        in_B[np.arange(V), :, :, columns] = unit
-        gradient = theta.predictor.pack(in_B.reshape(V, M, -1), np.zeros((V, M, theta.A.shape[1])))
-        gradient += (b[:, None] @ np.concatenate(gradients)).reshape(V, M, -1)
-        value, free = (unit @ b[..., None])[..., 0], np.ones((V, M), dtype=bool)
+        unit = np.broadcast_to(np.concatenate(units), (len(columns), *along.shape[:2]))
+        gradient = predictor.slope_gradient(columns, unit)
+        gradient += (b[:, None] @ np.concatenate(gradients)).reshape(gradient.shape)
+        value = (unit @ b[..., None])[..., 0]
+        free = np.ones(value.shape, dtype=bool)
         return Averages(value, gradient, free, float(w.sum()), self._notes(value))

@@ -21,7 +21,8 @@ PER_UNIT = "Per unit of exposure, with each row weighted by its own."
 
 
 def _has_weights(fit: FittedModel) -> bool:
-    return "var_weights" in fit.spec.roles or fit.family.takes_pairs
+    """Say whether the rows have variance weights, as the trials behind a probability are."""
+    return "var_weights" in fit.spec.roles or fit.family.classes is not None
 
 
 def _offsets(fit: FittedModel, variables: Variables, fixed: set[str]) -> list[int]:

@@ -16,7 +16,7 @@ from glmstats.effects.averages import Averages, Gaps, Means
 from glmstats.effects.exposure import PER_UNIT, posed
 from glmstats.effects.populations import TYPICAL, Population
 from glmstats.effects.questions import Change, Question, Slope, ask
-from glmstats.effects.scenarios import Grid, Rows, Scenarios
+from glmstats.effects.scenarios import Grid, Scenarios, WeightedRows
 from glmstats.effects.variables import Variables, as_list
 from glmstats.errors import InputError, choose
 from glmstats.fitted.fit import Fit
@@ -228,15 +228,12 @@ def row_margins(
         plan, notes = _plan(population, chosen, method, dummy, count)
 
         def effects(block: Block) -> Array:
-            base = Scenarios(variables, theta, Rows(np.ones(len(block)), block))
+            base = Scenarios(variables, theta, WeightedRows(np.ones(len(block)), block))
             values = plan.by_row(replace(base, changes=grid.columns))
             return values.swapaxes(0, 1).reshape(-1, len(block))
 
-        labels: Any = [label for q in plan.questions for label in q.labels]
-        if fit.family.outcomes is not None:
-            labels = pd.MultiIndex.from_product(
-                [fit.family.outcomes, labels], names=["outcome", "variable"]
-            )
+        names = tables.label_axis("variable", [label for q in plan.questions for label in q.labels])
+        labels = tables.as_index(tables.label_axis("outcome", fit.family.outcomes), names)
         table = fit.sample.per_row(fit.sample.source, effects, labels)
     tables.caution(notes)
     return pd.DataFrame(table, columns=labels) if isinstance(table, np.ndarray) else table

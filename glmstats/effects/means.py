@@ -1,17 +1,17 @@
 """Estimated marginal means and their pairwise comparisons, as R's emmeans defines them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
+from glmstats.arrays import Array, Computed
 from glmstats.effects import tables, tukey
 from glmstats.effects.averages import OUTSIDE, Averages, Gaps, Means
 from glmstats.effects.exposure import posed
-from glmstats.effects.linear import Linear, Slopes
+from glmstats.effects.linear import Linear
 from glmstats.effects.populations import Population
 from glmstats.effects.predictions import contrast_names, contrast_table, mean_table
 from glmstats.effects.reference_grid import WEIGHTS, ReferenceGrid, with_own_factors
@@ -33,25 +33,46 @@ _EMPTY = "Some means are NaN, because the data holds no rows in their cells."
 _BEYOND = "Some means are NaN, because the transform of the response never takes such a value."
 
 
-def _link_scale(theta: Slopes) -> tuple[Array, Sequence[Any] | None]:
-    """Return the combinations of η that emmeans reports, and their labels if they are several."""
-    family = theta.family
-    if family.outcomes is None:
-        return np.eye(1), None
-    if not family.link.ordered:  # each class's log-probability, less the mean of them all
-        own = np.array([[a == b for b in family.predictor_names or ()] for a in family.outcomes])
-        return own - own.mean(axis=0), family.outcomes
-    if len(theta.B) == 1:  # the latent variable, xβ less the mean cut point
-        return np.full((1, family.K), -1 / family.K), None
-    return np.eye(family.K), family.predictor_names
-
-
 def _affine(eta: Linear, C: Array) -> Averages:
     """Write Cη as Lθ + offset, with L as the gradient and the offset as the value."""
     S = eta.shape[0]
     L = eta.gradient(np.broadcast_to(C[..., None, None], (*C.shape, S, 1)))
-    offset = np.broadcast_to(0.0 if eta.offset is None else eta.offset, (S, 1)) * (C @ eta.theta.o)
+    offset = (C @ eta.at(np.zeros(L.shape[-1]))).T
     return Averages(offset, L, np.ones(offset.shape, dtype=bool))
+
+
+def _on_the_link_scale(grid: ReferenceGrid) -> tuple[list[Averages | None], tables.Axis]:
+    """Average the linear predictors over the grid. A cell without rows gives None."""
+    theta = grid.population.theta
+    C, labels, heading = theta.family.link_contrasts(len(theta.predictor.directions()) == 1)
+    parts = [None if eta is None else _affine(eta, C) for eta in grid.predictors()]
+    return parts, tables.label_axis(heading, labels)
+
+
+def _on_the_response_scale(grid: ReferenceGrid) -> tuple[list[Averages | None], tables.Axis]:
+    """Average the means themselves over the grid."""
+    parts = [None if s is None else Means(s).total().finish() for s in grid.scenarios()]
+    return parts, tables.label_axis("outcome", grid.population.theta.family.outcomes)
+
+
+def _reference_grid(
+    fit: Fit, specs: Any, by: Any, at: Mapping[Any, Any], weights: str
+) -> tuple[ReferenceGrid, Grid, Grid]:
+    """Return the grid, and those of its groups and of the levels that are compared in each."""
+    whole = Population.of(fit)
+    made = [s.name for s in whole.variables.inputs if s.levels and not s.is_variable]
+    setting, asking = (
+        [v for v in vs if v not in made] for vs in (at, as_list(specs) + as_list(by))
+    )
+    original = posed(fit, whole, setting, asking)
+    population = with_own_factors(original, at)
+    variables = population.variables
+    specs, by = variables.several(specs), variables.several(by)
+    if twice := set(specs) & set(by):
+        raise InputError(f"{twice.pop()!r} cannot be both compared and in by.")
+    grid = ReferenceGrid.of(population, [*by, *specs], variables.settings(at), weights, original)
+    groups, levels = (Grid({v: grid.focal.axes[v] for v in names}) for names in (by, specs))
+    return grid, groups, levels
 
 
 def _adjusted(contrasts: Estimate, k: Array, adjust: Any, alpha: float) -> tuple[Array, Array]:
@@ -75,6 +96,20 @@ def _adjusted(contrasts: Estimate, k: Array, adjust: Any, alpha: float) -> tuple
     return p.ravel(), c.ravel()
 
 
+def _compared(known: Array, first: Array, second: Array) -> Computed:
+    """Count the means that are in some ``known`` pair, by group and outcome."""
+    used = np.zeros((max(first.max(), second.max()) + 1, *known.shape[::2]), dtype=bool)
+    for side in (first, second):
+        np.logical_or.at(used, side, known.swapaxes(0, 1))
+    return used.sum(axis=0)
+
+
+def _cells(grid: Grid) -> list[Any]:
+    """Name each combination of a grid's values."""
+    cells = zip(*map(labels_of, grid.columns.values()), strict=True)
+    return [cell[0] if len(cell) == 1 else " ".join(map(tables.text, cell)) for cell in cells]
+
+
 @dataclass(frozen=True)
 class GridMeans:
     """Marginal means, by group, then level, then outcome. It holds no rows.
@@ -82,7 +117,7 @@ class GridMeans:
     Attributes
     ----------
     averages : Averages
-        Probabilities or, if ``affine``, means on the link scale as `_affine` writes them.
+        Means or, if ``affine``, means on the link scale as `_affine` writes them.
     back : ResponseScale, optional
         Given if means on the link scale are shown on that of the response.
     scale : str
@@ -115,7 +150,8 @@ class GridMeans:
         self, back: ResponseScale, means: Estimate, alpha: float
     ) -> tuple[Array, tuple[str, ...]]:
         """Take the means, their errors and their limits back through the link and any transform."""
-        family, eta = self.family, means.value[None]
+        family = self.family
+        eta = np.broadcast_to(means.value, (family.K, len(means.value)))  # only η₁ bears on μ
         mu, se = family.mean(eta)[0], means.se * np.abs(family.mean_deriv(eta)[0, 0])
         ends = family.mean_interval(eta, critical(alpha, means.df) * se[None])
         a, b = (back(np.where(se == 0, mu, end[0]), clip=True)[0] for end in ends)
@@ -168,9 +204,9 @@ class GridMeans:
         starts = size * np.arange(self.by.size)[:, None]
         exponent = None if self.back is None else self.back.exponent(self.family.link.name)
         ratio = exponent is not None
-        cells = zip(*map(labels_of, self.levels.columns.values()), strict=True)
-        levels = [cell[0] if len(cell) == 1 else " ".join(map(tables.text, cell)) for cell in cells]
-        names = tables.label_axis("contrast", contrast_names(levels, first, second, ratio))
+        names = tables.label_axis(
+            "contrast", contrast_names(_cells(self.levels), first, second, ratio)
+        )
         labels = tables.crossed(tables.grid_axis(self.by), names, self.outcomes)
         with numerics():
             changes = self.averages.differences((starts + first).ravel(), (starts + second).ravel())
@@ -179,10 +215,7 @@ class GridMeans:
                 value, root = exponent * contrasts.value, exponent * contrasts.root
                 contrasts = replace(contrasts, value=value, root=root)
             known = contrasts.known.reshape(self.by.size, len(first), -1)
-            compared = np.zeros((self.by.size, size, known.shape[2]), dtype=bool)
-            for side in (first, second):
-                np.logical_or.at(compared.swapaxes(0, 1), side, known.swapaxes(0, 1))
-            pvalue, c = _adjusted(contrasts, compared.sum(axis=1), adjust, alpha)
+            pvalue, c = _adjusted(contrasts, _compared(known, first, second), adjust, alpha)
             table = contrast_table(labels, contrasts, pvalue, c, ratio)
         tables.caution(self.gaps.reasons(contrasts, changes.notes))
         note = self.back.note if ratio and self.back else ""
@@ -215,37 +248,17 @@ def grid_means(fit: Fit, specs: Any, by: Any, at: Any, scale: str, weights: str)
     """Return the means of `GLMResults.marginal_means`."""
     choose("scale", scale, ("link", "response"))
     choose("weights", str(weights), WEIGHTS)
+    family = fit.family
+    # As in emmeans, a mean that has a link is averaged on that scale, and then taken back.
+    affine = scale == "link" or family.mean_link is not None
     with numerics():
-        whole, at = Population.of(fit), as_mapping(at)
-        made = [s.name for s in whole.variables.inputs if s.levels and not s.is_variable]
-        setting, asking = (
-            [v for v in vs if v not in made] for vs in (at, as_list(specs) + as_list(by))
-        )
-        original = posed(fit, whole, setting, asking)
-        population = with_own_factors(original, at)
-        variables, theta, family = population.variables, population.theta, fit.family
-        specs, by = variables.several(specs), variables.several(by)
-        if twice := set(specs) & set(by):
-            raise InputError(f"{twice.pop()!r} cannot be both compared and in by.")
-        grid = ReferenceGrid.of(
-            population, [*by, *specs], variables.settings(at), weights, original
-        )
-        affine, parts = scale == "link" or family.outcomes is None, list[Averages | None]()
-        if affine:
-            C, outcomes = _link_scale(theta)
-            parts += [None if eta is None else _affine(eta, C) for eta in grid.predictors()]
-        else:
-            outcomes = family.outcomes
-            parts += [None if s is None else Means(s).total().finish() for s in grid.scenarios()]
-        column = "cut" if affine and outcomes and family.link.ordered else "outcome"
-        axis = tables.label_axis(column, outcomes)
+        grid, groups, levels = _reference_grid(fit, specs, by, as_mapping(at), weights)
+        parts, axis = (_on_the_link_scale if affine else _on_the_response_scale)(grid)
         blank = np.full((1, axis[0]), np.nan)
-        empty = Averages(
-            blank, np.zeros((*blank.shape, theta.predictor.size)), blank > 0, notes=(_EMPTY,)
-        )
+        gradient = np.zeros((*blank.shape, len(fit.spec.reported)))
+        empty = Averages(blank, gradient, blank > 0, notes=(_EMPTY,))
         averages = Averages.stack([part or empty for part in parts])
         back = response_scale(fit) if affine and scale == "response" else None
-    groups, levels = (Grid({v: grid.focal.axes[v] for v in names}) for names in (by, specs))
     link, of = family.link.name, fit.spec.response
     of += f", on the {link} scale" if affine and link != "identity" else ""
     words = of, grid.notes(), Gaps.of(fit)

@@ -16,8 +16,8 @@ from glmstats.data.learners import together
 from glmstats.data.quantiles import median
 from glmstats.data.reading import read
 from glmstats.data.sources import Block, Source
-from glmstats.effects.linear import Slopes
-from glmstats.effects.scenarios import Rows, Scenarios
+from glmstats.effects.linear import Theta
+from glmstats.effects.scenarios import Scenarios, WeightedRows
 from glmstats.effects.variables import Variables, labels_of
 from glmstats.errors import InputError
 from glmstats.fitted.fit import Fit
@@ -44,7 +44,7 @@ def _split(block: Block, columns: Sequence[Column]) -> list[tuple[Key, Block]]:
     return [(key(rows[0]), block.take(rows)) for rows in np.split(order, starts)]
 
 
-def _distinct(columns: Mapping[str, Column], w: Array) -> Rows:
+def _distinct(columns: Mapping[str, Column], w: Array) -> WeightedRows:
     """Return the combinations of values that occur, in order, each with its total weight."""
     cell, size = np.zeros(len(w), dtype=np.intp), 1
     for column in columns.values():
@@ -56,7 +56,7 @@ def _distinct(columns: Mapping[str, Column], w: Array) -> Rows:
     member[cell] = np.arange(len(w))
     seen = member >= 0
     cells = {name: column.take(member[seen]) for name, column in columns.items()}
-    return Rows(np.bincount(cell, w, size)[seen], columns=cells)
+    return WeightedRows(np.bincount(cell, w, size)[seen], columns=cells)
 
 
 def _joined(parts: Sequence[Column]) -> Column:
@@ -67,7 +67,7 @@ def _joined(parts: Sequence[Column]) -> Column:
     return replace(parts[0], values=pd.array(values) if kind == "time" else values, levels=levels)
 
 
-def _merged(parts: Sequence[Rows]) -> Rows:
+def _merged(parts: Sequence[WeightedRows]) -> WeightedRows:
     """Add up the combinations of several blocks."""
     if len(parts) == 1:
         return parts[0]
@@ -106,7 +106,7 @@ class Population:
     """
 
     variables: Variables
-    theta: Slopes
+    theta: Theta
     source: Source[tuple[Block, Sequence[Column]]] | Source[Block]
     by: Sequence[str] = ()
     weighted: bool = False
@@ -133,23 +133,23 @@ class Population:
             source = source.map(own)
         elif ways:
             source = sample.with_columns(source, ways, "by")
-        return Population(variables, Slopes(fit), source, names, weighted)
+        return Population(variables, Theta(fit), source, names, weighted)
 
-    def _groups(self, item: Any) -> Iterator[tuple[Key, Rows]]:
+    def _groups(self, item: Any) -> Iterator[tuple[Key, WeightedRows]]:
         """Cut one of the source's items into its groups."""
         for key, block in _split(*item) if self.by else _split(item, ()):
             w = block.weights if self.weighted else block.freq_weights
             w = np.ones(len(block)) if w is None else w
             if self.weighted and self.exposure is not None and block.variables is not None:
                 w = w * self.exposure(block.variables).values
-            yield key, Rows(w, block)
+            yield key, WeightedRows(w, block)
 
-    def _read(self, rows: Rows, names: Sequence[str]) -> dict[str, Column]:
+    def _read(self, rows: WeightedRows, names: Sequence[str]) -> dict[str, Column]:
         assert rows.block is not None
         assert rows.block.variables is not None
         return self.variables.read(rows.block.variables, names)
 
-    def sum(self, f: Callable[[Rows], Any]) -> dict[Key, Any]:
+    def sum(self, f: Callable[[WeightedRows], Any]) -> dict[Key, Any]:
         """Add up ``f`` of the rows within each group. The groups are in order."""
         found = self.source.sum(lambda item: [(key, f(rows)) for key, rows in self._groups(item)])
         totals: dict[Key, Any] = {}
@@ -212,12 +212,12 @@ class Population:
             for key, own in zip(totals, centres, strict=True)
         }
 
-    def cells(self, names: Sequence[str]) -> dict[Key, Rows]:
+    def cells(self, names: Sequence[str]) -> dict[Key, WeightedRows]:
         """Return the combinations of some variables that occur in each group, with weights."""
         groups = self.gather(names, lambda columns, w: [_distinct(columns, w)])
         return {key: _merged(parts) for key, parts in groups.items()}
 
-    def typical(self, kind: str, fixed: Iterable[str]) -> dict[Key, Rows]:
+    def typical(self, kind: str, fixed: Iterable[str]) -> dict[Key, WeightedRows]:
         """Return a typical row for each group, in all the variables that are not ``fixed``.
 
         At the mean, factors keep their shares; at the median, they take their commonest level;
@@ -232,7 +232,9 @@ class Population:
             centres = {key: centres[key] | c for key, c in self.centres("mean", roles).items()}
         if kind == "mean" and discrete:
             return {
-                key: Rows(rows.weights, None, centres[key] | dict(rows.columns), pooled=True)
+                key: WeightedRows(
+                    rows.weights, None, centres[key] | dict(rows.columns), pooled=True
+                )
                 for key, rows in self.cells(discrete).items()
             }
         for name in discrete:
@@ -246,7 +248,7 @@ class Population:
                     for key, rows in self.cells([name]).items()
                 }
             centres = {key: columns | {name: chosen[key]} for key, columns in centres.items()}
-        return {key: Rows(np.ones(1), None, columns) for key, columns in centres.items()}
+        return {key: WeightedRows(np.ones(1), None, columns) for key, columns in centres.items()}
 
     def average(
         self, f: Callable[[Scenarios], Any], others: str, fixed: Iterable[str]

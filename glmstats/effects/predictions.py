@@ -43,15 +43,10 @@ def _averages(population: Population, grid: Grid, others: str) -> tuple[Averages
 def mean_table(
     family: BaseFamily, labels: pd.DataFrame, means: Estimate, alpha: float
 ) -> ResultFrame:
-    """Tabulate means with limits that are built on the link scale, or for classes the logit."""
+    """Tabulate means with limits that a link keeps within their range."""
     mu, se = means.value, means.se
-    margin = critical(alpha, means.df) * se
-    if family.outcomes is None:
-        low, high = (end[0] for end in family.mean_interval(family.link(mu)[None], margin[None]))
-    else:
-        z, half = _LOGIT(mu), margin / (mu * (1 - mu))
-        low, high = _LOGIT.inverse(z - half), _LOGIT.inverse(z + half)
-    low, high = (np.where(se == 0, mu, end) for end in (low, high))
+    ends = family.interval_about(mu[None], critical(alpha, means.df) * se[None])
+    low, high = (np.where(se == 0, mu, end[0]) for end in ends)
     return tables.with_statistics(labels, estimate=mu, std_error=se, conf_low=low, conf_high=high)
 
 

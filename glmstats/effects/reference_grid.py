@@ -16,7 +16,7 @@ from glmstats.data.frame import Frame
 from glmstats.effects import tables
 from glmstats.effects.linear import Linear
 from glmstats.effects.populations import Population
-from glmstats.effects.scenarios import Grid, Rows, Scenarios
+from glmstats.effects.scenarios import Grid, Scenarios, WeightedRows
 from glmstats.effects.variables import Input, Variables, labels_of
 
 WEIGHTS = ("equal", "proportional", "outer", "cells", "flat")
@@ -175,10 +175,10 @@ class ReferenceGrid:
         """Whether a combination's weight is the product of its values' weights."""
         return self.weights in ("equal", "outer")
 
-    def _cells(self, names: Sequence[str]) -> Rows:
+    def _cells(self, names: Sequence[str]) -> WeightedRows:
         """Return the combinations on the grid that the data holds, with their total weights."""
         if not names:
-            return Rows(np.ones(1))
+            return WeightedRows(np.ones(1))
         rows, axes = self.population.cells(names)[()], {**self.others, **self.focal.axes}
         kept = np.all([_places(rows.columns[v], axes[v]) >= 0 for v in names], axis=0)
         return _subset(rows, kept)
@@ -195,7 +195,7 @@ class ReferenceGrid:
             shares[name] = np.bincount(places, cells.weights, len(shares[name]))
         return shares
 
-    def _crossed(self, names: Sequence[str], cells: Rows) -> Rows:
+    def _crossed(self, names: Sequence[str], cells: WeightedRows) -> WeightedRows:
         """Cross some cells with every combination of other variables. The rest have one value."""
         size = len(cells.weights)
         grid = Grid(
@@ -209,7 +209,7 @@ class ReferenceGrid:
         )
         columns = {v: c for v, c in self.others.items() if len(c.values) == 1}
         columns |= {v: c.take(cell) for v, c in cells.columns.items()}
-        return Rows(w, columns=columns | {v: grid.columns[f" {v}"] for v in names})
+        return WeightedRows(w, columns=columns | {v: grid.columns[f" {v}"] for v in names})
 
     def scenarios(self) -> Iterator[Scenarios | None]:
         """Yield the focal combinations with the rows of their averages, or None for no rows."""
@@ -246,7 +246,7 @@ class ReferenceGrid:
                 )
             return
         # With independent weights, each term needs the grid of its own variables only.
-        variables, one = self.population.variables, Rows(np.ones(1))
+        variables, one = self.population.variables, WeightedRows(np.ones(1))
         terms: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for s, strip in enumerate(variables.strips):
             terms[tuple(v for v in self.averaged if v in variables.behind(strip))].append(s)
@@ -261,5 +261,7 @@ class ReferenceGrid:
             yield replace(pooled[-1], pieces=[piece for p in pooled for piece in p.pieces])
 
 
-def _subset(rows: Rows, kept: Array) -> Rows:
-    return Rows(rows.weights[kept], columns={v: c.take(kept) for v, c in rows.columns.items()})
+def _subset(rows: WeightedRows, kept: Array) -> WeightedRows:
+    return WeightedRows(
+        rows.weights[kept], columns={v: c.take(kept) for v, c in rows.columns.items()}
+    )

@@ -17,7 +17,7 @@ from glmstats.formula.code import Code, spelling, syntax
 from glmstats.formula.response import parts_of
 
 
-class Step(NamedTuple):
+class BackStep(NamedTuple):
     """One operation on the way back to the response: v + c, cv, vᶜ, or a function of v."""
 
     kind: Literal["add", "times", "power", "exp", "log", "sin", "expit"]
@@ -48,25 +48,25 @@ class Step(NamedTuple):
         return special.expit(v), special.expit(v) * special.expit(-v)
 
 
-def _antilog(base: float) -> list[Step]:
-    return [Step("times", math.log(base)), Step("exp")]
+def _antilog(base: float) -> list[BackStep]:
+    return [BackStep("times", math.log(base)), BackStep("exp")]
 
 
 _INVERSES = {
     "I": [],
-    "log": [Step("exp")],
+    "log": [BackStep("exp")],
     "log2": _antilog(2),
     "log10": _antilog(10),
-    "log1p": [Step("exp"), Step("add", -1)],
-    "exp": [Step("log")],
-    "expm1": [Step("add", 1), Step("log")],
-    "sqrt": [Step("power", 2)],
-    "cbrt": [Step("power", 3)],
-    "square": [Step("power", 0.5)],
-    "reciprocal": [Step("power", -1)],
-    "arcsin": [Step("sin")],
-    "asin": [Step("sin")],
-    "logit": [Step("expit")],
+    "log1p": [BackStep("exp"), BackStep("add", -1)],
+    "exp": [BackStep("log")],
+    "expm1": [BackStep("add", 1), BackStep("log")],
+    "sqrt": [BackStep("power", 2)],
+    "cbrt": [BackStep("power", 3)],
+    "square": [BackStep("power", 0.5)],
+    "reciprocal": [BackStep("power", -1)],
+    "arcsin": [BackStep("sin")],
+    "asin": [BackStep("sin")],
+    "logit": [BackStep("expit")],
 }
 _STANDARDISED = ("scale", "center", "standardize")
 _ARITHMETIC: dict[type[ast.AST], Callable[[float, float], float]] = {
@@ -97,29 +97,29 @@ def _function(node: ast.AST, code: Code) -> str | None:
     return name and name.rpartition(".")[2]
 
 
-def _undo_arithmetic(node: ast.BinOp) -> tuple[list[Step], ast.expr] | None:
+def _undo_arithmetic(node: ast.BinOp) -> tuple[list[BackStep], ast.expr] | None:
     a, b = _number(node.left), _number(node.right)
     if b:
-        after: dict[type[ast.AST], Step] = {
-            ast.Add: Step("add", -b),
-            ast.Sub: Step("add", b),
-            ast.Mult: Step("times", 1 / b),
-            ast.Div: Step("times", b),
-            ast.Pow: Step("power", 1 / b),
+        after: dict[type[ast.AST], BackStep] = {
+            ast.Add: BackStep("add", -b),
+            ast.Sub: BackStep("add", b),
+            ast.Mult: BackStep("times", 1 / b),
+            ast.Div: BackStep("times", b),
+            ast.Pow: BackStep("power", 1 / b),
         }
         return ([after[type(node.op)]], node.left) if type(node.op) in after else None
     if a:
-        before: dict[type[ast.AST], list[Step]] = {
-            ast.Add: [Step("add", -a)],
-            ast.Sub: [Step("times", -1), Step("add", a)],
-            ast.Mult: [Step("times", 1 / a)],
-            ast.Div: [Step("power", -1), Step("times", a)],
+        before: dict[type[ast.AST], list[BackStep]] = {
+            ast.Add: [BackStep("add", -a)],
+            ast.Sub: [BackStep("times", -1), BackStep("add", a)],
+            ast.Mult: [BackStep("times", 1 / a)],
+            ast.Div: [BackStep("power", -1), BackStep("times", a)],
         }
         return (before[type(node.op)], node.right) if type(node.op) in before else None
     return None
 
 
-def _undo(node: ast.expr, code: Code) -> tuple[list[Step], ast.expr] | None:
+def _undo(node: ast.expr, code: Code) -> tuple[list[BackStep], ast.expr] | None:
     """Return the steps that undo the outermost operation, and what it was applied to."""
     name = _function(node, code)
     match node:
@@ -132,9 +132,9 @@ def _undo(node: ast.expr, code: Code) -> tuple[list[Step], ast.expr] | None:
             if name == "log":
                 return _antilog(number), inner
             if name == "power":
-                return [Step("power", 1 / number)], inner
+                return [BackStep("power", 1 / number)], inner
         case ast.UnaryOp(op=ast.USub(), operand=inner):
-            return [Step("times", -1)], inner
+            return [BackStep("times", -1)], inner
         case ast.BinOp():
             return _undo_arithmetic(node)
     return None
@@ -154,7 +154,7 @@ class ResponseScale:
 
     fitted: str
     name: str
-    steps: tuple[Step, ...] = ()
+    steps: tuple[BackStep, ...] = ()
     is_opaque: bool = False
 
     def __call__(self, v: Array, clip: bool = False) -> tuple[Array, Numbers]:
@@ -190,7 +190,7 @@ class ResponseScale:
         return f"The transform in {self.fitted} cannot be undone." * self.is_opaque
 
 
-def _standardised(fit: Fit, name: str) -> list[Step]:
+def _standardised(fit: Fit, name: str) -> list[BackStep]:
     """Return the steps back from a column that was centred and scaled, found from its extremes."""
 
     def ends(block: Block) -> list[Array]:
@@ -199,7 +199,11 @@ def _standardised(fit: Fit, name: str) -> list[Step]:
         return [np.array([y[i], block.y[i]]) for i in (y.argmin(), y.argmax())] if len(y) else []
 
     (low, z_low), *_, (high, z_high) = sorted(fit.sample.source.sum(ends), key=lambda e: e[0])
-    return [Step("add", -z_low), Step("times", (high - low) / (z_high - z_low)), Step("add", low)]
+    return [
+        BackStep("add", -z_low),
+        BackStep("times", (high - low) / (z_high - z_low)),
+        BackStep("add", low),
+    ]
 
 
 def _recovers(fit: Fit, scale: ResponseScale, name: str) -> bool:
@@ -217,12 +221,12 @@ def _recovers(fit: Fit, scale: ResponseScale, name: str) -> bool:
 def response_scale(fit: Fit) -> ResponseScale:
     """Read the transform off the formula. A mere change of units, as in ``y / 1000``, stays."""
     spec, left = fit.spec, fit.spec.response
-    if spec.formula is None or fit.family.outcomes is not None or fit.family.takes_pairs:
+    if spec.formula is None or fit.family.labels:
         return ResponseScale(left, left)
-    code = parts_of(sides(spec.formula)[0], False)[0]
-    if code.is_name:
+    code, *failures = parts_of(sides(spec.formula)[0], fit.family.takes_pairs)
+    if code.is_name or failures:
         return ResponseScale(left, left)
-    node, steps = syntax(code), list[Step]()
+    node, steps = syntax(code), list[BackStep]()
     while undone := _undo(node, code):
         steps, node = steps + undone[0], undone[1]
     is_linear = all(step.kind in ("add", "times") for step in steps)

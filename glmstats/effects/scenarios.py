@@ -13,7 +13,7 @@ from glmstats.data.columns import Column
 from glmstats.data.frame import Frame
 from glmstats.data.sources import Block
 from glmstats.effects.derivative import differentiate
-from glmstats.effects.linear import Linear, Rest, Slopes, Stripe
+from glmstats.effects.linear import Linear, Rest, Stripe, Theta
 from glmstats.effects.variables import Variables
 from glmstats.errors import DataError, InputError, LimitError
 from glmstats.formula.structure import Strip
@@ -54,7 +54,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Rows:
+class WeightedRows:
     """Rows to average over: a block of the fitted ones, or made-up ``columns``.
 
     Attributes
@@ -85,8 +85,8 @@ class Scenarios:
     """
 
     variables: Variables
-    theta: Slopes
-    rows: Rows
+    theta: Theta
+    rows: WeightedRows
     size: int = 1
     changes: Mapping[str, Column] = field(default_factory=dict)
     shifts: Mapping[str, float] = field(default_factory=dict)

@@ -6,17 +6,21 @@ categorical ones. So ``eta`` always has shape (K, rows). A family never sees X, 
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from glmstats.arrays import Array, Computed, Information, Numbers
-from glmstats.errors import InputError
+from glmstats.errors import InputError, NotApplicableError
+from glmstats.families.classes import Classes
 from glmstats.families.equation import Equation
+from glmstats.families.support import Support
 from glmstats.formula.response import Response
-from glmstats.links.link import Value
-from glmstats.links.multinomial import Sign, send_to_infinity, signs_of_each
+from glmstats.links.link import Link, Sign, Value
+
+if TYPE_CHECKING:
+    from glmstats.families.scalar import Family
 
 Residual = Literal["response", "pearson", "deviance", "working", "anscombe"]
 # Sums f(y, eta, w) over the fitted rows, where w is the variance weight or 1.
@@ -55,6 +59,14 @@ class ShapeRange(NamedTuple):
     high: float
 
 
+class LinkContrasts(NamedTuple):
+    """The combinations Cη that emmeans reports, with a heading and labels if they are several."""
+
+    C: Array
+    labels: Sequence[Any] | None = None
+    heading: str = "outcome"
+
+
 class BaseFamily(Value, ABC):
     """The interface of every family. To add one for a numeric response, subclass `Family`.
 
@@ -69,12 +81,16 @@ class BaseFamily(Value, ABC):
     """
 
     link: Any
+    support: Support = Support()
     dispersion: float | None = 1.0
     has_likelihood: bool = True
     least_deviance: float = 0.0  # −∞ if it is not measured from a saturated model
     default_information: Information = "expected"
     takes_pairs: bool = False  # successes and failures
     K: int = 1
+    ratio_names: ClassVar[dict[str, str]] = {"log": "mean ratio", "logit": "odds ratio"}
+    remedy: ClassVar[str] = ""  # advice for a response outside the support
+    impossible_mean: str = "The predicted mean is outside its possible range"
     boundary_remedy: str = "a link that keeps the mean in range"
     rival_remedy: str = "Look at the rows that fit worst, or try another link or family."
     shape_at_boundary: str = ""  # what it means for an estimated shape to be on its boundary
@@ -95,15 +111,22 @@ class BaseFamily(Value, ABC):
         vars(twin).update(attributes)
         return twin
 
+    def as_exponential(self, what: str) -> "Family":
+        """Return the family, if it has a variance function V(μ), or else refuse a diagnostic."""
+        raise NotApplicableError(
+            f"{what} rests on a variance that is a function of the mean alone, which the "
+            f"{self.name} family does not have."
+        )
+
     # The response
 
     def learn(self, response: Response) -> Self:
         """Return the family with the response's labels, if it has any."""
         return self
 
-    @abstractmethod
     def encode(self, response: Response) -> tuple[Array, Array | None]:
         """Check the response, and return it as numbers, with the trials if it holds them."""
+        return self.support.require(response, self.name, self.remedy), None
 
     def lacks_counts(self, y: Array, w: Array | None) -> bool:
         """Say whether the variance is that of a count, y × w, which in some row is not whole."""
@@ -129,6 +152,11 @@ class BaseFamily(Value, ABC):
         return self.outcomes
 
     @property
+    def classes(self) -> Classes | None:
+        """The classes, if the means are their probabilities."""
+        return None
+
+    @property
     def predictor_names(self) -> list[Any] | None:
         """The labels of the linear predictors that are reported, unless there is just one."""
         own = [equation for equation in self.equations if equation.reported]
@@ -139,6 +167,10 @@ class BaseFamily(Value, ABC):
         """Return an encoded response as the user would write it."""
         return y
 
+    def observed(self, y: Array) -> Array:
+        """Return an encoded response as what the means are the means of, (outcomes, rows)."""
+        return y[None]
+
     def describe(self) -> dict[str, str]:
         """Return the facts about the response that a summary should state."""
         return {}
@@ -146,7 +178,7 @@ class BaseFamily(Value, ABC):
     @property
     def ratio_name(self) -> str:
         """What an exponentiated coefficient is."""
-        return "exp(coef)"
+        return self.ratio_names.get(self.link.name, "exp(coef)")
 
     # The parameters
 
@@ -168,7 +200,7 @@ class BaseFamily(Value, ABC):
     @property
     def pairs(self) -> tuple[Array, Array]:
         """The entries (k, l), k ≤ l, of a row's information that can be non-zero."""
-        return np.zeros(1, dtype=int), np.zeros(1, dtype=int)
+        return self.link.pairs(self.K)  # type: ignore[no-any-return]
 
     def with_shape(self, values: Array, se: float = np.nan) -> "BaseFamily":
         """Return the family with its shapes fixed. ``se`` is that of one from the outer loop."""
@@ -265,7 +297,7 @@ class BaseFamily(Value, ABC):
     @property
     def unit(self) -> float:
         """1 if η is a pure number, and 0 if it has units."""
-        return 1.0
+        return float(self.link.unit)
 
     def bias_score(self, eta: Array, Q: Array) -> Array:
         """Return Firth's addition to the score at unit weight, given η's covariance Q."""
@@ -312,31 +344,72 @@ class BaseFamily(Value, ABC):
         """Whether any row can ever escape."""
         return True
 
-    def divergence(self, sign: Sign) -> Array:
+    def divergence(self, sign: Sign) -> Computed:
         """Summarise where each row's η goes under separation, for `limit`."""
-        return signs_of_each(self.K, sign)
+        return self.link.divergence(self.K, sign)
 
     def is_at_limit(self, divergence: Array) -> Computed:
         """Mark the rows that separation leaves with no residual to estimate a dispersion from."""
         return divergence[0] != 0
 
-    def limit(self, eta: Array, divergence: Array) -> Array:
+    def limit(self, eta: Array, divergence: Array) -> Computed:
         """Return an η at which the means take their limits."""
-        return send_to_infinity(eta, divergence)
+        return self.link.limit(eta, divergence)
 
     # Means and fit
 
-    @abstractmethod
-    def mean(self, eta: Array) -> Array:
+    @property
+    def mean_link(self) -> Link | None:
+        """The g with g(μ) = η₁, or None if the means are not functions of one predictor."""
+        return None
+
+    def mean(self, eta: Array) -> Computed:
         """Return the means, of shape (outcomes, rows)."""
+        return self.link.inverse(eta[:1])
 
     @abstractmethod
     def mean_deriv(self, eta: Array) -> Array:
         """Return ∂μ/∂η, of shape (outcomes, K, rows)."""
 
-    @abstractmethod
+    def log_mean_deriv(self, eta: Array) -> Array:
+        """Return ∂log μ/∂η, at any limit where μ has gone to 0, and NaN where μ is negative."""
+        mu = self.mean(eta)
+        return self.mean_deriv(eta) / np.where(mu > 0, mu, np.nan)[:, None]
+
+    def mean_deriv2(self, eta: Array, log: bool) -> Callable[[Array], Array]:
+        """Return the map from a direction in η to the derivative of `mean_deriv` along it.
+
+        With ``log``, it is that of `log_mean_deriv`. Central differences have an error near 1e-11.
+        """
+        first, scale = self.log_mean_deriv if log else self.mean_deriv, self._eta_scale(eta)
+
+        def along(d: Array) -> Computed:
+            size = np.abs(d / scale).max(axis=0)
+            step = 1e-5 * np.where(size > 0, d / size, 0.0)
+            return (first(eta + step) - first(eta - step)) * (size / 2e-5)
+
+        return along
+
+    def _eta_scale(self, eta: Array) -> Numbers:
+        """Return the distance in each predictor over which the means can change much."""
+        return 1.0
+
     def mean_interval(self, eta: Array, margin: Array) -> tuple[Array, Array]:
-        """Return limits for the means, given their margins of error, by way of the link scale."""
+        """Return limits for the means at η, given their margins of error."""
+        return self.interval_about(self.mean(eta), margin)
+
+    @abstractmethod
+    def interval_about(self, mu: Array, margin: Array) -> tuple[Array, Array]:
+        """Return limits for any means, which a link keeps within their range."""
+
+    def link_contrasts(self, parallel: bool) -> LinkContrasts:
+        """Return what marginal means are on the link scale, given whether slopes are shared."""
+        if self.mean_link is None:
+            raise InputError(
+                f"The {self.name} family's mean depends on several linear predictors, so it has "
+                "no link scale. Use scale='response'."
+            )
+        return LinkContrasts(np.eye(1, self.K))
 
     def is_valid(self, eta: Array) -> Array:
         """Mark the rows whose means are possible; NaN counts as possible."""
@@ -367,6 +440,10 @@ class BaseFamily(Value, ABC):
         law = self.law(eta, w, phi)
         upper = law.cdf(y)
         return (upper - law.pmf(y) if hasattr(law, "pmf") else upper), upper
+
+    def tail_score(self, y: Array, eta: Array, w: Numbers, phi: float) -> Array:
+        """Return |Φ⁻¹(P(Y ≤ y))| far out in a tail, where the deviance is its leading term."""
+        return np.sqrt(np.abs(self.row_deviance(y, eta)) * w / phi)
 
     def sample(self, eta: Array, w: Numbers, phi: float, rng: np.random.Generator) -> Array:
         """Draw a response for each row, encoded as `encode` does."""

@@ -1,6 +1,6 @@
 """The binomial family."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -38,6 +38,7 @@ class Binomial(Family):
     default_link = links.Logit
     dispersion: float | None = 1.0
     takes_pairs = True
+    ratio_names: ClassVar = {"logit": "odds ratio", "log": "risk ratio", "cloglog": "hazard ratio"}
     remedy = (
         "Recode two values as 0 and 1, or write C(y) to make the higher one the event; "
         "for counts of successes, write cbind(successes, failures)."
@@ -97,11 +98,6 @@ class Binomial(Family):
             return {}
         return {"Event": f"{self._labels[1]} (against {self._labels[0]})"}
 
-    @property
-    def ratio_name(self) -> str:
-        names = {"logit": "odds ratio", "log": "risk ratio", "cloglog": "hazard ratio"}
-        return names.get(self.link.name, "exp(coef)")
-
     def variance(self, mu: Array) -> Computed:
         return mu * (1 - mu)
 
@@ -116,9 +112,6 @@ class Binomial(Family):
 
     def log_partition(self, theta: Array) -> Array:
         return np.logaddexp(0, theta)
-
-    def log_base_measure(self, y: Array, phi: Numbers = 1.0) -> Array:
-        return self.log_density(y, y, phi) + _entropy(y) / phi
 
     def log_density(self, y: Array, mu: Array, phi: Numbers = 1.0) -> Computed:
         misfit = 0.0 if mu is y else self.unit_deviance(y, mu) / (2 * phi)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -11,11 +11,20 @@ from glmstats.arrays import Array, Computed, Information, Numbers
 from glmstats.data import limits
 from glmstats.data.columns import Column
 from glmstats.data.labels import places
-from glmstats.errors import DataError, FormulaError, InputError, LimitError, listing, nearest
-from glmstats.families.base import BaseFamily, Boundary, Residual, RowTerms, weighted
+from glmstats.errors import (
+    DataError,
+    FormulaError,
+    InputError,
+    LimitError,
+    NotApplicableError,
+    listing,
+    nearest,
+)
+from glmstats.families.base import BaseFamily, Boundary, LinkContrasts, Residual, RowTerms, weighted
+from glmstats.families.classes import Classes
 from glmstats.families.equation import Equation
 from glmstats.formula.response import Response
-from glmstats.links.multinomial import CategoricalLink, Sign
+from glmstats.links.multinomial import CategoricalLink
 from glmstats.links.names import as_link
 
 _LOGIT = links.Logit()
@@ -29,6 +38,7 @@ class Categorical(BaseFamily):
     """
 
     link: CategoricalLink
+    impossible_mean = "The prediction is NaN, because a probability would be negative,"
     _classes: tuple[Any, ...] = ()  # in the response's order
     _first: int = 0  # the class that is coded 0
 
@@ -75,6 +85,16 @@ class Categorical(BaseFamily):
         return self._classes
 
     @property
+    def classes(self) -> Classes:
+        return Classes(self._classes)
+
+    def as_exponential(self, what: str) -> NoReturn:
+        raise NotApplicableError(
+            f"{what} is for counts. In one draw from several classes, the probabilities fix "
+            "the whole distribution."
+        )
+
+    @property
     def _order(self) -> Array:
         """The link's place for each class: the reference goes first."""
         return np.insert(np.arange(1, self.K + 1), self._first, 0)
@@ -88,10 +108,6 @@ class Categorical(BaseFamily):
                 f"but its levels are {listing(self._classes)}."
             )
         return self._order[codes], None
-
-    @property
-    def pairs(self) -> tuple[Array, Array]:
-        return self.link.pairs(self.K)
 
     @property
     def is_canonical(self) -> bool:
@@ -132,29 +148,37 @@ class Categorical(BaseFamily):
         gains = self.link.gains(self.K)
         return np.moveaxis(gains, 0, -1)[:, :, y], (np.abs(gains).sum(axis=2) > 0).T[:, y]
 
-    def divergence(self, sign: Sign) -> Array:
-        return self.link.divergence(self.K, sign)
-
     def is_at_limit(self, divergence: Array) -> Array:
         return np.zeros(divergence.shape[-1], dtype=bool)  # other classes may still be possible
 
-    def limit(self, eta: Array, divergence: Array) -> Array:
-        return self.link.limit(eta, divergence)
+    def _possible(self, eta: Array) -> Array:
+        """Return η, with NaN in the rows where a probability would be negative."""
+        return eta if (valid := self.is_valid(eta)).all() else np.where(valid, eta, np.nan)
 
     def mean(self, eta: Array) -> Array:
-        pi = self.link.inverse(eta)
+        pi = self.link.inverse(self._possible(eta))
         return pi[self._order] if self._first else pi
 
     def mean_deriv(self, eta: Array) -> Array:
-        return self.link.inverse_deriv(np.clip(eta, -1e100, 1e100))[self._order]
+        return self.link.inverse_deriv(np.clip(self._possible(eta), -1e100, 1e100))[self._order]
 
-    def mean_interval(self, eta: Array, margin: Array) -> tuple[Array, Array]:
+    def log_mean_deriv(self, eta: Array) -> Array:
         pi = self.mean(eta)
-        z, half = _LOGIT(pi), margin / (pi * (1 - pi))
+        ratio = self.mean_deriv(eta) / np.where(pi > 0, pi, np.nan)[:, None]
+        for m in np.flatnonzero((pi == 0).any(axis=1)):
+            rows = np.flatnonzero(pi[m] == 0)
+            y = np.full(len(rows), self._order[m])
+            ratio[m][:, rows] = self.link.log_probability(y, eta[:, rows], None)[1]
+        return ratio
+
+    def interval_about(self, mu: Array, margin: Array) -> tuple[Array, Array]:
+        z, half = _LOGIT(mu), margin / (mu * (1 - mu))
         return _LOGIT.inverse(z - half), _LOGIT.inverse(z + half)
 
     def is_valid(self, eta: Array) -> Computed:
-        return ~((np.diff(eta, axis=0) < -1e-9).any(axis=0) & self.link.increasing)
+        if not self.link.increasing:
+            return super().is_valid(eta)
+        return ~(eta[1:] < eta[:-1] - 1e-9).any(axis=0)
 
     def row_deviance(self, y: Array, eta: Array) -> Array:
         return -2 * self.link.log_probability(y, eta, None)[0]
@@ -164,7 +188,7 @@ class Categorical(BaseFamily):
             return np.sqrt(np.abs(self.row_deviance(y, eta)))
         if kind == "working":
             return self.link.working_residuals(y, eta)
-        pi, seen = self.mean(eta), self._order[:, None] == y
+        pi, seen = self.mean(eta), self.observed(y)
         if kind == "response":
             return seen - pi
         # A class's indicator counts as a Poisson count.
@@ -188,6 +212,9 @@ class Categorical(BaseFamily):
     def decode(self, y: Array) -> Array:
         return np.array(self._classes, dtype=object)[np.argsort(self._order)[y]]
 
+    def observed(self, y: Array) -> Computed:
+        return self._order[:, None] == y
+
 
 def _labelled(response: Response) -> Column:
     if response.column.is_numeric:
@@ -207,6 +234,8 @@ class Multinomial(Categorical):
     reference : optional
         The class that the others are compared with. By default, the first.
     """
+
+    ratio_name = "odds ratio"
 
     def __new__(cls, link: Any = None, reference: Any = None) -> Any:
         if link is None or not getattr(as_link(link), "ordered", False):
@@ -247,9 +276,10 @@ class Multinomial(Categorical):
     def describe(self) -> dict[str, str]:
         return {"Reference": str(self._classes[self._first])}
 
-    @property
-    def ratio_name(self) -> str:
-        return "odds ratio"
+    def link_contrasts(self, parallel: bool) -> LinkContrasts:
+        # Each class's log-probability, less the mean of them all.
+        own = np.eye(self.K + 1)[self._order, 1:]
+        return LinkContrasts(own - own.mean(axis=0), self._classes)
 
     @property
     def equations(self) -> tuple[Equation, ...]:
@@ -325,6 +355,15 @@ class Ordinal(Categorical):
     @property
     def ratio_name(self) -> str:
         return "odds ratio" if self.link.name.endswith("logit") else "exp(coef)"
+
+    @property
+    def classes(self) -> Classes:
+        return Classes(self._classes or self.levels or (), ordered=True)
+
+    def link_contrasts(self, parallel: bool) -> LinkContrasts:
+        if parallel:  # the latent variable, xβ less the mean cut point
+            return LinkContrasts(np.full((1, self.K), -1 / self.K))
+        return LinkContrasts(np.eye(self.K), self.predictor_names, "cut")
 
     @property
     def equations(self) -> tuple[Equation, ...]:

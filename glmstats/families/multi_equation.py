@@ -2,16 +2,18 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import special
 
 from glmstats.arrays import Array, Computed, Information, Numbers
-from glmstats.errors import InputError
+from glmstats.errors import InputError, NotApplicableError
 from glmstats.families.base import BaseFamily, Residual, RowTerms, weighted
 from glmstats.families.equation import Equation
-from glmstats.families.support import Support
+from glmstats.families.power_variance import Gaussian
 from glmstats.formula.response import Response
+from glmstats.links.link import Link
 
 
 class MultiEquationFamily(BaseFamily):
@@ -24,9 +26,9 @@ class MultiEquationFamily(BaseFamily):
     """
 
     equations: tuple[Equation, ...]
-    support: Support = Support()
     default_information: Information = "observed"
     least_deviance = -np.inf
+    ratio_names: ClassVar = {}  # each equation has its own kind of ratio
 
     @abstractmethod
     def log_density(self, y: Array, *theta: Array) -> Array:
@@ -49,7 +51,7 @@ class MultiEquationFamily(BaseFamily):
         """Return parameters to start from, given the response's mean and variance."""
 
     def distribution(self, *theta: Array) -> Any:
-        """Return the distribution of y, as an object with SciPy's ``cdf`` and ``rvs``."""
+        """Return the distribution of y, as one of SciPy's frozen distributions."""
         raise InputError(f"The {self.name} family does not define a distribution to draw from.")
 
     @property
@@ -61,19 +63,16 @@ class MultiEquationFamily(BaseFamily):
         return len(self.equations)
 
     @property
-    def pairs(self) -> tuple[Array, Array]:
-        k, j = np.triu_indices(self.K, 1)
-        return np.append(np.arange(self.K), k), np.append(np.arange(self.K), j)
-
-    @property
-    def unit(self) -> float:
-        return float(self.link.unit)
+    def mean_link(self) -> Link | None:
+        return self.link if type(self).mean is BaseFamily.mean else None
 
     def _theta(self, eta: Array) -> list[Array]:
         return [equation.link.inverse(z) for equation, z in zip(self.equations, eta, strict=True)]
 
-    def encode(self, response: Response) -> tuple[Array, Array | None]:
-        return self.support.require(response, self.name), None
+    def learn(self, response: Response) -> Self:
+        if self.mean_link is None and type(self).mean_deriv is MultiEquationFamily.mean_deriv:
+            raise InputError(f"{self.name} replaces mean, so it must replace mean_deriv too.")
+        return self
 
     def tally(self, y: Array, w: Array | None) -> Array:
         w = np.ones(len(y)) if w is None else w
@@ -94,16 +93,17 @@ class MultiEquationFamily(BaseFamily):
         weight = information and stacked([W[k][j] for k, j in zip(*self.pairs, strict=True)])
         return weighted(self.row_deviance(y, eta) / 2, stacked(u), weight, w)
 
-    def mean(self, eta: Array) -> Computed:
-        return self.link.inverse(eta[:1])
-
     def mean_deriv(self, eta: Array) -> Computed:
         return np.eye(1, self.K)[..., None] * self.link.inverse_deriv(eta[0])
 
-    def mean_interval(self, eta: Array, margin: Array) -> tuple[Array, Array]:
-        z = self.link(self.mean(eta))
-        half = margin / self.link.inverse_deriv(z)
-        return self.link.inverse(z - half), self.link.inverse(z + half)
+    def _eta_scale(self, eta: Array) -> Array:
+        # Where η has units, its size serves, or near 0 the spread that one observation gives it.
+        W = self.weight(self.mean(eta)[0], eta, None)[np.equal(*self.pairs)]
+        is_pure = np.array([[equation.link.unit] for equation in self.equations], dtype=bool)
+        return np.where(is_pure, 1.0, np.abs(eta) + np.where(W > 0, W, np.inf) ** -0.5)
+
+    def interval_about(self, mu: Array, margin: Array) -> tuple[Array, Array]:
+        return Gaussian(self.mean_link or self.support.link).interval_about(mu, margin)
 
     def row_deviance(self, y: Array, eta: Array) -> Array:
         d = -2 * self.log_density(y, *self._theta(eta))
@@ -111,9 +111,22 @@ class MultiEquationFamily(BaseFamily):
 
     def residuals(self, kind: Residual, y: Array, eta: Array) -> Computed:
         if kind not in ("response", "pearson"):
-            raise InputError(f"The {self.name} family has no {kind} residuals. Use Pearson's.")
+            raise NotApplicableError(
+                f"This needs {kind} residuals, and the {self.name} family has only response and "
+                "Pearson residuals."
+            )
         error = y - self.mean(eta)[0]
         return error if kind == "response" else error / np.sqrt(self.variance(*self._theta(eta)))
 
     def law(self, eta: Array, w: Numbers, phi: float) -> Any:
+        if np.any(w != 1):
+            raise InputError(
+                f"The {self.name} family has no distribution for a row with a variance weight, "
+                "which only multiplies its log-likelihood. For repeated rows, use freq_weights."
+            )
         return self.distribution(*self._theta(eta))
+
+    def tail_score(self, y: Array, eta: Array, w: Numbers, phi: float) -> Computed:
+        law = self.law(eta, w, phi)
+        log_tail = np.minimum(law.logcdf(y), law.logsf(np.nextafter(y, -np.inf)))
+        return np.abs(special.ndtri_exp(log_tail))

@@ -62,6 +62,7 @@ class NegativeBinomial(Family):
     support = Support(0.0)
     default_link = links.Log
     dispersion: float | None = 1.0
+    ratio_names = Poisson.ratio_names
     rival_remedy = "Compare fits with alpha fixed near each, or use Poisson() with cov_type='HC3'."
     shape_at_boundary = (
         "The counts are not overdispersed, so the maximum is on the boundary alpha = 0 "
@@ -91,10 +92,6 @@ class NegativeBinomial(Family):
     @property
     def K(self) -> int:  # type: ignore[override]
         return 1 + self.n_shape
-
-    @property
-    def ratio_name(self) -> str:
-        return Poisson(self.link).ratio_name
 
     def learn(self, response: Response) -> Self:
         if self.alpha is None and not response.numbers().any():
@@ -133,12 +130,6 @@ class NegativeBinomial(Family):
         alpha = self._alpha
         return -np.log1p(-alpha * np.exp(theta)) / alpha if alpha else np.exp(theta)
 
-    def log_base_measure(self, y: Array, phi: Numbers = 1.0) -> Computed:
-        theta = self.natural_parameter(np.array(1.0))
-        return (
-            self.log_density(y, np.array(1.0), phi) - (theta * y - self.log_partition(theta)) / phi
-        )
-
     def distribution(self, mu: Array, phi: Numbers = 1.0) -> Any:
         if not self._alpha:
             return Poisson().distribution(mu, phi)
@@ -175,10 +166,6 @@ class NegativeBinomial(Family):
     @property
     def equations(self) -> tuple[Equation, ...]:
         return (*super().equations, *[_ALPHA] * self.n_shape)
-
-    @property
-    def pairs(self) -> tuple[Array, Array]:
-        return (np.array([0, 0, 1]), np.array([0, 1, 1])) if self.n_shape else super().pairs
 
     def tally(self, y: Array, w: Array | None) -> Array:
         return np.append(super().tally(y, w), np.dot(y, y if w is None else w * y))

@@ -1,6 +1,6 @@
 """The families whose variance is a power of the mean: V(μ) = μ^p."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -69,15 +69,14 @@ class PowerVariance(Family):
             return np.exp(theta)
         return -np.log(-theta) if q == -1 else (q * theta) ** ((1 + q) / q) / (1 + q)
 
-    def log_base_measure(self, y: Array, phi: Numbers = 1.0) -> Computed:
-        theta = self.natural_parameter(np.array(1.0))  # any mean gives the same h
-        return (
-            self.log_density(y, np.array(1.0), phi) - (theta * y - self.log_partition(theta)) / phi
-        )
-
     def anscombe(self, y: Array, mu: Array) -> Array:
         q = 1 - self.var_power / 3
         return np.log(y / mu) if q == 0 else (y**q - mu**q) / q
+
+    def _reaches(self, y: Array, end: End) -> Array:
+        # An infinite mean has a finite deviance if p > 2, but some links meet it too steeply.
+        gentle = np.isfinite(end.mu) or (self._link_power or 0) >= 2 - self.var_power
+        return super()._reaches(y, end) & gentle
 
 
 def _box_cox(log_t: Array, power: float) -> Array:
@@ -111,11 +110,6 @@ class AnyPower(PowerVariance):
             return super()._deviance_at(y, mu)
         limit = 2 * np.maximum(y, 0) ** (2 - p) / ((1 - p) * (2 - p))
         return np.where(mu == (0 if p < 1 else np.inf), limit, super()._deviance_at(y, mu))
-
-    def _reaches(self, y: Array, end: End) -> Array:
-        # An infinite mean has a finite deviance if p > 2, but some links meet it too steeply.
-        gentle = np.isfinite(end.mu) or getattr(self.link, "power", 0) >= 2 - self.var_power
-        return super()._reaches(y, end) & gentle
 
 
 class _NormalDeviance(PowerVariance):
@@ -160,6 +154,7 @@ class Poisson(PowerVariance):
     support = Support(0.0)
     default_link = links.Log
     dispersion: float | None = 1.0
+    ratio_names: ClassVar = {"log": "rate ratio"}
 
     def lacks_counts(self, y: Array, w: Array | None) -> bool:
         return self.dispersion is not None and are_fractional(y, w)
@@ -178,10 +173,6 @@ class Poisson(PowerVariance):
 
     def distribution(self, mu: Array, phi: Numbers = 1.0) -> Any:
         return Lattice(stats().poisson(mu / phi), phi)
-
-    @property
-    def ratio_name(self) -> str:
-        return "rate ratio" if self.link.name == "log" else "exp(coef)"
 
 
 def by_value(f: Any, y: Array) -> Computed:
@@ -264,7 +255,3 @@ class InverseGaussian(_NormalDeviance):
 
     def distribution(self, mu: Array, phi: Numbers) -> Any:
         return stats().invgauss(mu * phi, scale=1 / phi)
-
-    def _reaches(self, y: Array, end: Any) -> Array:
-        # An infinite mean has a finite deviance, but powers below −1 meet it too steeply.
-        return super()._reaches(y, end) & (getattr(self.link, "power", 0) >= -1)

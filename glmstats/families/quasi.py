@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from glmstats import links
-from glmstats.arrays import Array, Information, Numbers
+from glmstats.arrays import Array, Numbers
 from glmstats.errors import DataError, InputError, nearest
 from glmstats.families.binomial import Binomial
 from glmstats.families.power_variance import AnyPower, Poisson
@@ -27,7 +27,6 @@ class _NoLikelihood(Signed):
 
     dispersion: float | None = None
     has_likelihood = False
-    log_base_measure = Family.log_base_measure
 
     def log_density(self, y: Array, mu: Array, phi: Numbers = 1.0) -> Array:
         return Family.log_density(self, y, mu, phi)
@@ -142,15 +141,12 @@ class _QuasiPower(Quasi, AnyPower):
     def describe(self) -> dict[str, str]:
         return {"Variance": f"mu^{self.var_power:g}" if self.var_power else "constant"}
 
-    def _within_range(
-        self, y: Array, eta: Array, information: Information | None
-    ) -> tuple[Array, Array, Array | None]:
-        loss, u, W = super()._within_range(y, eta, information)
+    def _loss(self, y: Array, mu: Array) -> Array:
+        loss = super()._loss(y, mu)
         if (q := 2 - self.var_power) <= 0 and not y.all():
             # A zero's deviance is infinite, but only by a constant, which the fit can do without.
-            mu = self.link.mean_and_slope(eta)[0]
-            loss = np.where(y == 0, mu**q / q if q else np.log(mu), loss)
-        return loss, u, W
+            return np.where(y == 0, mu**q / q if q else np.log(mu), loss)
+        return loss
 
     def row_deviance(self, y: Array, eta: Array) -> Array:
         d = super().row_deviance(y, eta)
@@ -169,8 +165,7 @@ class _QuasiFunction(Quasi):
         if not (np.size(support[:2]) == 2 and support[0] < support[1]):
             raise InputError(f"support must be a pair (low, high), not {support!r}.")
         self.support = Support(float(support[0]), float(support[1]))
-        natural = {(0.0, 1.0): links.Logit, (0.0, np.inf): links.Log}
-        super().__init__(natural.get(self.support[:2], links.Identity) if link is None else link)
+        super().__init__(self.support.link if link is None else link)
 
     def settings(self) -> dict[str, Any]:
         return {"link": self.link, "variance": self._function, "support": self.support[:2]}
@@ -205,12 +200,8 @@ class _QuasiFunction(Quasi):
         half, diverges = self._integrator(y, mu)
         return np.where(diverges, np.inf, 2 * half)
 
-    def _within_range(
-        self, y: Array, eta: Array, information: Information | None
-    ) -> tuple[Array, Array, Array | None]:
-        mu, dmu = self.link.mean_and_slope(eta)
-        u, W = self._score(y, eta, mu, dmu, information)
-        return self._continued(self._integrator(y, mu)[0], u, eta), u, W
+    def _loss(self, y: Array, mu: Array) -> Array:
+        return self._integrator(y, mu)[0]
 
     def row_deviance(self, y: Array, eta: Array) -> Array:
         endless = self._integrator.diverges(y) & (self.mean(eta)[0] != y)

@@ -1,6 +1,7 @@
 """Exponential dispersion families for a response that is one number."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,8 +11,8 @@ from glmstats.arrays import EPS, Array, Computed, Information, Numbers
 from glmstats.caching import cached_property
 from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily, Boundary, Residual, RowTerms, Total, weighted
-from glmstats.families.support import End, Support
-from glmstats.formula.response import Response
+from glmstats.families.classes import Classes
+from glmstats.families.support import End
 from glmstats.links.link import Link, derivative
 from glmstats.links.names import as_link
 
@@ -29,10 +30,8 @@ class Family(BaseFamily):
         A link, or its name in R.
     """
 
-    support: Support = Support()
     default_link: ClassVar[type[Link]] = links.Identity
     dispersion: float | None = None
-    remedy: ClassVar[str] = ""  # advice for a response outside the support
 
     def __init__(self, link: Any = None) -> None:
         self.link: Link = as_link(self.default_link if link is None else link)
@@ -67,9 +66,13 @@ class Family(BaseFamily):
         """Return T(y) = y."""
         return y
 
-    def log_base_measure(self, y: Array, phi: Numbers = 1.0) -> Array:
+    def log_base_measure(self, y: Array, phi: Numbers = 1.0) -> Computed:
         """Return log h(y, φ)."""
-        raise InputError(f"The {self.name} family does not define its base measure.")
+        if not self.has_likelihood:
+            raise InputError(f"The {self.name} family does not define its base measure.")
+        mu = self.support.link.inverse(np.array(0.0))  # any mean gives the same h
+        theta = self.natural_parameter(mu)
+        return self.log_density(y, mu, phi) - (theta * y - self.log_partition(theta)) / phi
 
     def base_measure(self, y: Array, phi: Numbers = 1.0) -> Array:
         """Return h(y, φ)."""
@@ -133,13 +136,12 @@ class Family(BaseFamily):
     def has_likelihood(self) -> bool:  # type: ignore[override]
         return type(self).log_density is not Family.log_density
 
-    @property
-    def ratio_name(self) -> str:
-        return {"log": "mean ratio", "logit": "odds ratio"}.get(self.link.name, "exp(coef)")
+    def as_exponential(self, what: str) -> "Family":
+        return self
 
     @property
-    def unit(self) -> float:
-        return self.link.unit
+    def classes(self) -> Classes | None:
+        return Classes(self.labels or (0, 1), binary=True) if self.support[:2] == (0, 1) else None
 
     @property
     def canonical_slope(self) -> float | None:
@@ -149,9 +151,6 @@ class Family(BaseFamily):
     @property
     def is_canonical(self) -> bool:
         return self.canonical_slope is not None
-
-    def encode(self, response: Response) -> tuple[Array, Array | None]:
-        return self.support.require(response, self.name, self.remedy), None
 
     @cached_property
     def _ends(self) -> tuple[End, End]:
@@ -198,7 +197,11 @@ class Family(BaseFamily):
         """Return each row's loss, score and weight, at valid means."""
         mu, dmu = self.link.mean_and_slope(eta)
         u, W = self._score(y, eta, mu, dmu, information)
-        return self._continued(0.5 * self.unit_deviance(y, mu), u, eta), u, W
+        return self._continued(self._loss(y, mu), u, eta), u, W
+
+    def _loss(self, y: Array, mu: Array) -> Array:
+        """Return half the unit deviance, or that less a constant."""
+        return 0.5 * self.unit_deviance(y, mu)
 
     def _continued(self, loss: Array, u: Array, eta: Array) -> Array:
         """Extend the loss linearly where the mean is too extreme to represent."""
@@ -299,11 +302,28 @@ class Family(BaseFamily):
             c[leaves], free = end.side, free | leaves
         return c[None, None], free[None]
 
-    def mean(self, eta: Array) -> Array:
-        return self.link.inverse(eta[:1])
+    @property
+    def mean_link(self) -> Link:
+        return self.link
 
     def mean_deriv(self, eta: Array) -> Array:
         return np.where(np.isinf(eta[:1]), 0.0, self.link.inverse_deriv(eta[:1]))[None]
+
+    def log_mean_deriv(self, eta: Array) -> Array:
+        ratio = super().log_mean_deriv(eta)
+        if (gone := np.isinf(eta[0])).any():
+            gone &= self.mean(eta)[0] == 0
+            ratio[0, 0, gone] = self.link.curvature(eta[0, gone])  # by l'Hôpital's rule
+        return ratio
+
+    def mean_deriv2(self, eta: Array, log: bool) -> Callable[[Array], Array]:
+        first = self.log_mean_deriv(eta) if log else self.mean_deriv(eta)
+        H = first * (self.link.curvature(eta) - first if log else self.link.curvature(eta))
+        H[..., np.isinf(eta[0])] = 0.0
+        return lambda d: H * d
+
+    def interval_about(self, mu: Array, margin: Array) -> tuple[Array, Array]:
+        return self.mean_interval(self.link(mu), margin)
 
     def mean_interval(self, eta: Array, margin: Array) -> tuple[Array, Array]:
         eta, (low, high) = eta[:1], self._ends
@@ -343,11 +363,14 @@ class Family(BaseFamily):
             return self.dispersion or 0.0
         from scipy.optimize import minimize_scalar  # slow to import
 
-        def loss(log_phi: float) -> float:
-            return -float(total(lambda y, eta, w: self.row_loglike(y, eta, w, np.exp(log_phi))))
+        # The saddlepoint approximation gives the start, and the means enter only through D.
+        def loss(t: float) -> float:
+            phi = deviance / n * np.exp(t - 1)
+            peaks = total(lambda y, eta, w: self.log_density(y, y, phi / w))
+            return float(deviance / (2 * phi) - peaks)
 
-        guess = np.log(deviance / n)
-        return float(np.exp(minimize_scalar(loss, (guess - 0.1, guess + 0.1)).x))
+        best = minimize_scalar(loss, (1.0, 0.7), options={"xtol": 1e-7})
+        return float(deviance / n * np.exp(best.x - 1))
 
     def _error_and_variance(self, y: Array, eta: Array) -> tuple[Array, Array]:
         mu = self.link.inverse(eta)

@@ -56,22 +56,16 @@ class Signed(Family):
         )
         return error if tally[-1] else None
 
-    def _within_range(
-        self, y: Array, eta: Array, information: Information | None
-    ) -> tuple[Array, Array, Array | None]:
-        """Return each row's loss, score and weight, for responses that a mean could equal."""
-        return super()._interior(y, eta, information)
-
     def _interior(
         self, y: Array, eta: Array, information: Information | None
     ) -> tuple[Array, Array, Array | None]:
         if not (below := self._below(y)).any():
-            return self._within_range(y, eta, information)
+            return super()._interior(y, eta, information)
         # Each term is linear in y, but for a constant, so it follows from those at two responses.
         inside = np.where(below, np.minimum(-y, self.support.high), y)
-        terms = self._within_range(inside, eta, information)
+        terms = super()._interior(inside, eta, information)
         t = y[below] / inside[below]
-        at_zero = self._within_range(np.zeros(len(t)), eta[below], information)
+        at_zero = super()._interior(np.zeros(len(t)), eta[below], information)
         for term, zero in zip(terms, at_zero, strict=True):
             if term is not None:
                 term[below] = zero + t * (term[below] - zero)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmstats import links
 from glmstats.arrays import Array, Computed, Numbers
 from glmstats.errors import DataError
 from glmstats.formula.response import Response
@@ -28,6 +29,13 @@ class Support(NamedTuple):
         if self.closed:
             return (self.low <= y) & (y <= self.high)
         return (self.low < y) & (y < self.high)
+
+    @property
+    def link(self) -> links.Link:
+        """The logit for means between 0 and 1, the log for positive ones, or else the identity."""
+        return {(0.0, 1.0): links.Logit(), (0.0, np.inf): links.Log()}.get(
+            self[:2], links.Identity()
+        )
 
     def require(self, response: Response, family: str, remedy: str = "") -> Array:
         """Return a response as numbers, or refuse it if some are outside."""

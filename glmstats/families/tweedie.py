@@ -95,18 +95,8 @@ class Tweedie(AnyPower):
     def ml_dispersion(self, total: Total, deviance: float, n: float) -> float:
         if (named := self._named) is not None:
             return named.ml_dispersion(total, deviance, n)
-        if not deviance > 0 or not (positive := float(total(lambda y, eta, w: y > 0))):
-            return 0.0
-        from scipy.optimize import minimize_scalar  # slow to import
-
-        # The saddlepoint approximation gives the start, and the means enter only through D.
-        def loss(t: float) -> float:
-            phi = deviance / positive * np.exp(t - 1)
-            peaks = total(lambda y, eta, w: self.log_density(y, y, phi / w))
-            return float(deviance / (2 * phi) - peaks)
-
-        best = minimize_scalar(loss, (1.0, 0.7), options={"xtol": 1e-7})
-        return float(deviance / positive * np.exp(best.x - 1))
+        positive = float(total(lambda y, eta, w: y > 0))  # only these rows have a density
+        return super().ml_dispersion(total, deviance, positive) if positive else 0.0
 
     def distribution(self, mu: Array, phi: Numbers) -> Any:
         p = self.var_power

@@ -18,7 +18,7 @@ from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.encoders import Encoder, FormulaEncoder, MatrixEncoder
 from glmstats.formula.new_rows import NewRows, encode, read_new
 from glmstats.formula.response import Response
-from glmstats.links.multinomial import send_to_infinity, signs_of_each
+from glmstats.links.link import send_to_infinity, signs_of_each
 from glmstats.model.elastic_net import NoInferenceError
 from glmstats.model.parameters import Parameters
 from glmstats.model.sample import Idle, labelled

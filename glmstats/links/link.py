@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmstats.arrays import Array, Computed
+
+# Given c, the limit of cᵀη in each row: −1, 0 or 1 for −∞, finite or +∞, and NaN if undetermined.
+Sign = Callable[[Array], Array]
 
 
 class Tails(NamedTuple):
@@ -21,6 +25,19 @@ class Tails(NamedTuple):
 def derivative(f: Callable[[Array], Array], x: Array, h: Array) -> Computed:
     """Differentiate by the five-point rule, with step ``h``."""
     return (8 * (f(x + h) - f(x - h)) - (f(x + 2 * h) - f(x - 2 * h))) / (12 * h)
+
+
+def signs_of_each(K: int, sign: Sign) -> Array:
+    """Return the limit of each predictor by itself."""
+    return np.array([sign(c) for c in np.eye(K)])
+
+
+def send_to_infinity(eta: Array, divergence: Array) -> Array:
+    """Replace η by ±∞ where it diverges, and by NaN where its limit is undetermined."""
+    return np.where(divergence == 0, eta, divergence * np.inf)
+
+
+_upper_triangle = cache(np.triu_indices)
 
 
 class Value:
@@ -41,7 +58,42 @@ class Value:
         return hash(repr(self))
 
 
-class Link(Value, ABC):
+class BaseLink(Value, ABC):
+    """A map from a row's means to its K linear predictors."""
+
+    unit: float = 1.0
+
+    @property
+    def name(self) -> str:
+        """The name that summaries print."""
+        return type(self).__name__.lower()
+
+    @abstractmethod
+    def __call__(self, mu: Array, /) -> Array:
+        """Return η = g(μ)."""
+
+    @abstractmethod
+    def inverse(self, eta: Array) -> Array:
+        """Return μ = g⁻¹(η)."""
+
+    @abstractmethod
+    def inverse_deriv(self, eta: Array) -> Array:
+        """Return ∂μ/∂η."""
+
+    def pairs(self, K: int) -> tuple[Array, Array]:
+        """Return the entries (k, l), k ≤ l, of a row's information that can be non-zero."""
+        return _upper_triangle(K)
+
+    def divergence(self, K: int, sign: Sign) -> Array:
+        """Summarise where each row's η goes under separation, for `limit`."""
+        return signs_of_each(K, sign)
+
+    def limit(self, eta: Array, divergence: Array) -> Array:
+        """Return an η at which the means take their limits."""
+        return send_to_infinity(eta, divergence)
+
+
+class Link(BaseLink):
     """A monotone link η = g(μ).
 
     A subclass defines ``__call__``, ``inverse`` and ``inverse_deriv``, and sets ``means`` if g
@@ -63,26 +115,8 @@ class Link(Value, ABC):
     """
 
     means: tuple[float, float] = (-np.inf, np.inf)
-    unit: float = 1.0
     symmetric: bool = False
     log_concave: bool = False
-
-    @property
-    def name(self) -> str:
-        """The name that summaries print."""
-        return type(self).__name__.lower()
-
-    @abstractmethod
-    def __call__(self, mu: Array) -> Array:
-        """Return η = g(μ)."""
-
-    @abstractmethod
-    def inverse(self, eta: Array) -> Array:
-        """Return μ = g⁻¹(η)."""
-
-    @abstractmethod
-    def inverse_deriv(self, eta: Array) -> Array:
-        """Return dμ/dη."""
 
     def curvature(self, eta: Array) -> Array:
         """Return μ″(η) / μ′(η), which outlives both in the tails."""

@@ -3,30 +3,18 @@
 Arrays hold one class or predictor in each row, and one observation in each column.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
 
 import numpy as np
 
 from glmstats.arrays import Array, Computed, Information
-from glmstats.links.link import Value
-
-# Given c, the limit of cᵀη in each row: −1, 0 or 1 for −∞, finite or +∞, and NaN if undetermined.
-Sign = Callable[[Array], Array]
+from glmstats.links.link import BaseLink, Sign
 
 
-def signs_of_each(K: int, sign: Sign) -> Array:
-    """Return the limit of each predictor by itself."""
-    return np.array([sign(c) for c in np.eye(K)])
-
-
-def send_to_infinity(eta: Array, divergence: Array) -> Array:
-    """Replace η by ±∞ where its fate is ±1, and by NaN where its fate is NaN."""
-    return np.where(divergence == 0, eta, divergence * np.inf)
-
-
-class CategoricalLink(Value, ABC):
+class CategoricalLink(BaseLink):
     """A link η = g(π) for a response that falls in one of K + 1 classes.
+
+    The probabilities π have shape (K + 1, rows), and ∂π/∂η has shape (K + 1, K, rows).
 
     Attributes
     ----------
@@ -38,7 +26,6 @@ class CategoricalLink(Value, ABC):
         Whether the probabilities are valid only if η₁ ≤ η₂ ≤ ….
     """
 
-    name: str
     ordered: bool = True
     canonical: bool = False
     increasing: bool = False
@@ -47,22 +34,6 @@ class CategoricalLink(Value, ABC):
     def log_concave(self) -> bool:
         """Whether each log π is concave in η."""
         return self.canonical
-
-    @abstractmethod
-    def __call__(self, pi: Array) -> Array:
-        """Return η = g(π)."""
-
-    @abstractmethod
-    def inverse(self, eta: Array) -> Array:
-        """Return the probabilities π, of shape (K + 1, rows)."""
-
-    @abstractmethod
-    def inverse_deriv(self, eta: Array) -> Array:
-        """Return ∂π/∂η, of shape (K + 1, K, rows)."""
-
-    @abstractmethod
-    def pairs(self, K: int) -> tuple[Array, Array]:
-        """Return the entries (k, l), k ≤ l, of a row's information that can be non-zero."""
 
     @abstractmethod
     def log_probability(
@@ -81,19 +52,14 @@ class CategoricalLink(Value, ABC):
         The shape is (K + 1, contrasts, K); rows of zeros fill the unused places.
         """
 
-    def divergence(self, K: int, sign: Sign) -> Array:
-        """Summarise where each row's η goes under separation, for `limit`."""
-        return signs_of_each(K, sign)
-
-    def limit(self, eta: Array, divergence: Array) -> Array:
-        """Return an η at which the probabilities take their limits."""
-        return send_to_infinity(eta, divergence)
+    def separately(self) -> "CategoricalLink":
+        """Return the link under which each cut can be fitted with slopes of its own, unbounded."""
+        return self
 
 
 class Softmax(CategoricalLink):
     """Baseline-category logits: η_k = log(π_k / π_0), so π_k = exp η_k / Σ_l exp η_l."""
 
-    name = "softmax"
     ordered = False
     canonical = True
 
@@ -113,10 +79,6 @@ class Softmax(CategoricalLink):
     def inverse_deriv(self, eta: Array) -> Array:
         pi = self.inverse(eta)
         return pi[:, None] * (np.eye(len(pi))[:, 1:, None] - pi[1:])
-
-    def pairs(self, K: int) -> tuple[Array, Array]:
-        k, j = np.nonzero(np.tri(K, dtype=bool).T)
-        return k, j
 
     def log_probability(
         self, y: Array, eta: Array, information: Information | None

@@ -6,20 +6,12 @@ import numpy as np
 
 from glmstats.arrays import Array, Computed, Information
 from glmstats.errors import InputError
-from glmstats.links.link import Link
-from glmstats.links.multinomial import CategoricalLink, Sign, Softmax
+from glmstats.links.link import Link, Sign
+from glmstats.links.multinomial import CategoricalLink, Softmax
 from glmstats.links.probability import Logit
 
 
-class _Ordered(CategoricalLink):
-    """A link whose predictors are in the order of the classes."""
-
-    def separately(self) -> CategoricalLink:
-        """Return the link under which each cut can be fitted with slopes of its own, unbounded."""
-        return self
-
-
-class _Binary(_Ordered):
+class _Binary(CategoricalLink):
     """A link that applies one binary link to each of K splits of the classes."""
 
     kind: str
@@ -38,7 +30,7 @@ class _Binary(_Ordered):
             )
 
     @property
-    def name(self) -> str:  # type: ignore[override]
+    def name(self) -> str:
         return f"{self.kind} {self.link.name}"
 
     @property
@@ -227,7 +219,7 @@ class Splits(ContinuationRatio):
 _SOFTMAX = Softmax()
 
 
-class AdjacentCategory(_Ordered):
+class AdjacentCategory(CategoricalLink):
     """The odds of each class against the next: log(π_k / π_{k+1}) = η_k.
 
     Its partial sums are the baseline-category logits of `Softmax`, with the sign changed.
@@ -245,9 +237,6 @@ class AdjacentCategory(_Ordered):
     def inverse_deriv(self, eta: Array) -> Computed:
         pi, K = self.inverse(eta), len(eta)
         return pi[:, None] * (np.tri(K, K + 1).T[..., None] - np.cumsum(pi, axis=0)[:-1])
-
-    def pairs(self, K: int) -> tuple[Array, Array]:
-        return _SOFTMAX.pairs(K)
 
     def log_probability(
         self, y: Array, eta: Array, information: Information | None

@@ -33,12 +33,6 @@ class Logit(_Symmetric):
         e = np.exp(-np.abs(eta))
         return e / (1 + e) ** 2
 
-    def mean_and_slope(self, eta: Array) -> tuple[Array, Array]:
-        odds = np.exp(np.minimum(eta, 700.0))
-        q = 1 / (1 + odds)
-        odds *= q
-        return odds, odds * q
-
     def curvature(self, eta: Array) -> Array:
         return -np.tanh(eta / 2)
 

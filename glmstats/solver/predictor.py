@@ -9,7 +9,7 @@ The equations share one X, in which a column that several of them use stands onc
 import math
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +21,18 @@ from glmstats.data.sources import Block
 from glmstats.families.equation import Equation
 from glmstats.formula.structure import MEAN, RightSide
 from glmstats.model.parameters import ALL, CONSTANT, CUT, INTERCEPT, SLOPE, Parameters
+
+
+class Products(Protocol):
+    """An X that is known only by its products, as in `Design`. It may be a stack of several."""
+
+    def __len__(self) -> int: ...
+
+    def dot(self, spread: tuple[Array, Array | None]) -> Array: ...
+
+    def tdot(self, U: Array) -> tuple[Array, Array | None]: ...
+
+    def magnitude(self, B: Array) -> Array: ...
 
 
 class Bound(NamedTuple):
@@ -150,18 +162,13 @@ class Predictor:
             return g
         return (g.reshape(-1, g.shape[-1]) @ self._tie).reshape(*g.shape[:-1], self.size)
 
-    @property
-    def fixed(self) -> Array | float:
-        """What the offsets of the later equations add to B."""
-        return 0.0 if self._loadings.fixed is None else self._loadings.fixed
-
     def bind(self, theta: Array) -> Bound:
         """Prepare θ, or several as rows, for `eta` and `change`."""
         B, a = self.unpack(theta)
         constant = None if self._is_direct else (a @ self.A.T)[..., None]
         return Bound(self.layout.spread(B), constant, theta.shape[:-1])
 
-    def change(self, X: Design, bound: Bound) -> Array:
+    def change(self, X: Products, bound: Bound) -> Array:
         """Return the change in η, (K, rows), that a change in θ makes; or a stack of them."""
         eta = X.dot(bound.spread)
         if bound.shape:
@@ -173,14 +180,18 @@ class Predictor:
 
     def eta(self, block: Block, bound: Bound) -> Array:
         """Return a block's η, with its offsets."""
-        eta = self.change(block.X, bound)
-        if block.offset is not None:
-            eta[self.spans[0]] += block.offset if self.offset_loading[0] > 0 else -block.offset
+        return self.with_offsets(block.X, bound, block.offset)
+
+    def with_offsets(self, X: Products, bound: Bound, offset: Array | None) -> Array:
+        """Return η, given the first equation's offset. Those of the others are columns of X."""
+        eta = self.change(X, bound)
+        if offset is not None:
+            eta[..., self.spans[0], :] += offset if self.offset_loading[0] > 0 else -offset
         if (fixed := self._loadings.fixed) is not None:
-            eta += self.L @ block.X.dot(self.layout.spread(fixed))
+            eta += self.L @ X.dot(self.layout.spread(fixed))
         return eta
 
-    def magnitude(self, X: Design, theta: Array) -> Computed:
+    def magnitude(self, X: Products, theta: Array) -> Computed:
         """Return the size of the terms that add up to η."""
         B, a = self.unpack(np.abs(theta))
         return np.abs(self.L) @ X.magnitude(B) + (self.A @ a)[:, None]
@@ -195,6 +206,22 @@ class Predictor:
         parts = [scale_rows(M, s) for s in L.T @ c] + [c.T @ A] * (A.size > 0)
         J = parts[0] if len(parts) == 1 else join([parts])
         return J if self._tie is None else J @ self._tie
+
+    def directions(self, equation: int | None = None) -> Array:
+        """Return, as rows, the directions in which a column of X can move η, or one equation's."""
+        L = self.L.T
+        return L if equation is None else L[L[:, self.spans[equation]].any(axis=1)]
+
+    def slopes(self, theta: Array, columns: Array) -> Array:
+        """Return how far each of some columns of X moves η along each of the `directions`."""
+        B, fixed = self.unpack(theta)[0], self._loadings.fixed
+        return (B if fixed is None else B + fixed)[:, columns].T
+
+    def slope_gradient(self, columns: Array, c: Array) -> Array:
+        """Return the gradient in θ of c times each column's `slopes`; c is (columns, any, J)."""
+        in_B = np.zeros((*c.shape, self.layout.size))
+        in_B[np.arange(len(c)), ..., columns] = c
+        return self.pack(in_B.reshape(*c.shape[:2], -1), np.zeros((*c.shape[:2], self.A.shape[1])))
 
     def along_columns(self, V: Matrix, equation: int, predictor: Array | int = ALL) -> Matrix:
         """Return the changes in θ that add each column of XV to an equation's xβ.
@@ -260,7 +287,7 @@ class Predictor:
         """The number of products XᵀWX in an information matrix, for each Xᵀu in a score."""
         return len(self._slope_pairs[0]) / self._B_shape[0]
 
-    def score_sums(self, X: Design, u: Array) -> tuple[Any, ...]:
+    def score_sums(self, X: Products, u: Array) -> tuple[Any, ...]:
         """Return a block's share of (∂η/∂θ)ᵀu, for `score`. ``u`` may be a stack."""
         if self._is_direct:
             return X.tdot(u.reshape(-1, len(X))), None

@@ -17,7 +17,7 @@ from glmstats.caching import cached_property
 from glmstats.data.design import Design
 from glmstats.data.sources import Block, Source
 from glmstats.linalg import cones, rank
-from glmstats.links.multinomial import Sign
+from glmstats.links.link import Sign
 from glmstats.solver.dependence import normal_equations
 from glmstats.solver.objective import Objective
 from glmstats.solver.predictor import Bound, Predictor

@@ -11,7 +11,6 @@ from glmstats.diagnostics import simulation
 from glmstats.diagnostics.classification import Forecasts, check_groups, has_classes
 from glmstats.diagnostics.influence import Deletions
 from glmstats.diagnostics.observations import (
-    NotApplicableError,
     frequencies,
     gather,
     precisions,
@@ -20,6 +19,7 @@ from glmstats.diagnostics.observations import (
     residual_dispersion,
     sampling_weights,
 )
+from glmstats.errors import NotApplicableError
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.parallel import numerics
