@@ -50,11 +50,11 @@ def _along(directions: Array, values: Array) -> Array:
 
 
 def _slope_directions(fit: FittedModel) -> Array:
-    return user_predictor(fit).L.T
+    return user_predictor(fit).directions(0)
 
 
 def constant_probe(fit: FittedModel) -> Probe:
-    """Return the alternative that adds an intercept to each linear predictor."""
+    """Return the alternative that adds an intercept to each of the first equation's predictors."""
     directions = _slope_directions(fit)
     return Probe("1", len(directions), lambda block: _along(directions, np.ones((1, len(block)))))
 
@@ -83,10 +83,11 @@ def squared_predictor(fit: Fit) -> Probe:
     So a count with its exposure has the alternative of the rate. Unordered classes have one γ for
     each choice of the reference class.
     """
-    family, eta, shifts = fit.family, predictor_without_offset(fit), spans_constant(fit)
-    centre = _centre(fit, eta)[:, None]
-    if family.K == 1 or family.link.ordered:  # the cut points share their slopes, and so a centre
-        return Probe("link", 1, lambda block: _power(eta(block), centre.mean(), 2, shifts)[None])
+    eta, shifts = predictor_without_offset(fit), spans_constant(fit)
+    first, centre = fit.spec.reported.equations[0], _centre(fit, eta)[:, None]
+    if first.size == 1 or first.cuts:  # cut points share their slopes, and so a centre
+        own, middle = np.arange(len(centre))[:, None] < first.size, centre[: first.size].mean()
+        return Probe("link", 1, lambda block: own * _power(eta(block), middle, 2, shifts)[None])
 
     def log_odds(eta: Array) -> Computed:
         each = np.pad(eta, ((1, 0), (0, 0)))
@@ -96,7 +97,7 @@ def squared_predictor(fit: Fit) -> Probe:
         Z = _power(log_odds(eta(block)), log_odds(centre), 2, shifts)
         return Z[:, 1:] - Z[:, :1]
 
-    return Probe("link", family.K + 1, columns)
+    return Probe("link", first.size + 1, columns)
 
 
 def link_test(fit: Fit) -> Test:

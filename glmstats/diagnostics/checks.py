@@ -19,7 +19,9 @@ from glmstats.diagnostics.term_columns import margins, variables
 from glmstats.errors import NotApplicableError, listing
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.notes import diagnose
+from glmstats.fitted.overdispersion import estimates_variance, has_exposures
 from glmstats.uncertainty.distributions import critical, two_sided, upper_tail
+from glmstats.uncertainty.multiplicity import adjust_pvalues
 
 T = TypeVar("T")
 
@@ -120,7 +122,7 @@ def _calibration(fit: Fit) -> Finding:
 
 
 def _dispersion(fit: Fit) -> Finding:
-    test, trials = moments.overdispersion(fit, "two-sided"), classification.has_classes(fit.family)
+    test, trials = moments.overdispersion(fit, "two-sided"), fit.family.support.high == 1
     quasi = "QuasiBinomial()" if trials else "QuasiPoisson()"
     if test.statistic > 0:
         advice = (
@@ -139,7 +141,7 @@ def _dispersion(fit: Fit) -> Finding:
 
 def _zeros(fit: Fit) -> Finding:
     # Follow-up that ends at an event leaves fewer zeros than its length implies, and is no fault.
-    test = moments.excess_zeros(fit, "greater" if moments.has_exposures(fit) else "two-sided")
+    test = moments.excess_zeros(fit, "greater" if has_exposures(fit) else "two-sided")
     cause = (
         "There are more zeros than the model expects. Overdispersion alone can cause that, so "
         "mend any first. Otherwise model"
@@ -154,7 +156,7 @@ def _zeros(fit: Fit) -> Finding:
 
 
 def _variance(fit: Fit) -> Finding:
-    if not (fit.estimates_scale or fit.spec.family.n_shape):
+    if not estimates_variance(fit):
         raise NotApplicableError("The test for overdispersion covers this.")
     moments.refuse_times_to_event(fit, "The test of the variance")
     z = moments.variance_trend(fit)
@@ -241,14 +243,11 @@ def _applicable(fit: Fit, checks: tuple[Callable[[Fit], T], ...]) -> list[T]:
 def findings(fit: Fit, alpha: float) -> list[Finding]:
     """Return the outcome of each test that applies, with Holm's adjustment for their number."""
     critical(alpha, np.inf)  # refuses a level that is not one
-    _ = fit.sample  # and a saved model, which has no rows
     due = _OF_THE_MEAN + (() if fit.is_robust else _OF_THE_LAW)
     biased = _OF_THE_FITTED_VALUES if is_crowded(fit) else ()
     found = _applicable(fit, tuple(check for check in due if check not in biased))
     found = [finding for finding in found if np.isfinite(finding.pvalue)]
-    p = np.array([finding.pvalue for finding in found])
-    order = np.argsort(p)
-    p[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)
+    p = adjust_pvalues([finding.pvalue for finding in found], "holm")
     return [replace(finding, pvalue=float(q)) for finding, q in zip(found, p, strict=True)]
 
 

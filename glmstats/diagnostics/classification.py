@@ -6,7 +6,6 @@ A row of several trials counts as that many single ones.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,7 @@ from glmstats.diagnostics.observations import (
 )
 from glmstats.errors import InputError, NotApplicableError
 from glmstats.families.base import BaseFamily
+from glmstats.families.classes import Classes
 from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
 from glmstats.uncertainty.estimate import Test
@@ -30,7 +30,7 @@ from glmstats.uncertainty.estimate import Test
 
 def has_classes(family: BaseFamily) -> bool:
     """Say whether the means are probabilities."""
-    return family.outcomes is not None or getattr(family, "support", ())[:2] == (0, 1)
+    return family.classes is not None
 
 
 def check_groups(groups: int, least: int) -> None:
@@ -39,37 +39,27 @@ def check_groups(groups: int, least: int) -> None:
         raise InputError(f"groups must be a whole number, at least {least}, not {groups!r}.")
 
 
-@dataclass(frozen=True)
-class Forecasts:
-    """The fitted rows' probabilities and counts. Each block is (2, classes, rows).
-
-    A binary response has two classes, and the second is the event.
-    """
+@dataclass(frozen=True, kw_only=True)
+class Forecasts(Classes):
+    """The classes, with the fitted rows' probabilities and counts: (2, classes, rows) a block."""
 
     rows: Source[Array]
-    labels: tuple[Any, ...]
-    binary: bool
-    ordered: bool
 
     @staticmethod
     def of(fit: Fit, what: str) -> "Forecasts":
-        family, goodness, binary = fit.family, fit.goodness, fit.family.outcomes is None
-        if not has_classes(family):
+        family, goodness = fit.family, fit.goodness
+        if (classes := family.classes) is None:
             raise NotApplicableError(
                 f"{what} is for probabilities, from Binomial, Multinomial or Ordinal, and this "
                 f"family is {family.name}."
             )
 
         def table(block: Block) -> Array:
-            eta, w = goodness.eta(block), 1.0 if block.weights is None else block.weights
-            pi = family.mean(eta)
-            if binary:
-                return np.array([[1 - pi[0], pi[0]], [w * (1 - block.y), w * block.y]])
-            return np.array([pi, w * np.rint(pi + family.residuals("response", block.y, eta))])
+            w, seen = 1.0 if block.weights is None else block.weights, family.observed(block.y)
+            return np.array([classes.shares(goodness.mean(block)), w * classes.shares(seen)])
 
         rows = goodness.rows.objective.source.map(table)
-        labels = family.outcomes or getattr(family, "_labels", None) or (0, 1)
-        return Forecasts(rows, labels, binary, not binary and family.link.ordered)
+        return Forecasts(classes.labels, classes.ordered, classes.binary, rows=rows)
 
     @cached_property
     def _commonest(self) -> int:
@@ -119,7 +109,7 @@ def auc(fit: Fit) -> float:
     if not totals.all():
         raise NotApplicableError("The AUC compares outcomes, but all rows have the same one.")
     with numerics():
-        if f.binary or f.ordered:
+        if len(f.labels) == 2 or f.ordered:
             return _concordance(f.risk(probabilities), outcomes)
         for k, pi in enumerate(probabilities):
             counts = distinct(pi, outcomes)[1]
@@ -196,15 +186,15 @@ def _robust_grouped_test(fit: Fit, groups: int) -> Test:
     check_groups(groups, 3)
     f, goodness, K = Forecasts.of(fit, "The Hosmer-Lemeshow test"), fit.goodness, fit.family.K
     require_interior(fit, "The Hosmer-Lemeshow test")
-    risk, binary = f.risk, f.binary
+    risk, classes = f.risk, fit.family.classes
+    assert classes is not None
     with numerics():
         keys = f.rows.map(lambda table: np.array([risk(table[0]), table[1].sum(axis=0)]))
         ends = quantile_ends(keys, groups, fit.n)
         _require_three(len(quantile_groups(keys.map(lambda t: t[[0, 1, 1]]), groups, fit.n)[0]))
 
     def shifts(block: Block) -> Array:
-        pi = goodness.mean(block)
-        group = np.searchsorted(ends, pi[0] if binary else risk(pi))
+        group = np.searchsorted(ends, risk(classes.shares(goodness.mean(block))))
         member = np.equal.outer(np.arange(len(ends) + 1), group)
         return (member[:, None, None] * np.eye(K)[..., None]).reshape(-1, K, len(block))
 

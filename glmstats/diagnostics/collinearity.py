@@ -35,7 +35,7 @@ def _slopes(fit: Fit, columns: Array) -> tuple[Array, Array]:
     column, known = fit.spec.reported.column, np.isfinite(fit.location.values())
     known &= fit.coefficients.withheld is None or fit.coefficients.withheld == 0
     root = fit.solution.basis.to_user(fit.inverse_root(fit.information))
-    at = np.flatnonzero(known & np.isin(column, columns))
+    at = np.flatnonzero(known & np.isin(column, columns) & (fit.spec.reported.equation == 0))
     root = dense(root[at])
     if fit.spec.encoder.intercept is not None or not spans_constant(fit):
         return column[at], root

@@ -15,7 +15,6 @@ import numpy as np
 
 from glmstats.arrays import Array, Computed, Information, Matrix, dense, row_squares, row_width
 from glmstats.caching import cached_property
-from glmstats.data.design import Design
 from glmstats.data.sources import Block, Source
 from glmstats.diagnostics.observations import (
     places,
@@ -24,6 +23,7 @@ from glmstats.diagnostics.observations import (
     residual_dispersion,
     sampling_weights,
 )
+from glmstats.families.base import BaseFamily, Residual
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.goodness import Goodness
 from glmstats.parallel import numerics
@@ -44,34 +44,43 @@ def deleted_score(u: Array, WQ: Array) -> Array:
     return np.where(exact, np.nan, np.linalg.solve(rest, u.T[..., None])[..., 0].T)
 
 
-class Deleted(NamedTuple):
+@dataclass(frozen=True)
+class Deleted:
     """What a block's rows each bear on the fit, at unit dispersion."""
 
-    X: Design
+    block: Block
+    family: BaseFamily
+    eta: Array
     h: Array
     v: Array
     shift: Array  # Qv, the change in the row's own η
     gain: Array  # uᵀQv, over the weight
-    pearson: Array
-    deviance: Array
     weight: Array  # its sampling weight, or 1
 
     @staticmethod
     def of(
         goodness: Goodness, root: Matrix, kind: Information, sampled: bool, block: Block
     ) -> "Deleted":
-        rows, family, eta = goodness.rows, goodness.family, goodness.eta(block)
-        u, Q = rows.score(block)[: family.K], rows.covariance(block, root)
-        f, root_w = sampling_weights(block, sampled), np.sqrt(precisions(block))
+        rows, f = goodness.rows, sampling_weights(block, sampled)
+        u, Q = rows.score(block)[: rows.K], rows.covariance(block, root)
         W = rows.weight(block, kind) * f[:, None, None]
-        WQ = W * Q if family.K == 1 else W @ Q
+        WQ = W * Q if rows.K == 1 else W @ Q
         v = deleted_score(u * f, WQ)
         Qv = np.einsum("mkl,lm->km", Q, v)
-        pearson = family.residuals("pearson", block.y, eta)
-        pearson = pearson if pearson.ndim == 1 else np.linalg.norm(pearson, axis=0)
-        deviance = family.residuals("deviance", block.y, eta)
         h, gain = np.einsum("mkk->m", WQ), (u * Qv).sum(axis=0)
-        return Deleted(block.X, h, v, Qv, gain, pearson * root_w, deviance * root_w, f)
+        return Deleted(block, goodness.family, goodness.eta(block), h, v, Qv, gain, f)
+
+    def _residuals(self, kind: Residual) -> Array:
+        return self.family.residuals(kind, self.block.y, self.eta) * np.sqrt(precisions(self.block))
+
+    @cached_property
+    def pearson(self) -> Computed:
+        r = self._residuals("pearson")
+        return r if r.ndim == 1 else np.linalg.norm(r, axis=0)
+
+    @cached_property
+    def deviance(self) -> Array:
+        return self._residuals("deviance")
 
     @property
     def move(self) -> Computed:
@@ -83,7 +92,9 @@ class Deleted(NamedTuple):
         """1 / (1 − h) or, with several predictors, its like in the direction of the residual."""
         if len(self.v) == 1:
             return np.where(np.isnan(self.gain), np.nan, 1 / (1 - self.h))
-        return 1 + self.gain / np.where(self.pearson == 0, 1.0, self.pearson**2)
+        # Without deviance residuals this is refused, since Pearson's statistic is then not uᵀW⁻¹u.
+        is_exact = (self.deviance == 0) | (self.pearson == 0)
+        return 1 + self.gain / np.where(is_exact, 1.0, self.pearson**2)
 
 
 Measure = Callable[[Deleted], Array]
@@ -136,7 +147,7 @@ class Deletions:
     def _covariance(self, root: Array) -> Measure:
         """Return the covariance of each row's η, (rows, K, K), if that of θ has this root."""
         predictor, K = self.fit.goodness.rows.objective.predictor, self.fit.family.K
-        return lambda d: predictor.covariance(d.X, root, K)
+        return lambda d: predictor.covariance(d.block.X, root, K)
 
     @property
     def _of(self) -> Callable[[Block], Deleted]:
@@ -221,8 +232,8 @@ class Deletions:
         unknown = ~np.isfinite(fit.location.values())
 
         def changes(d: Deleted) -> Array:
-            out = np.empty((inverse.shape[1], len(d.X)))
-            for rows, X in d.X.chunks(row_width(inverse)):
+            out = np.empty((inverse.shape[1], len(d.block.X)))
+            for rows, X in d.block.X.chunks(row_width(inverse)):
                 out[:, rows] = (predictor.jacobian(X, d.v[:, rows]) @ inverse).T
             out[unknown] = np.nan
             return out
@@ -241,7 +252,7 @@ class Deletions:
             steps, se = self.changes, self.fit.estimate.se
             se = np.where(se > 0, se, np.nan)[:, None]
             return lambda d: steps(d) / se
-        as_in_r = self.fit.family.outcomes is None
+        as_in_r = self.fit.family.predictor_names is None  # the one η of R's glm
         changes, sigma = self._changes(scaled=True), self._sigma(as_in_r)
 
         def scaled(d: Deleted) -> Array:

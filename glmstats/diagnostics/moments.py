@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Array, Computed, Matrix
+from glmstats.arrays import Array, Matrix
 from glmstats.data.sources import Block
 from glmstats.diagnostics import simulation
 from glmstats.diagnostics.alternatives import predictor_without_offset
 from glmstats.diagnostics.observations import (
     frequencies,
-    log_exposures,
     places,
     precisions,
     require_interior,
@@ -23,9 +22,15 @@ from glmstats.families.counts import are_fractional
 from glmstats.families.scalar import Family
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.goodness import Goodness
-from glmstats.links.link import derivative
+from glmstats.fitted.overdispersion import (
+    dean_score,
+    estimates_variance,
+    excess_squares,
+    has_times_to_event,
+    skewed_tail,
+)
 from glmstats.parallel import numerics
-from glmstats.uncertainty.distributions import two_sided, upper_tail
+from glmstats.uncertainty.distributions import two_sided
 
 ALTERNATIVES = ("greater", "less", "two-sided")
 
@@ -73,9 +78,7 @@ class _Overdispersion(Excess):
 def _pvalue(z: float, skewness: float, alternative: str, step: float = 0.0) -> float:
     """Refer z, which moves by ``step``, to the χ² with its skewness or a heavier normal."""
     choose("alternative", alternative, ALTERNATIVES)
-    shape, least = 4 / max(skewness, 1e-5) ** 2, z - step / 2
-    skewed = special.gammaincc(shape, max(shape + least * shape**0.5, 0.0))
-    above, below = float(max(skewed, special.ndtr(-least))), float(special.ndtr(z + step / 2))
+    above, below = skewed_tail(z - step / 2, skewness), float(special.ndtr(z + step / 2))
     return {"greater": above, "less": below}.get(alternative, min(1.0, 2 * min(above, below)))
 
 
@@ -88,34 +91,7 @@ def _numeric(fit: Fit, what: str) -> Family:
             "sample varies. The design-based standard errors do not assume it. Use check() for "
             "the model of the mean."
         )
-    if not isinstance(fit.family, Family):
-        raise NotApplicableError(
-            f"{what} is for counts. In one draw from several classes, the probabilities fix "
-            "the whole distribution."
-        )
-    return fit.family
-
-
-def has_exposures(fit: Fit) -> bool:
-    """Say whether the response is a count, or a rate, over exposures that differ."""
-    family = fit.family
-    if not (isinstance(family, Family) and family.support[:3] == (0, np.inf, True)):
-        return False
-
-    def ends(block: Block) -> list[float]:
-        logs = log_exposures(block)
-        return [logs.min(), logs.max()] if len(block) else []
-
-    return bool(np.ptp(fit.goodness.rows.objective.source.sum(ends)) > 1e-9)
-
-
-def has_times_to_event(fit: Fit) -> bool:
-    """Say whether exposures differ, and no row has more than one event."""
-
-    def is_other(y: Array, eta: Array, w: Array) -> Computed:
-        return (y != 0) & (np.abs(y * w - 1) > 0.1)  # a printed rate is rounded
-
-    return has_exposures(fit) and not fit.goodness.total(is_other)
+    return fit.family.as_exponential(what)
 
 
 def refuse_times_to_event(fit: Fit, what: str) -> None:
@@ -127,18 +103,10 @@ def refuse_times_to_event(fit: Fit, what: str) -> None:
         )
 
 
-def _squares(family: Family, y: Array, eta: Array, w: Array, phi: float) -> tuple[Array, ...]:
-    """Return r² − 1 − (V′/V)(y − μ), which is uncorrelated with the score; then wV/φ and V′/V."""
-    mu = family.mean(eta)[0]
-    V, slope = family.variance(mu) * w / phi, family.log_variance_deriv(mu)
-    m = w / phi * family.residuals("pearson", y, eta) ** 2 - 1 - slope * (y - mu)
-    return tuple(np.where(V > 0, x, 0.0) for x in (m, V, slope))
-
-
 def overdispersion(fit: Fit, alternative: str = "greater") -> Excess:
     """Return Dean's (1992) adjusted score test for a random effect on the natural parameter."""
     family = _numeric(fit, "The test for overdispersion")
-    if fit.estimates_scale or fit.spec.family.n_shape:
+    if estimates_variance(fit):
         raise NotApplicableError(
             f"This {family.name} model estimates its dispersion, so it cannot be overdispersed. "
             "Test the model in which the dispersion is fixed."
@@ -148,47 +116,15 @@ def overdispersion(fit: Fit, alternative: str = "greater") -> Excess:
             "The test for overdispersion needs counts, but the response times its var_weights is "
             "not whole, so its variance depends on its units. The sandwich does not assume one."
         )
-    goodness, root, phi = fit.goodness, fit.inverse_root("expected"), fit.scale
-    # V″/2, which is a constant for every standard family whose dispersion is known.
-    mu = family.mean(goodness.rows.objective.eta0[:, None])[0]
-    step = 1e-2 * np.minimum(np.abs(mu - family.support.low), family.support.high - mu).clip(max=1)
-    with numerics():
-        bend = derivative(lambda m: family.variance(m) * family.log_variance_deriv(m), mu, step)
-    curvature = round(float(bend[0]) / 2, 6)
-
-    def sums(block: Block) -> Array:
-        rows, w = goodness.rows, precisions(block)
-        m, a, slope = _squares(family, block.y, goodness.eta(block), w, phi)
-        h = (rows.weight(block) * rows.covariance(block, root))[:, 0, 0]
-        c, skew_squared = curvature * phi / w, (slope * phi / w) ** 2 * a
-        a = np.where(1 + c > 1e-9, a, 0.0)  # a single trial says nothing about the variance
-        second = 2 * (1 + c) * a**2
-        third = second * a * (4 + 8 * c + 2 * skew_squared)
-        return block.total(np.array([a * (m + h * (1 + c)), second, third]))
-
-    total, variance, third = goodness.rows.objective.source.sum(sums)
-    if not variance > 0:
+    if (score := dean_score(fit)) is None:
         raise NotApplicableError(
             "Single trials cannot be overdispersed, since their mean fixes their variance. If "
             "rows share a subject or a site, use cov_type='cluster'."
         )
-    z = float(total / variance**0.5)
-    p = _pvalue(z, third / variance**1.5, alternative)
-    return _Overdispersion("Overdispersion", z, p, fit.pearson_chi2 / phi, fit.df_resid)
-
-
-def is_clearly_overdispersed(fit: Fit) -> bool:
-    """Say whether Pearson's χ²/df is above 1 by more than matters, and more than chance allows."""
-    ratio, df = fit.dispersion_ratio, fit.df_informative
-    if fit.spec.family.n_shape or not (ratio and ratio > 1.2):
-        return False
-    if (p := upper_tail(ratio * df, df, np.inf)) > 0.001 or (p < 1e-50 and not has_exposures(fit)):
-        return bool(p < 0.001)
-    # Tiny means, or follow-up that ends at an event, inflate Pearson's χ² under a correct model.
-    try:
-        return not has_times_to_event(fit) and overdispersion(fit).pvalue < 0.01
-    except NotApplicableError:
-        return True
+    p = _pvalue(*score, alternative)
+    return _Overdispersion(
+        "Overdispersion", score[0], p, fit.pearson_chi2 / fit.scale, fit.df_resid
+    )
 
 
 def _require_counts(fit: Fit) -> None:
@@ -233,7 +169,7 @@ def _overfit(goodness: Goodness, root: Matrix, block: Block, p: Array) -> tuple[
 def excess_zeros(fit: Fit, alternative: str = "greater") -> Excess:
     """Compare the number of zeros with its expectation, allowing for the estimates' error."""
     _require_counts(fit)
-    goodness, shaped = fit.goodness, bool(fit.spec.family.n_shape)
+    goodness, shaped = fit.goodness, len(fit.spec.parameters.shapes) > 0
     rows, f = goodness.rows, goodness.rows.objective
     fisher = fit.inverse_root("expected")
     root = fit.inverse_root("observed") if shaped else fisher
@@ -282,7 +218,7 @@ def variance_trend(fit: Fit) -> float:
 
     def parts(block: Block) -> Array:
         eta = goodness.eta(block)
-        m, V, _ = _squares(family, block.y, eta, precisions(block), phi)
+        m, V, _ = excess_squares(family, block.y, eta, precisions(block), phi)
         x = np.where(V > 0, estimated(block)[0] * np.sign(family.mean_deriv(eta)[0, 0]), 0.0)
         return np.array([V > 0, x, m])
 

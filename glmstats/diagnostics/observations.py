@@ -29,11 +29,6 @@ def sampling_weights(block: Block, sampled: bool) -> Array:
     return frequencies(block) if sampled else np.ones(len(block))
 
 
-def log_exposures(block: Block) -> Array:
-    """Return the log of what a count's rate is multiplied by, as an offset or as a weight."""
-    return np.log(precisions(block)) + (0.0 if block.offset is None else block.offset)
-
-
 def residual_dispersion(fit: FittedModel) -> float:
     """Return the φ that standardises residuals: Pearson's, if a φ of 1 has no counts to rest on."""
     baseless = fit.spec.uncounted and fit.is_robust and fit.options.scale is None
@@ -60,8 +55,7 @@ def gather(fit: Fit, f: Callable[[Block], Array]) -> Array:
 
 def places(block: Block, rows: Array) -> list[int]:
     """Return where some of a block's rows are among all those fitted."""
-    assert block.rows is not None
-    return list((block.rows.start + rows).tolist())
+    return list((block.place.start + rows).tolist())
 
 
 def require_interior(fit: FittedModel, what: str) -> None:

@@ -1,7 +1,8 @@
 """Test that an ordinal model's slopes are the same at every cut point."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,9 @@ from glmstats.data.sources import Block
 from glmstats.diagnostics.alternatives import terms_within
 from glmstats.errors import InferenceWarning, InputError, choose, listing, warn
 from glmstats.families.base import RowTerms
-from glmstats.families.categorical import Ordinal
 from glmstats.fitted.driver import estimate
 from glmstats.fitted.fit import Fit
 from glmstats.inference.frames import ResultFrame
-from glmstats.links.ordered import Splits
 from glmstats.model.parameters import ALL
 from glmstats.parallel import numerics
 from glmstats.uncertainty import sandwich
@@ -24,22 +23,22 @@ from glmstats.uncertainty.estimate import Test
 OVERALL = "Overall"
 
 
-def _refit(fit: Fit, family: Ordinal) -> Fit:
-    """Fit the same rows under another ordinal family, by unconstrained maximum likelihood."""
-    spec = replace(fit.spec.with_family(family), constraints=None)
+def _refit(fit: Fit, **settings: Any) -> Fit:
+    """Fit the same rows with other settings of the family, by unconstrained maximum likelihood."""
+    spec = replace(fit.spec.with_family(fit.spec.family.evolve(**settings)), constraints=None)
     return estimate(spec, fit.sample, replace(fit.options, start_params=None, firth=False))
 
 
-def _likelihood_ratios(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
+def _likelihood_ratios(fit: Fit, terms: list[str]) -> list[Test]:
     if fit.is_robust:
         raise InputError("A sandwich covariance has no likelihood-ratio test. Use test='wald'.")
-    own = tuple(family.nonparallel or ())  # type: ignore[arg-type]
+    own = tuple(fit.spec.reported.equations[0].nonparallel or ())  # type: ignore[arg-type]
 
     @cache
     def freeing(*freed: str) -> Fit:
         if not freed and not fit.options.firth and fit.spec.constraints is None:
             return fit
-        return _refit(fit, family.evolve(nonparallel=(*own, *freed)))
+        return _refit(fit, nonparallel=(*own, *freed))
 
     # What a term means without those within it depends on their codings and origins.
     within = {term: [t for t in lower if t in terms] for term, lower in terms_within(fit).items()}
@@ -64,9 +63,9 @@ def _likelihood_ratios(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test
     return tests
 
 
-def _brant_covariance(splits: Fit, link: Splits) -> Coefficients:
+def _brant_covariance(splits: Fit) -> Coefficients:
     """Return the binary fits' coefficients, with the covariance that their shared rows give."""
-    maximum, K = splits.solution.maximum, splits.family.K
+    maximum, K, link = splits.solution.maximum, splits.family.K, splits.family.link
     f, (k, j) = maximum.objective, np.triu_indices(K)
     bound = f.predictor.bind(maximum.theta)
 
@@ -81,35 +80,20 @@ def _brant_covariance(splits: Fit, link: Splits) -> Coefficients:
     return Coefficients(splits.location, root * splits.scale**0.5, None, np.inf)
 
 
-def _walds(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
-    # Cumulative curves with free slopes may cross, so Brant fits each split by itself.
-    link = family.link.separately()  # type: ignore[attr-defined]
-    wide = _refit(fit, family.evolve(link=link, nonparallel=True))
-    shared = isinstance(link, Splits) and not fit.is_robust
-    coefficients = _brant_covariance(wide, link) if shared else wide.coefficients
-    K, size, columns = family.K, len(wide.spec.names), fit.spec.encoder.terms
-    table, within = wide.spec.reported, terms_within(fit)
+def _equal_slopes(wide: Fit, coefficients: Coefficients, names: list[str]) -> Test:
+    """Test that some terms' slopes, of which the ``wide`` model has one at each cut, are equal."""
+    at = np.concatenate([wide.spec.encoder.terms[name] for name in names])
+    table, K = wide.spec.reported, wide.family.K
+    slopes = np.setdiff1d(table.of_columns(at), wide.location.aliased).reshape(-1, K).T
+    L, rows = np.zeros((slopes[1:].size, len(table))), np.arange(slopes[1:].size)
+    L[rows, slopes[1:].ravel()], L[rows, slopes[:-1].ravel()] = 1.0, -1.0
+    # Aliasing shifts a slope alike at every cut, so the differences that remain are tested.
+    known = replace(coefficients, location=replace(wide.location, null=None))
+    return known.linear(L, range(len(L))).wald(np.inf)
 
-    def joint(names: list[str]) -> Test:
-        at = np.concatenate([columns[name] for name in names])
-        slopes = np.setdiff1d(table.of_columns(at), wide.location.aliased).reshape(-1, K).T
-        L, rows = np.zeros((slopes[1:].size, size)), np.arange(slopes[1:].size)
-        L[rows, slopes[1:].ravel()], L[rows, slopes[:-1].ravel()] = 1.0, -1.0
-        # Aliasing shifts a slope alike at every cut, so the differences that remain are tested.
-        known = replace(coefficients, location=replace(wide.location, null=None))
-        return known.linear(L, range(len(L))).wald(np.inf)
 
-    def alone(term: str) -> Test:
-        """Test a term given that those that contain it are parallel, as a type 2 test does."""
-        if not (above := [other for other in terms if term in within[other]]):
-            return joint([term])
-        both, rest = joint([term, *above]), joint(above)
-        chi2, df = both.statistic - (rest.statistic if rest.df else 0.0), both.df - rest.df
-        return Test.of("Wald", chi2 if df else np.nan, df)
-
-    tests = [joint(terms), *map(alone, terms)]
-    lost = [n for n, t in zip([OVERALL, *terms], tests, strict=True) if t.df and np.isnan(t.pvalue)]
-    if lost:
+def _warn_of_lost(wide: Fit, tests: dict[str, Test]) -> None:
+    if lost := [name for name, test in tests.items() if test.df and np.isnan(test.pvalue)]:
         cause = (
             "their covariance is singular"
             if wide.location.cone is None
@@ -121,6 +105,25 @@ def _walds(fit: Fit, family: Ordinal, terms: list[str]) -> list[Test]:
                 f"cut, {cause}. Use test='lr', or merge sparse classes."
             )
         )
+
+
+def _walds(fit: Fit, terms: list[str]) -> list[Test]:
+    # Cumulative curves with free slopes may cross, so Brant fits each split by itself.
+    link, within = fit.family.link.separately(), terms_within(fit)
+    wide = _refit(fit, link=link, nonparallel=True)
+    is_joint = link is fit.family.link or fit.is_robust
+    joint = partial(_equal_slopes, wide, wide.coefficients if is_joint else _brant_covariance(wide))
+
+    def alone(term: str) -> Test:
+        """Test a term given that those that contain it are parallel, as a type 2 test does."""
+        if not (above := [other for other in terms if term in within[other]]):
+            return joint([term])
+        both, rest = joint([term, *above]), joint(above)
+        chi2, df = both.statistic - (rest.statistic if rest.df else 0.0), both.df - rest.df
+        return Test.of("Wald", chi2 if df else np.nan, df)
+
+    tests = [joint(terms), *map(alone, terms)]
+    _warn_of_lost(wide, dict(zip([OVERALL, *terms], tests, strict=True)))
     return tests
 
 
@@ -129,13 +132,13 @@ def parallel_lines(fit: Fit, test: str) -> pd.DataFrame:
     test = str(test).lower()
     choose("test", test, ("brant", "wald", "lr"))
     family, encoder = fit.spec.family, fit.spec.encoder
-    if not isinstance(family, Ordinal):
+    if not fit.spec.reported.equations[0].cuts:
         raise InputError(f"Parallel lines are an assumption of Ordinal, not of {family.name}.")
     shared = fit.spec.reported.column[fit.spec.reported.predictor == ALL]
     terms = [name for name, at in encoder.terms.items() if np.isin(at, shared).any()]
     if family.K < 2 or not terms:
         reason = "two classes have one cut point" if family.K < 2 else "no term has a shared slope"
         raise InputError(f"There are no parallel lines to test: {reason}.")
-    tests = (_likelihood_ratios if test == "lr" else _walds)(fit, family, terms)
+    tests = (_likelihood_ratios if test == "lr" else _walds)(fit, terms)
     table = {name: [getattr(t, name) for t in tests] for name in ("df", "statistic", "pvalue")}
     return ResultFrame(table, pd.Index([OVERALL, *terms], name="term"))

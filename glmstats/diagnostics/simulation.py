@@ -27,7 +27,7 @@ def has_distribution(fit: FittedModel) -> bool:
 
 def maximises_dispersion(fit: FittedModel) -> bool:
     """Say whether the likelihood has φ as a parameter. At a Tweedie power of 1, it holds φ at 1."""
-    return fit.family.has_likelihood and fit.family.n_nuisance > fit.family.n_shape
+    return fit.family.has_likelihood and fit.family.n_nuisance > 0  # its shapes are fixed
 
 
 def dispersion(fit: FittedModel) -> float:
@@ -39,10 +39,9 @@ def dispersion(fit: FittedModel) -> float:
 
 
 def bounds(family: BaseFamily, y: Array, eta: Array, w: Array, phi: float) -> Array:
-    """Return P(Y < y), P(Y ≤ y) and the size of the scaled deviance residual."""
-    size = np.sqrt(np.abs(family.row_deviance(y, eta)) * w / phi)
+    """Return P(Y < y), P(Y ≤ y) and the size of the normal score if y is far out."""
     try:
-        return np.array([*family.cdf_bounds(y, eta, w, phi), size])
+        return np.array([*family.cdf_bounds(y, eta, w, phi), family.tail_score(y, eta, w, phi)])
     except InputError as error:  # no distribution, or counts that are not whole
         raise NotApplicableError(str(error)) from None
 
@@ -52,7 +51,6 @@ def normal_scores(bounds: Array, position: Array | float) -> Computed:
     lower, upper, size = bounds
     p = lower + position * (upper - lower)
     z = special.ndtri(np.clip(p, _LOWEST, _HIGHEST))
-    # So far out, the deviance residual is the leading term, and for a Gaussian the only one.
     return np.where((p < _LOWEST) | (p > _HIGHEST), np.copysign(np.maximum(abs(z), size), z), z)
 
 
@@ -61,17 +59,12 @@ def _key(seed: Any) -> int:
     return int(np.random.default_rng(seed).integers(2**63))
 
 
-def _start(block: Block) -> int:
-    assert block.rows is not None
-    return int(block.rows.start)
-
-
 def quantile_residuals(fit: Fit, seed: Any) -> Any:
     """Return Dunn and Smyth's residuals, under the user's row labels."""
     goodness, phi, key = fit.goodness, dispersion(fit), _key(seed)
 
     def residuals(block: Block) -> Array:
-        stream = np.random.Generator(np.random.PCG64(key).advance(_start(block)))
+        stream = np.random.Generator(np.random.PCG64(key).advance(int(block.place.start)))
         ends = bounds(goodness.family, block.y, goodness.eta(block), precisions(block), phi)
         return normal_scores(ends, stream.random(len(block)))
 
@@ -95,7 +88,7 @@ def simulate(fit: Fit, n: int, seed: Any) -> Any:
 
     def draws(block: Block) -> Array:
         eta, w = goodness.eta(block), precisions(block)
-        stream = np.random.default_rng([key, _start(block)])
+        stream = np.random.default_rng([key, int(block.place.start)])
         return family.decode(np.array([family.sample(eta, w, phi, stream) for _ in range(n)]))
 
     names = [f"sim_{i + 1}" for i in range(n)]

@@ -13,6 +13,7 @@ from glmstats.families.base import BaseFamily
 from glmstats.fitted import robust
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.goodness import Goodness, null_model
+from glmstats.fitted.overdispersion import is_clearly_overdispersed
 from glmstats.fitted.penalised import effective_size
 from glmstats.model.options import Options
 from glmstats.model.sample import Sample
@@ -144,10 +145,8 @@ class Fit(FittedModel):
 
     @cached_property
     def ignores_overdispersion(self) -> bool:
-        from glmstats.diagnostics import moments  # which is built on this class
-
         is_trusted = not self.is_robust and self.options.scale is None
-        return is_trusted and moments.is_clearly_overdispersed(self)
+        return is_trusted and is_clearly_overdispersed(self)
 
     @cached_property
     def location(self) -> Location:

@@ -18,8 +18,9 @@ from glmstats.data.table import Table
 from glmstats.errors import DataError, InputError, count
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula import algebra
-from glmstats.formula import response as responses
+from glmstats.formula.expressions import Expression
 from glmstats.formula.new_rows import read_new, require_non_negative
+from glmstats.formula.response import parts_of, recalled
 from glmstats.formula.scope import Scope
 from glmstats.inference.frames import ResultFrame
 from glmstats.inference.prediction import Predictions, offsets_for
@@ -28,11 +29,12 @@ from glmstats.pricing.relativities import exposure_of
 
 MISSING = "(missing)"
 _SUMS = ["nobs", "exposure", "actual", "expected"]
-Grouping = Callable[[Block], Column]
+Grouping = Callable[[Block], Column | None]
+Amounts = tuple[Array, Column | None]  # `_SUMS` by outcome, sum and row; and the rows' groups
 
 
-def _held_out(fit: FittedModel, table: Table) -> tuple[Source[Block], Array]:
-    """Encode new rows with their response and weights. Also return where they are in the table."""
+def _response_parts(fit: FittedModel, table: Table) -> tuple[Expression, ...]:
+    """Bind the left side of the formula to new rows, if they can hold all that the model reads."""
     spec = fit.spec
     if spec.formula is None:
         raise InputError("data= needs a model that was fitted with a formula.")
@@ -44,7 +46,37 @@ def _held_out(fit: FittedModel, table: Table) -> tuple[Source[Block], Array]:
             )
     # A loaded model's formula is text from a file, which must not be run as Python.
     scope, left = Scope(table, {}, trusted=fit.rows is not None), algebra.sides(spec.formula)[0]
-    parts = tuple(map(scope.bind, responses.parts_of(left, spec.family.takes_pairs)))
+    return tuple(map(scope.bind, parts_of(left, spec.family.takes_pairs)))
+
+
+def _with_response(block: Block, y: Array, trials: Array | None, w: dict[str, Any]) -> Block:
+    """Give new rows their response, and their weights by role, as the fitted rows hold them."""
+    for role, values in w.items():
+        require_non_negative(values, role)
+    if "sample_weights" in w:
+        sampling = w.pop("sample_weights")
+        w["freq_weights"] = sampling / sampling[sampling > 0].mean()
+    if trials is not None:
+        y, w["var_weights"] = np.where(trials > 0, y, 0.0), trials * w.get("var_weights", 1.0)
+    return replace(block, y=y, **w)
+
+
+def _exposed(fit: FittedModel, block: Block) -> Array:
+    """Return the rows that have some exposure, and refuse events in any others."""
+    idle = exposure_of(fit)(block) == 0
+    if lost := np.count_nonzero(idle * block.y * (1 if block.weights is None else block.weights)):
+        raise DataError(
+            f"The exposure is zero in {count(int(lost), 'row')} where {fit.spec.response!r} is "
+            "not, but events need some exposure. Correct or drop those rows."
+        )
+    if idle.all():
+        raise DataError("Every complete row of the data has weight or exposure zero.")
+    return np.flatnonzero(~idle)
+
+
+def _held_out(fit: FittedModel, table: Table) -> tuple[Source[Block], Array]:
+    """Encode new rows with their response and weights. Also return where they are in the table."""
+    spec, parts = fit.spec, _response_parts(fit, table)
     weights = {role: str(name) for role, name in spec.roles.items() if role.endswith("weights")}
     names = [*(name for part in parts for name in part.columns), *weights.values()]
     new = read_new(spec.encoder, table, offsets_for(spec, None, None))
@@ -54,30 +86,19 @@ def _held_out(fit: FittedModel, table: Table) -> tuple[Source[Block], Array]:
     if not len(keep):
         raise DataError("The data has no complete rows.")
     frame = frame.take(keep)
-    y, trials = spec.family.encode(responses.recalled(spec.response, parts, frame))
-    w: dict[str, Any] = {role: frame[name].numbers(name) for role, name in weights.items()}
-    for role, values in w.items():
-        require_non_negative(values, role)
-    if "sample_weights" in w:
-        sampling = w.pop("sample_weights")
-        w["freq_weights"] = sampling / sampling[sampling > 0].mean()
-    if trials is not None:
-        y, w["var_weights"] = np.where(trials > 0, y, 0.0), trials * w.get("var_weights", 1.0)
-    block = replace(new.block.take(keep), y=y, **w)
-    idle = exposure_of(fit)(block) == 0
-    if lost := np.count_nonzero(idle * y * (1 if block.weights is None else block.weights)):
-        raise DataError(
-            f"The exposure is zero in {count(int(lost), 'row')} where {spec.response!r} is not, "
-            "but events need some exposure. Correct or drop those rows."
-        )
-    if idle.all():
-        raise DataError("Every complete row of the data has weight or exposure zero.")
-    counts = np.flatnonzero(~idle)
-    return split(block.take(counts), fit.family.K), at[keep][counts]
+    y, trials = spec.family.encode(recalled(spec.response, parts, frame))
+    w = {role: frame[name].numbers(name) for role, name in weights.items()}
+    block = _with_response(new.block.take(keep), y, trials, w)
+    exposed = _exposed(fit, block)
+    return split(block.take(exposed), fit.family.K), at[keep][exposed]
 
 
-def _grouping(by: Any, table: Any, positions: Array | None) -> Grouping:
-    """Return the function that gives a block's values of a column that is not in the model."""
+def _grouping(fit: FittedModel, by: Any, table: Any, positions: Array | None) -> Grouping:
+    """Return the function that gives a block's values of ``by``."""
+    if by is None:
+        return lambda block: None
+    if isinstance(by, str) and by in fit.spec.encoder.schema:
+        return lambda block: None if block.variables is None else block.variables[by]
     if not isinstance(table, Table):
         raise InputError(
             "For a Dask frame, by must name a variable of the model. To group by another column, "
@@ -128,65 +149,63 @@ def _labelled(sums: pd.DataFrame, like: Column, bins: int | None) -> pd.DataFram
     return pd.concat([known.set_axis(known.index.astype(object)), sums[gap].set_axis([MISSING])])
 
 
+def _amounts(fit: FittedModel, by: Any, data: Any) -> Source[Amounts]:
+    """Return the amounts in the fitted rows, or in those of ``data``."""
+    family, exposure, is_sampled = fit.family, exposure_of(fit), fit.is_sampled
+    if data is None:
+        fit = fit.with_rows()
+        source, mean = fit.solution.maximum.objective.source, fit.goodness.mean
+        table, positions = fit.sample.table, fit.sample.positions
+    else:
+        table, predictions = Table(data), Predictions.of(fit)
+        source, positions = _held_out(fit, table)
+        mean = lambda block: predictions.table(block, "mean")[0]  # noqa: E731
+    grouping = _grouping(fit, by, table, positions)
+
+    def amounts(block: Block) -> Amounts:
+        mu, size, ones = mean(block), exposure(block), np.ones(len(block))
+        if unknown := (~np.isfinite(mu)).any(axis=0).sum():
+            raise DataError(
+                f"The fit does not determine the mean in {count(unknown, 'row')}, for which "
+                "predict() gives NaN or infinity. Leave them out."
+            )
+        w = ones if block.weights is None else block.weights
+        f = ones if block.freq_weights is None or is_sampled else block.freq_weights
+        rows = [(f, size, w * y, w * m) for y, m in zip(family.observed(block.y), mu, strict=True)]
+        return np.array(rows), grouping(block)
+
+    return source.map(amounts)
+
+
+def _totals(rows: Source[Amounts], edges: list[Array]) -> tuple[Column, list[pd.DataFrame]]:
+    """Add up each outcome's amounts by group, or else between ``edges``; give the groups' kind."""
+
+    def sums(item: Amounts) -> tuple[Any, ...]:
+        (table, column), parts = item, []
+        for k, own in enumerate(table):
+            key = _between(edges[k], _rate(own)) if column is None else column.values
+            parts.append([pd.DataFrame(own.T, columns=_SUMS).groupby(key, dropna=False).sum()])
+        return [column and column.take(slice(0))], *parts
+
+    columns, *totals = rows.sum(sums)
+    return columns[0], [pd.concat(parts).groupby(level=0, dropna=False).sum() for parts in totals]
+
+
 def actual_vs_expected(fit: FittedModel, by: Any, bins: int, data: Any) -> pd.DataFrame:
     """Total the response and the fitted means in each group."""
     if not isinstance(bins, int | np.integer) or bins < 1:
         raise InputError(f"bins must be a whole number, such as 10 for deciles, not {bins!r}.")
-    family, schema, exposure = fit.family, fit.spec.encoder.schema, exposure_of(fit)
-    classes, in_model = family.outcomes, isinstance(by, str) and by in schema
-    is_sampled = fit.is_sampled
-    grouping: Grouping | None = None
+    outcomes = fit.family.outcomes or (None,)
     with numerics():
-        if data is None:
-            fit = fit.with_rows()
-            source, mean = fit.solution.maximum.objective.source, fit.goodness.mean
-            table, positions = fit.sample.table, fit.sample.positions
-        else:
-            table, predictions = Table(data), Predictions.of(fit)
-            source, positions = _held_out(fit, table)
-            mean = lambda block: predictions.table(block, "mean")[0]  # noqa: E731
-        if in_model:
-            grouping = lambda block: (block.variables or {})[by]  # noqa: E731
-        elif by is not None:
-            grouping = _grouping(by, table, positions)
-
-        def amounts(block: Block) -> tuple[Array, Column | None]:
-            """Return each outcome's `_SUMS` for each row, and the rows' groups."""
-            mu, size, ones = mean(block), exposure(block), np.ones(len(block))
-            if unknown := (~np.isfinite(mu)).any(axis=0).sum():
-                raise DataError(
-                    f"The fit does not determine the mean in {count(unknown, 'row')}, for which "
-                    "predict() gives NaN or infinity. Leave them out."
-                )
-            w = ones if block.weights is None else block.weights
-            f = ones if block.freq_weights is None or is_sampled else block.freq_weights
-            y = [block.y] if classes is None else [family.decode(block.y) == c for c in classes]
-            rows = [(f, size, w * own, w * m) for own, m in zip(y, mu, strict=True)]
-            return np.array(rows), None if grouping is None else grouping(block)
-
-        rows = source.map(amounts)
-        edges = _edges(rows, 1 if classes is None else len(classes), bins) if by is None else []
-
-        def sums(item: tuple[Array, Column | None]) -> tuple[Any, ...]:
-            table, column = item
-            parts = []
-            for k, own in enumerate(table):
-                key = _between(edges[k], _rate(own)) if column is None else column.values
-                parts.append([pd.DataFrame(own.T, columns=_SUMS).groupby(key, dropna=False).sum()])
-            return [column and column.take(slice(0))], *parts
-
-        columns, *totals = rows.sum(sums)
-    tables = []
-    for parts in totals:
-        total = pd.concat(parts).groupby(level=0, dropna=False).sum()
-        if by is None:
-            tables.append(_in_bands(total, bins, ranges=False))
-        else:
-            levelled = in_model and by in fit.spec.encoder.levelled
-            tables.append(_labelled(total, columns[0], None if levelled else bins))
-    name = "band" if by is None else by if isinstance(by, str) else getattr(by, "name", None)
-    tables = [table.rename_axis(name) for table in tables]
-    result = tables[0] if classes is None else pd.concat(tables, keys=classes, names=["class"])
+        rows = _amounts(fit, by, data)
+        like, totals = _totals(rows, _edges(rows, len(outcomes), bins) if by is None else [])
+    if by is None:
+        tables = [_in_bands(total, bins, ranges=False).rename_axis("band") for total in totals]
+    else:
+        name = by if isinstance(by, str) else getattr(by, "name", None)
+        most = None if isinstance(by, str) and by in fit.spec.encoder.levelled else bins
+        tables = [_labelled(total, like, most).rename_axis(name) for total in totals]
+    result = pd.concat(tables, keys=outcomes, names=["class"]) if len(tables) > 1 else tables[0]
     return ResultFrame(result).assign(
         ratio=result["actual"] / result["expected"],
         actual_rate=result["actual"] / result["exposure"],
@@ -200,10 +219,10 @@ def _rate(amounts: Array) -> Computed:
     return np.ldexp(np.round(mantissa * 2.0**36), exponent - 36)
 
 
-def _edges(rows: Source[tuple[Array, Any]], outcomes: int, bins: int) -> list[Array]:
+def _edges(rows: Source[Amounts], outcomes: int, bins: int) -> list[Array]:
     """Return, for each outcome, the rates at which the exposure passes into another band."""
 
-    def rates(k: int, item: tuple[Array, Any]) -> tuple[Array, Array]:
+    def rates(k: int, item: Amounts) -> tuple[Array, Array]:
         return _rate(item[0][k]), item[0][k, 1]
 
     def ranks(total: float) -> Array:

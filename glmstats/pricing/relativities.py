@@ -11,12 +11,13 @@ import pandas as pd
 from scipy import sparse
 
 from glmstats.arrays import Array, Matrix
+from glmstats.caching import cached_property
 from glmstats.data.labels import place_of
 from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError, nearest
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.encoders import FormulaEncoder
-from glmstats.formula.structure import Strip
+from glmstats.formula.structure import MEAN, Strip
 from glmstats.inference.frames import ResultFrame
 from glmstats.parallel import numerics
 
@@ -56,11 +57,16 @@ class Tariff:
 
     encoder: FormulaEncoder
 
+    @cached_property
+    def strips(self) -> list[Strip]:
+        """Those of the mean's formula."""
+        return [strip for term in self.encoder.sides[MEAN].strips.values() for strip in term]
+
     @property
     def tables(self) -> list[tuple[tuple[int, ...], Numeric]]:
         """The factors of each table, and the numeric columns that multiply it."""
         found: dict[Any, tuple[tuple[int, ...], Numeric]] = {}
-        for strip in self.encoder.structure.strips:
+        for strip in self.strips:
             for factors in _subsets(strip.categorical):
                 key = frozenset(factors), frozenset(strip.numeric)
                 found.setdefault(key, (factors, strip.numeric))
@@ -111,7 +117,7 @@ class Tariff:
         """Return the L for which Lβ is a table, and mark the cells that are at a base."""
         cells, rows = self.cells(factors), math.prod(self.shape(factors))
         L = sparse.csr_array((rows, len(self.encoder.names)))
-        for strip in self.encoder.structure.strips:
+        for strip in self.strips:
             if set(strip.numeric) == set(numeric) and set(factors) <= set(strip.categorical):
                 at_base = {f: np.full(rows, base[f]) for f in strip.categorical}
                 for subset in _subsets(factors):
@@ -146,7 +152,7 @@ class Tariff:
             return {f: int((totals[f,] >= totals[f,].max() * (1 - 1e-12)).argmax()) for f in base}
         if not isinstance(asked, Mapping | None):
             raise InputError(f"base must be 'largest' or a dict of levels, not {asked!r}.")
-        for strip in self.encoder.structure.strips:
+        for strip in self.strips:
             if len(strip.categorical) == 1 and strip.coding is not None:
                 for level in np.flatnonzero(abs(strip.coding).sum(axis=1) == 0)[:1]:
                     base[strip.categorical[0]] = int(level)
@@ -158,10 +164,20 @@ class Tariff:
         return base
 
 
+def _index(labels: Sequence[tuple[str, Any]]) -> pd.MultiIndex:
+    terms, levels = zip(*labels, strict=True)
+    # Levels keep their own types, except that an index cannot tell True from 1.
+    levels = tuple(str(level) if isinstance(level, bool) else level for level in levels)
+    return pd.MultiIndex.from_arrays(
+        [pd.Categorical(terms, list(dict.fromkeys(terms))), pd.Index(levels, dtype=object)],
+        names=["term", "level"],
+    )
+
+
 def relativities(fit: FittedModel, base: Any, alpha: float) -> pd.DataFrame:
     """Return the factor by which each level multiplies the mean, with its exposure."""
     family = fit.family
-    if family.outcomes is not None or family.link.name not in ("log", "logit"):
+    if family.mean_link is None or family.mean_link.name not in ("log", "logit"):
         raise InputError(
             "Relativities multiply one mean, under the log link, or its odds, under the logit. "
             f"This model is {family.name} with the {family.link.name} link: use tidy()."
@@ -178,16 +194,11 @@ def relativities(fit: FittedModel, base: Any, alpha: float) -> pd.DataFrame:
         bases = tariff.bases(base, totals)
         parts, is_base = zip(*(tariff.contrasts(*table, bases) for table in tables), strict=True)
         labels = [label for table in tables for label in tariff.labels(*table)]
-        estimate = fit.coefficients.linear(sparse.vstack(parts, format="csr"), labels)
+        L, theta = sparse.vstack(parts, format="csr"), fit.spec.reported
+        L = L[:, theta.column] @ sparse.diags_array(1.0 * (theta.equation == 0))
+        estimate = fit.coefficients.linear(L, labels)
         values = np.exp(np.column_stack([estimate.value, estimate.conf_int(alpha)]))
-    terms, levels = zip(*labels, strict=True)
-    # Levels keep their own types, except that an index cannot tell True from 1.
-    levels = tuple(str(level) if isinstance(level, bool) else level for level in levels)
-    index = pd.MultiIndex.from_arrays(
-        [pd.Categorical(terms, list(dict.fromkeys(terms))), pd.Index(levels, dtype=object)],
-        names=["term", "level"],
-    )
-    table = pd.DataFrame(values, index, ["relativity", "conf_low", "conf_high"]).assign(
+    table = pd.DataFrame(values, _index(labels), ["relativity", "conf_low", "conf_high"]).assign(
         pvalue=estimate.pvalue,
         exposure=np.concatenate([totals[factors] for factors, _ in tables]),
         base=np.concatenate(is_base),

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from glmstats.diagnostics import checks, moments
+from glmstats.diagnostics import checks
 from glmstats.errors import count
 from glmstats.fitted.fit import Fit
+from glmstats.fitted.overdispersion import has_times_to_event
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
 
@@ -64,7 +65,7 @@ def report(fit: Fit, alpha: float) -> Checks:
     notes += cautions
     if fit.is_robust:
         notes.append("The standard errors are robust, so only the model for the mean is tested.")
-    elif moments.has_times_to_event(fit):
+    elif has_times_to_event(fit):
         notes.append(
             "No row has more than one event, as when follow-up ends at the event, so the zeros and "
             "the variance function are not tested."

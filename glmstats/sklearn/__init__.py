@@ -4,7 +4,7 @@ import copy
 import importlib
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -21,62 +21,31 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from glmstats.arrays import Array, Computed, product
+from glmstats.arrays import Array, Computed
 from glmstats.constructors import glm
-from glmstats.data.columns import Column
 from glmstats.data.frame import Frame
-from glmstats.data.labels import places
-from glmstats.data.sources import Block, split
 from glmstats.data.table import Table
 from glmstats.errors import (
     DataError,
-    DataWarning,
     FormulaError,
-    InferenceWarning,
     InputError,
     choose,
-    count,
     listing,
-    warn,
 )
 from glmstats.families import BaseFamily, Binomial, Multinomial
-from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula import algebra
-from glmstats.formula.factors import learn
-from glmstats.formula.new_rows import read_new
 from glmstats.formula.response import parts_of
 from glmstats.formula.scope import Scope
-from glmstats.inference.prediction import Predictions, offsets_for
 from glmstats.model.assembly import as_family
 from glmstats.model.recipes import FormulaRecipe
 from glmstats.parallel import numerics
 from glmstats.results import GLMResults
 from glmstats.results.model import Model
 from glmstats.saving import privacy
-from glmstats.solver.separation import Cone
-from glmstats.uncertainty.coefficients import Location
+from glmstats.sklearn.folds import in_order, without_constants
+from glmstats.sklearn.scoring import Scorer, require_complete
 
 __all__ = ["GLMClassifier", "GLMRegressor"]
-
-
-def _without_constants(recipe: FormulaRecipe, frame: Frame) -> str:
-    """Return the formula without any factor that has one level, as a training fold may leave it."""
-    constant = set()
-    for expression in {e.code: e for term in recipe.terms for e in term}.values():
-        if not (expression.is_column and frame[expression.columns[0]].is_numeric):
-            levels = learn(expression, frame, None)[0].levels
-            if levels is not None and len(levels) == 1:
-                constant.add(expression.code)
-    if not constant:
-        return recipe.formula
-    names = sorted(code.name for code in constant)
-    warn(DataWarning(f"Left out {listing(names)}, with a single level in the training rows."))
-    terms = [
-        ":".join(e.code.source for e in term if e.code not in constant) or "1"
-        for term in recipe.terms
-    ]
-    terms += [e.code.source for e in recipe.offsets]
-    return f"`{recipe.name}` ~ {' + '.join(dict.fromkeys(['0', *terms]))}"
 
 
 @dataclass(frozen=True)
@@ -87,56 +56,6 @@ class _Import:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return importlib.import_module, (self.name,)
-
-
-def _scoring_location(fit: FittedModel) -> Location:
-    """Return where the maximum is, in a form that holds no rows.
-
-    A separation along measurements is bounded by the rows at its edge, so one direction within it
-    stands for it. That gives the same limit to every row that the fit determines.
-    """
-    location = fit.location
-    with numerics():
-        if location.cone is None or not privacy.separating_measurements(fit):
-            return location
-    direction = product(location.cone.null, location.cone.inside[:, None])
-    return replace(location, cone=Cone(direction, np.ones((1, 1)), np.ones(1)))
-
-
-def _encoder_of_labels() -> tuple[bool, Any]:
-    """Say whether scikit-learn has numbered the labels on their way here, and give them if seen.
-
-    ``cross_val_predict`` does so for probabilities, and so do the ensembles. Their numbers follow
-    the alphabet, and nothing but the callers tells them from numbers that the user chose.
-    """
-    frame, encoded, classes = inspect.currentframe(), False, None
-    while frame := frame and frame.f_back:
-        module, holder = frame.f_globals.get("__name__", ""), None
-        if module.startswith(("sklearn.ensemble", "sklearn.multiclass")):
-            encoded, holder = True, frame.f_locals.get("self")
-        elif module.startswith("sklearn.model_selection"):
-            holder = frame.f_locals.get("le")
-            if frame.f_code.co_name == "_fit_and_predict":
-                encoded |= frame.f_locals["method"] != "predict"
-        classes = getattr(holder, "classes_", classes)  # the outermost saw the user's own labels
-    return encoded, classes
-
-
-def _in_order(labels: Array, family: BaseFamily) -> BaseFamily:
-    """Return an ordinal family for labels that may have been replaced by their ranks as text."""
-    if not getattr(family.link, "ordered", False) or labels.dtype.kind not in "iu":
-        return family
-    (encoded, classes), levels = _encoder_of_labels(), getattr(family, "levels", None)
-    if not encoded or (levels is None and classes is not None and classes.dtype.kind in "biuf"):
-        return family
-    if levels is None or (classes is None and len(np.unique(labels)) != len(levels)):
-        raise InputError(
-            "scikit-learn has replaced the classes by their places in the alphabet, which need not "
-            "be their order. Give it as Ordinal(levels=[lowest, ..., highest]), with only classes "
-            "that occur in every training fold."
-        )
-    ranks = places(levels, sorted(levels) if classes is None else classes.tolist())
-    return family.evolve(levels=tuple(rank for rank in ranks if rank >= 0))
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -191,110 +110,58 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         assert_all_finite(y, input_name="y")
         return y
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, family: BaseFamily) -> Self:
-        choose("weights", self.weights, ("freq_weights", "var_weights", "sample_weights"))
-        choose("unseen", self.unseen, ("most_frequent", "raise"))
-        data = self._columns(X, reset=True)
-        check_consistent_length(X, y, sample_weight)
+    def _formula(self, columns: Mapping[str, Any]) -> tuple[str, str]:
+        """Return the whole formula, and the name that it gives to y."""
         formula = self.formula.strip().removeprefix("~")
         if "~" not in formula:
-            name = next(name for k in range(len(data) + 1) if (name := "y" + "_" * k) not in data)
-            formula = f"{name} ~ {formula}"
+            names = ("y" + "_" * k for k in range(len(columns) + 1))
+            formula = f"{next(name for name in names if name not in columns)} ~ {formula}"
         left, *others = parts_of(algebra.sides(formula)[0], False)
         if others or not left.is_name:
             raise FormulaError(
                 f"The response is the y that fit() is given, so it cannot be {left.name!r}. "
                 "Write only the terms, and transform y beforehand."
             )
-        data[left.name] = y
+        return formula, left.name
+
+    def _options(self, w: Array | None) -> dict[str, Any]:
+        """Return the keywords for `glm`."""
+        choose("weights", self.weights, ("freq_weights", "var_weights", "sample_weights"))
+        choose("unseen", self.unseen, ("most_frequent", "raise"))
         roles = {"offset": self.offset, "exposure": self.exposure}
         for role, given in roles.items():
             if not isinstance(given, str | None):
                 raise InputError(f"{role} must name a column of X, so that it follows each fold.")
-        w = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
-        w = column_or_1d(w)
-        table, context = Table(data), self.context or {}
-        recipe = FormulaRecipe.bind(
-            formula, Scope(table, context), family, list(filter(None, roles.values()))
-        )
-        rows = np.flatnonzero(
-            w if self.exposure is None else w * table[self.exposure].numbers(self.exposure)
-        )
-        frame = Frame({name: table[name].take(rows) for name in recipe.variables}, len(rows))
-        self._require_complete(frame)
-        with numerics():
-            formula = _without_constants(recipe, frame) if len(rows) else formula
-        options = {**roles, **(self.fit_options or {})}
-        if sample_weight is not None:
+        options: dict[str, Any] = {**roles, **(self.fit_options or {})}
+        if w is not None:
             is_fractional = self.weights == "freq_weights" and (w % 1).any()
             options["sample_weights" if is_fractional else self.weights] = w
+        return options
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, family: BaseFamily) -> Self:
+        data, context = self._columns(X, reset=True), self.context or {}
+        check_consistent_length(X, y, sample_weight)
+        formula, response = self._formula(data)
+        data[response] = y
+        w = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+        w, table = column_or_1d(w), Table(data)
+        options = self._options(None if sample_weight is None else w)
+        offsets = [name for name in (self.offset, self.exposure) if name]
+        recipe = FormulaRecipe.bind(formula, Scope(table, context), family, offsets)
+        size = w if self.exposure is None else w * table[self.exposure].numbers(self.exposure)
+        rows = np.flatnonzero(size)
+        frame = Frame({name: table[name].take(rows) for name in recipe.variables}, len(rows))
+        require_complete(frame)
+        with numerics():
+            formula = without_constants(recipe, frame) if len(rows) else formula
         self.results_ = glm(formula, data, family, missing="raise", context=context, **options)
-        encoder = self.results_._fit.spec.encoder
-        self._levels, self._location = {}, _scoring_location(self.results_._fit)
-        for name in filter(encoder.levelled.__contains__, encoder.schema):
-            column = frame[name].labels()
-            self._levels[name] = column.levels, int(np.bincount(column.values, w[rows]).argmax())
+        self._scorer = Scorer.of(self.results_._fit, table, rows, w[rows])
         return self
 
-    @staticmethod
-    def _require_complete(columns: Mapping[str, Column]) -> None:
-        for name, column in columns.items():
-            if gaps := column.gaps().sum():
-                raise DataError(
-                    f"{name!r} is missing (NaN) in {count(gaps, 'row')}. Impute it first, as "
-                    "SimpleImputer does, or drop those rows."
-                )
-
-    def _seen(self, column: Column, name: str) -> Any:
-        """Return a factor's values, with the most frequent level for any that the fit never saw."""
-        levels, common = self._levels[name]
-        labels = column.labels()
-        codes = labels.with_levels(levels).values
-        if (new := codes < 0).any():
-            problem = (
-                f"{name!r} holds {listing(labels.take(new).labels().levels)} in "
-                f"{count(new.sum(), 'row')}, which the training rows do not."
-            )
-            if self.unseen == "raise":
-                raise DataError(f"{problem} Merge rare levels, or use unseen='most_frequent'.")
-            warn(
-                DataWarning(
-                    f"{problem} They are predicted as the most frequent, {levels[common]!r}."
-                )
-            )
-        return pd.Series(levels).array.take(np.where(new, common, codes))
-
     def _means(self, X: Any) -> Array:
-        """Return the means, of shape (outcomes, rows), with a number for every row."""
         check_is_fitted(self)
-        data, fit = self._columns(X, reset=False), self.results_._fit
-        table, roles = Table(data), offsets_for(fit.spec, None, None)
-        columns = {
-            name: table[name] for name in (*fit.spec.encoder.schema, *roles.values()) if name
-        }
-        self._require_complete(columns)
-        data |= {name: self._seen(columns[name], name) for name in self._levels}
-        exact = replace(Predictions.of(fit), location=self._location)
-        loose = replace(exact, location=Location(fit.location.point, fit.location.aliased))
-
-        def means(block: Block) -> tuple[list[Array], int]:
-            mu = exact.table(block, "mean")[0]
-            if (unknown := np.isnan(mu).any(axis=0)).any():
-                mu[:, unknown] = loose.table(block, "mean")[0][:, unknown]
-            return [mu], int(unknown.sum())
-
-        with numerics():
-            block = read_new(fit.spec.encoder, Table(data), roles).block
-            parts, unknown = split(block, fit.family.K).sum(means)
-        if unknown:
-            warn(
-                InferenceWarning(
-                    f"The training rows do not determine the prediction for {count(unknown, 'row')}"
-                    ", as they hold no such combination of predictors. What they leave "
-                    "undetermined is taken as zero."
-                )
-            )
-        return np.concatenate(parts, axis=-1)
+        data = self._columns(X, reset=False)
+        return self._scorer.means(self.results_._fit, data, self.unseen)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -358,7 +225,7 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model to the columns of X and the response y."""
         family = as_family(self.family)
-        if family.outcomes is not None:
+        if family.classes and not family.classes.binary:
             raise InputError(f"{family.name} predicts classes. Use GLMClassifier.")
         return self._fit(X, self._target(y), sample_weight, family)
 
@@ -389,18 +256,18 @@ class GLMClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             raise DataError(f"y has only one class, {listing(self.classes_)}.")
         default = Binomial() if len(self.classes_) == 2 else Multinomial()
         family = default if self.family is None else as_family(self.family)
-        if family.outcomes is None and not family.takes_pairs:
+        if (classes := family.classes) is None:
             raise InputError(f"{family.name} predicts numbers. Use GLMRegressor.")
-        ordered = getattr(getattr(y, "dtype", None), "ordered", False) and not family.takes_pairs
+        ordered = getattr(getattr(y, "dtype", None), "ordered", False) and not classes.binary
         y = pd.Categorical(y) if ordered else pd.Categorical(labels, self.classes_)
-        return self._fit(X, y, sample_weight, _in_order(labels, family))
+        return self._fit(X, y, sample_weight, in_order(labels, family))
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probabilities, in the order of ``classes_``."""
-        means, outcomes = self._means(X), self.results_.family.outcomes
-        if outcomes is None:
-            return np.column_stack([1 - means[0], means[0]])
-        known = dict(zip(outcomes, means, strict=True))  # a class of weight zero is not among them
+        means, classes = self._means(X), self.results_.family.classes
+        assert classes is not None
+        # A class of weight zero is not among the fitted ones.
+        known = dict(zip(classes.labels, classes.shares(means), strict=True))
         return np.column_stack([known.get(c, np.zeros(means.shape[1])) for c in self.classes_])
 
     def predict(self, X: Any) -> Computed:
