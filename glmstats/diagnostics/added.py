@@ -195,9 +195,8 @@ def _quadratic(U: Array, M: Array) -> float:
 
 def _holders(fit: Fit, root: Matrix, B: Array, squares: Array) -> Computed:
     """Mark, for each added column, the user's parameters that it cannot be made without."""
-    to_user = fit.report
-    supplied = to_user(B.T).T ** 2  # over its variance, a coefficient's own share of the squares
-    return supplied > 1e-8 * np.outer(squares, row_squares(to_user(root)))
+    supplied = fit.report(B.T).T ** 2  # over its variance, a coefficient's own share of the squares
+    return supplied > 1e-8 * np.outer(squares, row_squares(fit.report(root)))
 
 
 def score_tests(fit: Fit, probes: Sequence[Probe], leverage: bool) -> list[Score]:

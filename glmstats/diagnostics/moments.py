@@ -166,6 +166,23 @@ def _overfit(goodness: Goodness, root: Matrix, block: Block, p: Array) -> tuple[
     return block.total(noise), f.predictor.score_sums(block.X, A)
 
 
+def _chance_of_zero(goodness: Goodness, block: Block) -> Array:
+    zero, eta = np.zeros(len(block)), goodness.eta(block)
+    return np.exp(goodness.family.row_loglike(zero, eta, precisions(block), 1.0))
+
+
+def _unexplained_zeros(goodness: Goodness, b: Array) -> float:
+    """Return the sum of squares of 1[y = 0] − p₀, less b times each row's score."""
+    rows, predictor = goodness.rows, goodness.rows.objective.predictor
+    bound = predictor.bind(b)
+
+    def squares(block: Block) -> Array:
+        fitted = (predictor.change(block.X, bound) * rows.score(block)).sum(axis=0)
+        return block.total(((block.y == 0) - _chance_of_zero(goodness, block) - fitted) ** 2)
+
+    return float(rows.objective.source.sum(squares))
+
+
 def excess_zeros(fit: Fit, alternative: str = "greater") -> Excess:
     """Compare the number of zeros with its expectation, allowing for the estimates' error."""
     _require_counts(fit)
@@ -174,12 +191,8 @@ def excess_zeros(fit: Fit, alternative: str = "greater") -> Excess:
     fisher = fit.inverse_root("expected")
     root = fit.inverse_root("observed") if shaped else fisher
 
-    def chance(block: Block) -> Array:
-        zero, eta = np.zeros(len(block)), goodness.eta(block)
-        return np.exp(goodness.family.row_loglike(zero, eta, precisions(block), 1.0))
-
     def sums(block: Block) -> tuple[Any, ...]:
-        p = chance(block)
+        p = _chance_of_zero(goodness, block)
         u = f.family.terms(np.zeros(len(block)), rows.eta(block), block.weights, None).score
         counts = block.total(np.array([block.y == 0, p, p * (1 - p)]))
         slope = f.predictor.score_sums(block.X, np.where(p > 0, p * u, 0.0))
@@ -192,13 +205,7 @@ def excess_zeros(fit: Fit, alternative: str = "greater") -> Excess:
         if not fit.options.firth:
             bias -= explained @ (root.T @ f.predictor.score(adjustment))
         if shaped:  # the observed information is noisy, and may explain too much
-            bound = f.predictor.bind(root @ explained)
-
-            def squares(block: Block) -> Array:
-                fitted = (f.predictor.change(block.X, bound) * rows.score(block)).sum(axis=0)
-                return block.total(((block.y == 0) - chance(block) - fitted) ** 2)
-
-            variance = max(variance, f.source.sum(squares))
+            variance = max(variance, _unexplained_zeros(goodness, root @ explained))
         variance = max(variance, 1e-12)
     # What is left of the count moves in steps of about 1, so it is as skewed as a Poisson count.
     z = float((observed - expected + bias) / variance**0.5)

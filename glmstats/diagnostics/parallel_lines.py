@@ -46,11 +46,8 @@ def _likelihood_ratios(fit: Fit, terms: list[str]) -> list[Test]:
     tests, crossing = [], []
     for name, before, freed in steps:
         base, wider = freeing(*before), freeing(*before, *freed)
-        chi2, df = (
-            max(base.deviance - wider.deviance, 0.0) / fit.scale,
-            round(wider.rank - base.rank),
-        )
-        tests.append(Test.of("LR", chi2 if df else np.nan, df))
+        chi2, df = max(base.deviance - wider.deviance, 0.0), round(wider.rank - base.rank)
+        tests.append(Test.of("LR", chi2 / fit.scale if df else np.nan, df))
         crossing += [name] * bool(wider.account["on_boundary"])
     if crossing:
         warn(

@@ -149,7 +149,7 @@ class Means:
     @cached_property
     def second(self) -> Callable[[Array], Array]:
         """The map from a direction in η to the derivative of `first` along it."""
-        return self.family.mean_deriv2(self.eta, self.log)
+        return self.family.mean_deriv2(self.eta, self.first, self.log)
 
     def by_row(self, a: Array) -> Array:
         """Part the scenarios from the rows again."""
@@ -213,7 +213,7 @@ class Means:
             U = (bends * W[:, None, None, None]).reshape(-1, len(self.eta), 1, len(w))
             gradients.append(self.linear.gradient(U).reshape(len(W), len(directions), -1))
             units.append((along @ W.T).transpose(2, 0, 1))
-        unit = np.broadcast_to(np.concatenate(units), (len(columns), *along.shape[:2]))
+        unit = np.concatenate(units)
         gradient = predictor.slope_gradient(columns, unit)
         gradient += (b[:, None] @ np.concatenate(gradients)).reshape(gradient.shape)
         value = (unit @ b[..., None])[..., 0]

@@ -91,6 +91,7 @@ class Theta:
         self.predictions, self.family, self.location = Predictions.of(fit), fit.family, fit.location
         p = len(fit.spec.encoder.names)
         self.predictor = Predictor(Layout(np.arange(p), p), fit.spec.reported, fit.family.pairs)
+        self.has_column = fit.spec.reported.column != CONSTANT
         self.is_determined = self.location.null is None and self.location.cone is None
 
     @cached_property
@@ -142,8 +143,7 @@ class Linear:
 
     def _in_play(self, theta: Array) -> Array:
         """Put zeros for the parameters that are not in a slope, because they multiply no column."""
-        table = self.theta.predictor.parameters
-        return theta * (table.column != CONSTANT) if self.is_slope else theta
+        return theta * self.theta.has_column if self.is_slope else theta
 
     def at(self, theta: Array) -> Array:
         """Return η, of shape (K, scenarios × rows), at a finite θ."""

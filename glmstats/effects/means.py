@@ -188,9 +188,8 @@ class GridMeans:
             return f"Odds ratios of {self.back.name}"
         return f"Ratios of marginal means of {self.back.name}"
 
-    def pairwise(self, adjust: str | None, reverse: bool, alpha: float) -> pd.DataFrame:
-        """Return the table of `MarginalMeans.pairwise`."""
-        adjust = "tukey" if str(adjust).lower() == "tukey" else _method(adjust)
+    def _pairs(self, reverse: bool) -> tuple[Array, Array]:
+        """Return the places of the two levels in each comparison."""
         if (size := self.levels.size) < 2:
             raise InputError(
                 "There is only one mean to compare. For a numeric variable, give its values in at=."
@@ -200,7 +199,12 @@ class GridMeans:
                 f"That makes {pairs:,} comparisons, and the limit is {_PAIRS:,}. Choose some "
                 "levels with at=, or compare each with a reference by average_contrasts()."
             )
-        first, second = np.tril_indices(size, -1) if reverse else np.triu_indices(size, 1)
+        return np.tril_indices(size, -1) if reverse else np.triu_indices(size, 1)
+
+    def pairwise(self, adjust: str | None, reverse: bool, alpha: float) -> pd.DataFrame:
+        """Return the table of `MarginalMeans.pairwise`."""
+        adjust = "tukey" if str(adjust).lower() == "tukey" else _method(adjust)
+        size, (first, second) = self.levels.size, self._pairs(reverse)
         starts = size * np.arange(self.by.size)[:, None]
         exponent = None if self.back is None else self.back.exponent(self.family.link.name)
         ratio = exponent is not None

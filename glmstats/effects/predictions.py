@@ -1,6 +1,7 @@
 """Average predictions, and their differences and ratios."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -122,6 +123,15 @@ def _compared(population: Population, name: str, values: Any) -> tuple[Column, i
     return column, reference_level(variables.factor_of(name), labels_of(column))
 
 
+def _on_scale(averages: Averages, scale: links.Link) -> Averages:
+    """Return the logarithms, or the log odds, whose differences are those of ratios."""
+    mu = averages.value
+    if scale is _LOGIT and (mu > 1 + 1e-12).any():
+        raise InputError("Odds need probabilities, but these means exceed 1. Use 'ratio'.")
+    notes = averages.notes + (NO_LOGARITHM,) * bool((mu < 0).any())
+    return replace(averages.transformed(scale(mu), scale.deriv(mu)), notes=notes)
+
+
 def average_contrasts(
     fit: Fit,
     variable: str,
@@ -147,12 +157,7 @@ def average_contrasts(
             raise InputError(f"A contrast needs at least two values of {name!r}.")
         first, second = _pairs(pairs, size, reference)
         averages, groups = _averages(population, Grid({**settings, name: column}), others)
-        notes = averages.notes
-        if scale is not None:
-            if scale is _LOGIT and (averages.value > 1 + 1e-12).any():
-                raise InputError("Odds need probabilities, but these means exceed 1. Use 'ratio'.")
-            notes += (NO_LOGARITHM,) * bool((averages.value < 0).any())
-            averages = averages.transformed(scale(averages.value), scale.deriv(averages.value))
+        averages = averages if scale is None else _on_scale(averages, scale)
         starts = np.arange(0, len(averages.value), size)[:, None]
         changes = averages.differences((starts + first).ravel(), (starts + second).ravel())
         contrasts, ratio = changes.estimate(fit.coefficients), scale is not None
@@ -165,5 +170,5 @@ def average_contrasts(
         )
         c = critical(alpha, contrasts.df)
         table = contrast_table(labels, contrasts, contrasts.pvalue, c, ratio)
-    tables.caution(Gaps.of(fit).reasons(contrasts, notes))
+    tables.caution(Gaps.of(fit).reasons(contrasts, averages.notes))
     return table.noted([PER_UNIT] if population.held else [])

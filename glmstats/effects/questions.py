@@ -100,32 +100,28 @@ def _ranges(population: Population, names: list[str]) -> dict[str, tuple[Span, b
     return {v: ((low[j].min(), high[j].max()), whole[j].all()) for j, v in enumerate(names)}
 
 
+def _discrete(name: str, span: Span, dummy: bool, count: bool) -> Change | None:
+    """Return the change that ``dummy`` or ``count`` asks for, in a variable of whole numbers."""
+    if span == (0, 1):
+        return Change(name, [name], values=Column(np.array([0.0, 1.0]), "real")) if dummy else None
+    return Change(name, [name], factor=0.5) if count and 0 <= span[0] < span[1] else None
+
+
 def ask(
     population: Population, names: Sequence[str], dummy: bool, count: bool
 ) -> tuple[list[Question], list[str]]:
     """Return the questions to ask of some variables, and notes on those that have none."""
     variables, questions, notes = population.variables, list[Question](), []
-    measured = {name for name in names if variables.is_measured(name)}
-    ranges = _ranges(
-        population,
-        [
-            name
-            for name in measured
-            if dummy
-            or count
-            or any(not variables.inputs[f].is_variable for f in variables.readers[name])
-        ],
-    )
-    steps: set[int] = set()
+    measured, steps = [name for name in names if variables.is_measured(name)], set[int]()
+    transformed = {v for source in variables.inputs if not source.is_variable for v in source.reads}
+    ranges = _ranges(population, [v for v in measured if dummy or count or v in transformed])
     for name in names:
         span, whole = ranges.get(name, (None, False))
         is_time = variables.schema[name].kind == "time" and variables.factor_of(name) is None
-        if not (name in measured or is_time):
+        if not (is_time or variables.is_measured(name)):
             questions.append(_between_levels(population, name))
-        elif dummy and whole and span == (0, 1):
-            questions.append(Change(name, [name], values=Column(np.array([0.0, 1.0]), "real")))
-        elif count and whole and span is not None and 0 <= span[0] < span[1] and span != (0, 1):
-            questions.append(Change(name, [name], factor=0.5))
+        elif span and whole and (change := _discrete(name, span, dummy, count)):
+            questions.append(change)
         else:
             own = [f for f in variables.readers[name] if variables.inputs[f].levels is not None]
             smooth = [f for f in variables.readers[name] if f not in own]

@@ -376,17 +376,18 @@ class BaseFamily(Value, ABC):
         mu = self.mean(eta)
         return self.mean_deriv(eta) / np.where(mu > 0, mu, np.nan)[:, None]
 
-    def mean_deriv2(self, eta: Array, log: bool) -> Callable[[Array], Array]:
-        """Return the map from a direction in η to the derivative of `mean_deriv` along it.
+    def mean_deriv2(self, eta: Array, first: Array, log: bool) -> Callable[[Array], Array]:
+        """Return the map from a direction in η to the derivative of ``first`` along it.
 
-        With ``log``, it is that of `log_mean_deriv`. Central differences have an error near 1e-11.
+        That is `mean_deriv` or, with ``log``, `log_mean_deriv`. Central differences are accurate
+        to about 1e-11.
         """
-        first, scale = self.log_mean_deriv if log else self.mean_deriv, self._eta_scale(eta)
+        f, scale = self.log_mean_deriv if log else self.mean_deriv, self._eta_scale(eta)
 
         def along(d: Array) -> Computed:
             size = np.abs(d / scale).max(axis=0)
             step = 1e-5 * np.where(size > 0, d / size, 0.0)
-            return (first(eta + step) - first(eta - step)) * (size / 2e-5)
+            return (f(eta + step) - f(eta - step)) * (size / 2e-5)
 
         return along
 
@@ -414,6 +415,10 @@ class BaseFamily(Value, ABC):
     def is_valid(self, eta: Array) -> Array:
         """Mark the rows whose means are possible; NaN counts as possible."""
         return np.ones(eta.shape[1:], dtype=bool)
+
+    def row_variance(self, eta: Array) -> Array:
+        """Return the variance of each row's response, at unit weight and dispersion."""
+        raise InputError(f"The {self.name} family has no single variance for a row.")
 
     @abstractmethod
     def row_deviance(self, y: Array, eta: Array) -> Array:

@@ -205,9 +205,8 @@ class Categorical(BaseFamily):
         return upper - pi[own], upper
 
     def sample(self, eta: Array, w: Numbers, phi: float, rng: np.random.Generator) -> Computed:
-        return (np.cumsum(self.link.inverse(eta), axis=0)[:-1] < rng.random(eta.shape[1])).sum(
-            axis=0
-        )
+        below = np.cumsum(self.link.inverse(eta), axis=0)[:-1]
+        return (below < rng.random(eta.shape[1])).sum(axis=0)
 
     def decode(self, y: Array) -> Array:
         return np.array(self._classes, dtype=object)[np.argsort(self._order)[y]]

@@ -105,6 +105,9 @@ class MultiEquationFamily(BaseFamily):
     def interval_about(self, mu: Array, margin: Array) -> tuple[Array, Array]:
         return Gaussian(self.mean_link or self.support.link).interval_about(mu, margin)
 
+    def row_variance(self, eta: Array) -> Array:
+        return self.variance(*self._theta(eta))
+
     def row_deviance(self, y: Array, eta: Array) -> Array:
         d = -2 * self.log_density(y, *self._theta(eta))
         return np.where(np.isnan(d), np.inf, d)
@@ -116,7 +119,7 @@ class MultiEquationFamily(BaseFamily):
                 "Pearson residuals."
             )
         error = y - self.mean(eta)[0]
-        return error if kind == "response" else error / np.sqrt(self.variance(*self._theta(eta)))
+        return error if kind == "response" else error / np.sqrt(self.row_variance(eta))
 
     def law(self, eta: Array, w: Numbers, phi: float) -> Any:
         if np.any(w != 1):

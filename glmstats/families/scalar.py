@@ -316,10 +316,10 @@ class Family(BaseFamily):
             ratio[0, 0, gone] = self.link.curvature(eta[0, gone])  # by l'Hôpital's rule
         return ratio
 
-    def mean_deriv2(self, eta: Array, log: bool) -> Callable[[Array], Array]:
-        first = self.log_mean_deriv(eta) if log else self.mean_deriv(eta)
-        H = first * (self.link.curvature(eta) - first if log else self.link.curvature(eta))
-        H[..., np.isinf(eta[0])] = 0.0
+    def mean_deriv2(self, eta: Array, first: Array, log: bool) -> Callable[[Array], Array]:
+        curvature = self.link.curvature(eta)
+        H = first * (curvature - first if log else curvature)
+        np.copyto(H, 0.0, where=np.isinf(eta))
         return lambda d: H * d
 
     def interval_about(self, mu: Array, margin: Array) -> tuple[Array, Array]:
@@ -342,6 +342,9 @@ class Family(BaseFamily):
             return np.ones(eta.shape[1:], dtype=bool)
         slack = 1e-9 * np.abs(eta[0][np.isfinite(eta[0])]).max(initial=self.unit)
         return ~((eta[0] < self._ends[0].eta - slack) | (eta[0] > self._ends[1].eta + slack))
+
+    def row_variance(self, eta: Array) -> Array:
+        return self.variance(self.mean(eta)[0])
 
     def row_deviance(self, y: Array, eta: Array) -> Array:
         if self._is_interior(eta[0]):

@@ -95,7 +95,7 @@ class Predictions:
             eta[:, invalid] = np.nan
         value = eta if linear else family.mean(eta)
         if which == "var_unscaled":
-            value = family.variance(value)  # type: ignore[attr-defined]
+            value = family.row_variance(eta)[None]
         if alpha is None:
             return value, invalid
         assert self.coefficients is not None

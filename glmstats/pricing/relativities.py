@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix
+from glmstats.arrays import Array, Matrix, selection
 from glmstats.caching import cached_property
 from glmstats.data.labels import place_of
 from glmstats.data.sources import Block, Source
@@ -103,10 +103,7 @@ class Tariff:
 
     def _columns(self, strip: Strip, codes: Mapping[int, Array], rows: int) -> Matrix:
         """Return a strip's part of the rows of X that have these levels."""
-        structure, k = self.encoder.structure, len(strip.position)
-        place = sparse.csr_array(
-            (np.ones(k), (np.arange(k), strip.position)), (k, len(structure.names))
-        )
+        place = sparse.csr_array(selection(len(self.encoder.names), strip.position).T)
         if strip.coding is None:
             return place[np.zeros(rows, dtype=int)]
         return strip.coding[strip.joint(codes)] @ place

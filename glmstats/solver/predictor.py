@@ -219,9 +219,10 @@ class Predictor:
 
     def slope_gradient(self, columns: Array, c: Array) -> Array:
         """Return the gradient in θ of c times each column's `slopes`; c is (columns, any, J)."""
-        in_B = np.zeros((*c.shape, self.layout.size))
-        in_B[np.arange(len(c)), ..., columns] = c
-        return self.pack(in_B.reshape(*c.shape[:2], -1), np.zeros((*c.shape[:2], self.A.shape[1])))
+        V, (_, M, J) = len(columns), c.shape
+        in_B = np.zeros((V, M, J, self.layout.size))
+        in_B[np.arange(V), :, :, columns] = c
+        return self.pack(in_B.reshape(V, M, -1), np.zeros((V, M, self.A.shape[1])))
 
     def along_columns(self, V: Matrix, equation: int, predictor: Array | int = ALL) -> Matrix:
         """Return the changes in θ that add each column of XV to an equation's xβ.

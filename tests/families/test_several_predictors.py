@@ -89,6 +89,9 @@ def test_predictions():
     table = RES.get_prediction(DATA).summary_frame()
     assert_allclose(table["mean"], value)
     assert_allclose(table.mean_se, se)
+    mu, sigma = parameters(THETA, DATA)
+    variance = stats.lognorm(sigma, scale=np.exp(mu)).var()
+    assert_allclose(RES.predict(DATA, "var_unscaled"), variance)
     assert_allclose(table.mean_ci_lower, value * np.exp(-Z975 * se / value))
 
 
@@ -137,6 +140,14 @@ def test_averages_and_contrasts():
 def test_effects_with_dask():
     res = gs.glm(MEAN, dd.from_pandas(DATA, npartitions=3), LogNormal(), sigma=SIGMA)
     assert_allclose(res.get_margeff().margeff_se, RES.get_margeff().margeff_se, rtol=1e-6)
+
+
+def test_an_aliased_variable_of_a_later_equation_has_no_effect():
+    with pytest.warns(gs.AliasingWarning):
+        res = gs.glm(MEAN, DATA.assign(twice=2 * DATA.z), LogNormal(), sigma=SIGMA + " + twice")
+    with pytest.warns(gs.InferenceWarning, match="aliased"):
+        found = res.get_margeff(variables=["t", "z"]).margeff
+    assert_allclose(found, [slope(RES.predict, DATA, "t").mean(), np.nan], rtol=1e-6)
 
 
 def test_marginal_means_of_a_mean_without_a_link():

@@ -214,7 +214,7 @@ def _means(fit: Fit, k: int, groups: int) -> tuple[Array, ...]:
         mu, e = family.mean(eta)[k], np.atleast_2d(family.residuals("response", block.y, eta))[k]
         w = precisions(block) * frequencies(block)
         squared = w * precisions(block) * sampling_weights(block, sampled)
-        V = squared * e * e if robust else phi * w * family.variance(mu)  # type: ignore[attr-defined]
+        V = squared * e * e if robust else phi * w * family.row_variance(eta)
         return np.array([mu / size, w * size, w * size, w * mu, w * e, V, squared * size**2])
 
     source = goodness.rows.objective.source.map(table)
