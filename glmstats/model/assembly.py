@@ -101,7 +101,15 @@ def specify(
     notes = notes + lookalikes(family.labels or (), recipe.name)
     named = {role: given if isinstance(given, str) else None for role, given in roles.items()}
     return Specification(
-        encoder, family, parameters, recipe.name, recipe.formula, named, plain, tuple(notes)
+        encoder,
+        family,
+        parameters,
+        recipe.name,
+        recipe.formula,
+        named,
+        plain,
+        tuple(notes),
+        formulas=recipe.others,
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,7 @@ class FormulaRecipe:
     left: tuple[Expression, ...]
     formulas: tuple[Formula[Expression], ...]
     offsets: tuple[Expression, ...]  # the first equation's
+    others: Mapping[str, str]  # the text of the later equations' formulas
 
     @staticmethod
     def bind(
@@ -107,7 +108,7 @@ class FormulaRecipe:
         ]
         mean, *rest = (_bind(e, text, scope, response, named) for e, text in texts)
         formulas = (Formula(MEAN, mean.terms), *rest)
-        return FormulaRecipe(formula, name, response, formulas, mean.offsets)
+        return FormulaRecipe(formula, name, response, formulas, mean.offsets, dict(others or {}))
 
     @property
     def terms(self) -> list[tuple[Expression, ...]]:
@@ -160,6 +161,7 @@ class MatrixRecipe:
     named: bool
     stack: tuple[str, ...]
     formula: None = None
+    others: Mapping[str, str] = field(default_factory=dict)
 
     @staticmethod
     def bind(

@@ -1,7 +1,7 @@
 """What a model is, apart from its rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -42,6 +42,8 @@ class Specification:
         Independent restrictions that the fit must meet.
     uncounted : bool
         Whether the family's variance is that of counts, and the response is not made of any.
+    formulas : dict
+        The text of each later equation's formula, by its name, as in ``{"sigma": "~ z"}``.
     """
 
     encoder: Encoder
@@ -54,6 +56,7 @@ class Specification:
     notes: tuple[Warning, ...] = ()
     constraints: Any = None
     uncounted: bool = False
+    formulas: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def reported(self) -> Parameters:
