@@ -7,7 +7,7 @@ hooks: [theme/hooks.py]
 watch: [../glmstats]
 exclude_docs: |
   mkdocs.yml
-  theme/hooks.py
+  theme/*.py
   __pycache__/
 
 theme:
@@ -35,6 +35,7 @@ plugins:
         python:
           paths: [..]
           options:
+            extensions: [theme/listed_members.py]
             docstring_style: numpy
             docstring_section_style: list
             # Types are in the signatures, and options that arrive by ** are documented by name.

@@ -37,10 +37,8 @@ from glmstats.families.equation import Equation
 from glmstats.families.multi_equation import MultiEquationFamily
 from glmstats.links import Link
 from glmstats.report.document import Table
-from glmstats.results import GLMResults
-from glmstats.results.output import compare
-from glmstats.results.regularized import RegularizedResults
-from glmstats.results.testing import anova
+from glmstats.results import GLMResults, RegularizedResults
+from glmstats.results.several import anova, compare
 from glmstats.uncertainty.multiplicity import adjust_pvalues
 
 __version__ = "0.1.0"

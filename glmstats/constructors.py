@@ -14,9 +14,8 @@ from glmstats.model.assembly import as_family, assemble
 from glmstats.model.options import Options, unknown_keyword
 from glmstats.model.recipes import FormulaRecipe, MatrixRecipe
 from glmstats.model.selection import ROLES
-from glmstats.results import GLMResults
-from glmstats.results.model import Model
-from glmstats.results.regularized import Penalisable
+from glmstats.results import GLMResults, fit_regularized
+from glmstats.results.base_glm import BaseGLM
 
 
 def _roles(*values: Any) -> dict[str, Any]:
@@ -34,7 +33,7 @@ def _by_equation(family: BaseFamily, keywords: Mapping[str, Any]) -> list[dict[s
     return [{k: v for k, v in keywords.items() if (k in names) == own} for own in (True, False)]
 
 
-class GLM(Model, Penalisable):
+class GLM(BaseGLM):
     """A generalized linear model, g(E y) = Xβ + offset, from a response and a matrix.
 
     Parameters
@@ -121,7 +120,7 @@ class GLM(Model, Penalisable):
             recipe = FormulaRecipe.bind(formula, scope, family, named, formulas)
             columns = {name: scope.column(name) for name in recipe.variables}
             parts = assemble(recipe, scope.table, columns, family, roles, subset, missing)
-        Model.__init__(model, *parts)
+        BaseGLM.__init__(model, *parts)
         return model
 
     def fit(self, start_params: Any = None, **options: Any) -> GLMResults:
@@ -179,6 +178,8 @@ class GLM(Model, Penalisable):
         chosen = Options().updated(options)
         free = estimate(self._spec, self._rows_for(chosen), chosen)
         return GLMResults(self, free).fit_constrained(constraints)
+
+    fit_regularized = fit_regularized
 
 
 def glm(

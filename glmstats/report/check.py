@@ -47,8 +47,23 @@ class Checks(Document):
         )
 
 
-def report(fit: Fit, alpha: float) -> Checks:
-    """Check a fit, and write down what was found."""
+def check(fit: Fit, alpha: float = 0.05) -> Checks:
+    """Run the checks that apply, and say what looks wrong and what to try.
+
+    They test the link, each numeric term's linearity, parallel slopes, calibration, the
+    dispersion, the zeros, the variance function, the shape and outliers. With a sandwich
+    covariance only the first three matter, and they use that covariance.
+
+    Parameters
+    ----------
+    alpha : float, default 0.05
+        The chance that a correct model fails any check, by Holm's method.
+
+    Returns
+    -------
+    Checks
+        It prints itself, and has ``ok``, ``problems``, ``cautions`` and ``summary_frame()``.
+    """
     findings, cautions = checks.findings(fit, alpha), checks.cautions(fit)
     failed = [finding for finding in findings if finding.pvalue < alpha]
     rows = [

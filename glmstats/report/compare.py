@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,17 +17,14 @@ from glmstats.errors import InputError, choose, nearest
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.notes import diagnose
+from glmstats.model.parameters import CONSTANT, CUT
+from glmstats.model.terms import Terms
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
-from glmstats.report.summary import (
-    as_ratios,
-    constraints_label,
-    errors_label,
-    family_name,
-    first_cut,
-)
+from glmstats.report.sections import CUTS, as_ratios, is_ratio, sections
+from glmstats.report.summary import constraints_label, errors_label, family_name, penalty_facts
 
-CUTS = "Cut points"
+Cell = tuple[str, str]  # an estimate, and what stands below it
 _BELOW = {
     "se": "Standard errors are in parentheses.",
     "ci": "{level:g}% confidence intervals are in brackets.",
@@ -88,29 +86,26 @@ class Entry:
     statistics: Mapping[str, str]
     exponentiate: bool
 
-    @property
-    def places(self) -> list[Place]:
-        """Each parameter's place. Classes line up only if they have the same reference."""
-        fit, cuts = self.fit, first_cut(self.fit)
-        reference = fit.family.describe().get("Reference")
-        return [
-            Place(f"{name[0]} vs {reference}", name[1])
-            if isinstance(name, tuple)
-            else Place(CUTS * (j >= cuts), name)
-            for j, name in enumerate(fit.estimate.names)
-        ]
+    def places(self, wide: bool = False) -> Iterator[tuple[str, Place]]:
+        """Yield each parameter's place, after its class if that has a column of its own."""
+        reference = self.fit.family.describe().get("Reference")
+        for _, names, title, level in sections(self.fit.spec):
+            # Classes line up only if they have the same reference.
+            versus = "" if level is None else f"{level} vs {reference}"
+            column, section = (versus, title) if wide else ("", versus or title)
+            yield from ((column, Place(section, name)) for name in names)
 
-    def cells(self, style: Style) -> list[tuple[str, str]]:
-        """Return each parameter's estimate, and what stands below it."""
+    def cells(self, style: Style) -> list[Cell]:
+        """Return each parameter's cell."""
         fit, estimate = self.fit, self.fit.estimate
         value, se, limits = estimate.value, estimate.se, estimate.conf_int(style.alpha)
         if self.exponentiate:
-            value, limits = as_ratios(fit, value), as_ratios(fit, limits)
-            se = se * np.where(np.arange(len(se)) < first_cut(fit), value, 1.0)
+            value, limits = as_ratios(fit.spec, value), as_ratios(fit.spec, limits)
+            se = se * np.where(is_ratio(fit.spec), value, 1.0)
         p, t, aliased = estimate.pvalue, estimate.statistic, set(fit.location.aliased.tolist())
         # That a cut point differs from zero says nothing, so it gets no stars.
         stars = (p[:, None] < np.array(style.stars)).sum(axis=1)
-        stars[first_cut(fit) :] = 0
+        stars[fit.spec.reported.role == CUT] = 0
 
         def write(x: Any) -> str:
             return numbers.fixed(x, style.digits)
@@ -129,19 +124,16 @@ class Entry:
 
 
 def _aliases(entries: Sequence[Entry]) -> dict[str, set[str]]:
-    """Return the coefficients that each name selects: a coefficient itself, or a whole term."""
+    """Return the coefficients that each name selects: a coefficient, a column or a whole term."""
     known: dict[str, set[str]] = {}
     for entry in entries:
-        encoder, family = entry.fit.spec.encoder, entry.fit.family
-        term_of = {encoder.names[j]: term for term, at in encoder.terms.items() for j in at}
-        for section, name in entry.places:
-            column = name
-            if name not in term_of:  # a slope at one cut is named as column[cut]
-                stems = (name.removesuffix(f"[{cut}]") for cut in family.predictor_names or ())
-                column = next((stem for stem in stems if stem in term_of), name)
-            term = CUTS if section == CUTS else term_of.get(column, name)
-            for key in (name, column, term):
-                known.setdefault(key, set()).add(name)
+        spec, table = entry.fit.spec, entry.fit.spec.reported
+        terms = Terms(spec).all.items()
+        term_of = {(term.equation, j): name for name, term in terms for j in term.columns}
+        for (_, place), e, j in zip(entry.places(), table.equation, table.column, strict=True):
+            column = place.name if j == CONSTANT else table.prefix(e) + spec.encoder.names[j]
+            for key in (place.name, column, term_of.get((e, j), CUTS)):
+                known.setdefault(key, set()).add(place.name)
     return known
 
 
@@ -227,20 +219,35 @@ def _by_model(entries: Sequence[Entry], texts: Iterable[str]) -> str:
     return "; ".join(f"{text} in {', '.join(names)}" for text, names in models.items() if text)
 
 
-def _notes(entries: Sequence[Entry], style: Style, has_cuts: bool) -> list[str]:
-    fits, notes = [entry.fit for entry in entries], []
+def _legend(entries: Sequence[Entry], style: Style, headings: Collection[str]) -> list[str]:
+    """Say what the numbers in the table are."""
+    words = []
     if any(entry.exponentiate for entry in entries):
         kinds = (e.fit.family.ratio_name if e.exponentiate else "coefficient" for e in entries)
-        notes.append(f"Estimates: {_by_model(entries, kinds)}.")
-        notes += ["Cut points stay on the link scale."] * has_cuts
-        notes += ["A ratio's standard error is by the delta method."] * (style.show == "se")
-    notes.append(_BELOW[style.show].format(level=100 * (1 - style.alpha)))
-    notes = [" ".join(notes).strip()]
-    if style.stars:
-        levels = sorted(style.stars, reverse=True)
-        notes.append(", ".join(f"{'*' * (k + 1)} p < {p:g}" for k, p in enumerate(levels)) + ".")
-    labels = (errors_label(fit).replace("; ", ", ") for fit in fits)
-    notes.append(f"Standard errors: {_by_model(entries, labels)}.")
+        words.append(f"Estimates: {_by_model(entries, kinds)}.")
+        words += ["Cut points stay on the link scale."] * (CUTS in headings)
+        if any(len(entry.fit.spec.reported.equations) > 1 for entry in entries):
+            words.append("Equations after the first stay on the link scale.")
+    if all(entry.fit.options.penalty for entry in entries):
+        return [" ".join(words)]
+    if words and style.show == "se":
+        words.append("A ratio's standard error is by the delta method.")
+    words.append(_BELOW[style.show].format(level=100 * (1 - style.alpha)))
+    levels = enumerate(sorted(style.stars, reverse=True))
+    stars = ", ".join(f"{'*' * (k + 1)} p < {p:g}" for k, p in levels)
+    return [" ".join(words).strip(), stars and f"{stars}."]
+
+
+def _errors(fit: FittedModel) -> str:
+    if fit.options.penalty is not None:
+        return "none (the penalty invalidates them)"
+    return errors_label(fit).replace("; ", ", ")
+
+
+def _notes(entries: Sequence[Entry]) -> list[str]:
+    """Say how the models were fitted, and what their warnings are."""
+    fits = [entry.fit for entry in entries]
+    notes = [f"Standard errors: {_by_model(entries, map(_errors, fits))}."]
     if constraints := _by_model(entries, map(constraints_label, fits)):
         notes.append(f"Constraints: {constraints}.")
     if firth := _by_model(entries, ("Bias-reduced (Firth)" * fit.options.firth for fit in fits)):
@@ -254,7 +261,7 @@ def _notes(entries: Sequence[Entry], style: Style, has_cuts: bool) -> list[str]:
         notes.append("Measures of fit cannot be compared between different responses.")
     for entry in entries:
         notes += [f"{type(w).__name__} in {entry.name}: {w}" for w in diagnose(entry.fit)]
-    return list(filter(None, notes))
+    return notes
 
 
 def _facts(entry: Entry) -> dict[str, str]:
@@ -264,47 +271,67 @@ def _facts(entry: Entry) -> dict[str, str]:
     facts["Link"] = fit.family.link.name
     for name, (value, _) in list(fit.shape.items())[:1]:
         facts[name.replace("_", " ").capitalize()] = numbers.number(value)
+    if (net := fit.options.penalty) is not None:
+        kind, alpha, mix = (text for _, text in penalty_facts(net))
+        facts |= {"Penalty": kind + ", refitted" * net.refit, "Penalty's alpha": alpha}
+        facts |= {"L1_wt": mix, "Effective parameters": f"{fit.rank:.2f}"}
     return facts
 
 
-def compare(entries: Sequence[Entry], style: Style, title: str) -> Document:
-    """Set the models side by side."""
-    ranks = _chosen(entries, style)
-    headers: list[str] = []
-    grid: dict[Place, dict[int, tuple[str, str]]] = {}
-    order: dict[Place, int] = {}
-    firsts = []
+class _Grid(NamedTuple):
+    """The cells by place and column, in the order of the rows, and each model's first column."""
+
+    headers: list[str]
+    cells: dict[Place, dict[int, Cell]]
+    firsts: list[int]
+
+
+def _arranged(entries: Sequence[Entry], style: Style) -> _Grid:
+    """Give each model its columns, and each chosen coefficient its row."""
+    ranks, grid, order = _chosen(entries, style), _Grid([], {}, []), dict[Place, int]()
     for entry in entries:
-        firsts.append(len(headers))
-        places = entry.places
-        classes = [s for s in dict.fromkeys(p.section for p in places) if s not in ("", CUTS)]
-        at = {s: len(headers) + k for k, s in enumerate(classes)} if style.wide else {}
-        headers += [f"{entry.name} {s}" for s in at] or [entry.name]
-        for (section, name), cell in zip(places, entry.cells(style), strict=True):
+        places = list(entry.places(style.wide))
+        classes = dict.fromkeys(level for level, _ in places) or [""]
+        column = {level: len(grid.headers) + k for k, level in enumerate(classes)}
+        grid.firsts.append(len(grid.headers))
+        grid.headers.extend(f"{entry.name} {level}" if level else entry.name for level in classes)
+        for (level, (section, name)), cell in zip(places, entry.cells(style), strict=True):
             if name in ranks:
-                place = Place("" if section in at else section, _label(name, style.rename))
-                row, column = grid.setdefault(place, {}), at.get(section, firsts[-1])
-                if column in row:
+                place = Place(section, _label(name, style.rename))
+                if column[level] in (row := grid.cells.setdefault(place, {})):
                     raise InputError(
                         f"rename gives two coefficients of {entry.name} the name {place.name!r}."
                     )
-                row[column] = cell
+                row[column[level]] = cell
                 order.setdefault(place, ranks[name])
+    headings = ["", *dict.fromkeys(place.section for place in order)]
+    rows = sorted(order, key=lambda p: (p.section == CUTS, headings.index(p.section), order[p]))
+    return grid._replace(cells={place: grid.cells[place] for place in rows})
 
-    rows: list[list[str]] = []
-    sections = sorted(dict.fromkeys(p.section for p in grid), key=lambda s: (s != "", s == CUTS))
-    for section in sections:
-        rows += [[section]] * bool(section)
-        for place in sorted((p for p in grid if p.section == section), key=order.__getitem__):
-            cells = [grid[place].get(column, ("", "")) for column in range(len(headers))]
+
+def _body(grid: _Grid) -> Iterator[list[str]]:
+    for section, places in groupby(grid.cells, attrgetter("section")):
+        yield from [[section]] * bool(section)
+        for place in places:
+            cells = [grid.cells[place].get(j, ("", "")) for j in range(len(grid.headers))]
             above, below = zip(*cells, strict=True)
-            rows += [[place.name, *above], *[["", *below]] * any(below)]
+            yield from [[place.name, *above], *[["", *below]] * any(below)]
 
-    footer = []
-    for facts in ([_facts(entry) for entry in entries], [entry.statistics for entry in entries]):
-        for label in dict.fromkeys(label for own in facts for label in own):
-            values = {first: own.get(label, "") for first, own in zip(firsts, facts, strict=True)}
-            footer.append([label, *(values.get(column, "") for column in range(len(headers)))])
-    footer = [row for row in footer if any(row[1:])]
-    table = Table(rows + footer, ["", *headers], "l" + "c" * len(headers), len(footer))
-    return Document(title, "", [table], _notes(entries, style, CUTS in sections))
+
+def _footer(grid: _Grid, facts: Sequence[Mapping[str, str]]) -> Iterator[list[str]]:
+    """Yield a row for each fact that some model has."""
+    for label in dict.fromkeys(label for own in facts for label in own):
+        values = {first: own.get(label, "") for first, own in zip(grid.firsts, facts, strict=True)}
+        if any(values.values()):
+            yield [label, *(values.get(j, "") for j in range(len(grid.headers)))]
+
+
+def side_by_side(entries: Sequence[Entry], style: Style, title: str) -> Document:
+    """Set the models side by side."""
+    grid = _arranged(entries, style)
+    facts, statistics = list(map(_facts, entries)), [entry.statistics for entry in entries]
+    footer = [*_footer(grid, facts), *_footer(grid, statistics)]
+    align = "l" + "c" * len(grid.headers)
+    table = Table([*_body(grid), *footer], ["", *grid.headers], align, len(footer))
+    legend = _legend(entries, style, {place.section for place in grid.cells})
+    return Document(title, "", [table], [*filter(None, legend), *_notes(entries)])

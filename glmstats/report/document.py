@@ -25,8 +25,6 @@ from glmstats.report.escapes import (
     with_fallbacks,
 )
 
-__all__ = ["WIDTH", "Document", "Table", "hypertext", "latex", "markdown", "plain"]
-
 WIDTH = 80
 _PAGE = 42  # the rows of a tabular that fit on a page of an article
 _LONG = 40  # the characters from which LaTeX wraps a column of labels

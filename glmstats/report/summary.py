@@ -1,23 +1,24 @@
 """The summary of one fit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array, variances
+from glmstats.arrays import variances
 from glmstats.errors import InputError, count, listing
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.notes import diagnose
 from glmstats.inference import wald
-from glmstats.model.parameters import CUT
+from glmstats.model.elastic_net import ElasticNet
+from glmstats.model.specification import Specification
 from glmstats.report import numbers
 from glmstats.report.document import WIDTH, Document, Table
 from glmstats.report.escapes import plain, width
+from glmstats.report.sections import Section, as_ratios, equation_title, sections
 
 Facts = list[tuple[str, str]]
 
@@ -66,8 +67,8 @@ def _fit_facts(fit: FittedModel) -> Facts:
         ("Deviance", numbers.total(fit.deviance)),
         ("Null deviance", numbers.total(fit.null_deviance)),
     ]
-    # A dispersion of 1 is no assumption for classes, or where a shape sets the variance.
-    if fit.scale != 1 or fit.estimates_scale or not (fit.family.outcomes or fit.shape):
+    # A dispersion of 1 is no assumption for classes, or where other parameters set the variance.
+    if fit.scale != 1 or fit.estimates_scale or not (fit.family.predictor_names or fit.shape):
         facts.append(("Dispersion", scale))
     for name, (value, se) in fit.shape.items():
         error = f" (se {se:.3g})" if se == se else "" if fit.spec.family.n_shape else " (fixed)"
@@ -79,39 +80,58 @@ def _fit_facts(fit: FittedModel) -> Facts:
     return [*facts, ("Log-likelihood", numbers.total(fit.llf)), ("AIC", numbers.total(fit.aic))]
 
 
+def _side_by_side(left: Facts, right: Facts) -> Table:
+    rows = [[*a, "", *b] for a, b in zip_longest(left, right, fillvalue=("", ""))]
+    return Table(rows, [], "llllr")
+
+
 def _facts(fit: FittedModel, response: str) -> tuple[Table, list[str]]:
     """Return the facts side by side, and as sentences those too long for that."""
     left, right = _model_facts(fit, response), _fit_facts(fit)
-    room = (
-        WIDTH
-        - 8
-        - sum(max(len(fact[i]) for fact in side) for side, i in ((left, 0), (right, 0), (right, 1)))
-    )
-    long = [fact for fact in left if width(plain(fact[1])) > room]
+    taken = sum(max(len(f[i]) for f in side) for side, i in ((left, 0), (right, 0), (right, 1)))
+    long = [fact for fact in left if width(plain(fact[1])) > WIDTH - 8 - taken]
     left = [fact for fact in left if fact not in long]
-    rows = [[*a, "", *b] for a, b in zip_longest(left, right, fillvalue=("", ""))]
-    return Table(rows, [], "llllr"), [f"{name}: {value}." for name, value in long]
+    return _side_by_side(left, right), [f"{name}: {value}." for name, value in long]
 
 
-def first_cut(fit: FittedModel) -> int:
-    """Return where the cut points start among the parameters; past the end if there are none."""
-    return len(fit.spec.reported) - int(np.count_nonzero(fit.spec.reported.role == CUT))
+def _heading(spec: Specification, section: Section, exponentiate: bool) -> str:
+    if section.level is not None:
+        return f"{spec.response} = {section.level}"
+    if section.title:
+        return section.title + ", on the link scale" * exponentiate
+    first, *later = spec.reported.equations
+    return equation_title(first) if later else ""
 
 
-def as_ratios(fit: FittedModel, values: Array) -> Array:
-    """Exponentiate a value for each parameter, except the cut points, which are not ratios."""
-    cuts = first_cut(fit)
-    with np.errstate(over="ignore"):
-        return np.concatenate([np.exp(values[:cuts]), values[cuts:]])
+def _rows(
+    spec: Specification,
+    columns: Iterable[list[str]],
+    exponentiate: bool = False,
+    xname: Sequence[str] | None = None,
+) -> list[Sequence[str]]:
+    """Return each parameter's name and cells, under the headings. All classes share ``xname``."""
+    parts, cells = list(sections(spec)), list(zip(*columns, strict=True))
+    own = list(dict.fromkeys(name for section in parts for name in section.names))
+    if xname is not None and len(xname) != len(own):
+        raise InputError(f"xname has {len(xname)} names, but needs {len(own)}: {listing(own)}.")
+    new = dict(zip(own, own if xname is None else map(str, xname), strict=True))
+    rows: list[Sequence[str]] = []
+    for section in parts:
+        if heading := _heading(spec, section, exponentiate):
+            rows.append([heading])
+        rows += [
+            (new[n], *cells[j]) for n, j in zip(section.names, section.at.tolist(), strict=True)
+        ]
+    return rows
 
 
 def _coefficients(
-    fit: FittedModel, alpha: float, exponentiate: bool, names: Sequence[Any]
+    fit: FittedModel, alpha: float, exponentiate: bool, xname: Sequence[str] | None
 ) -> Table:
     estimate = fit.estimate
     value, limits = estimate.value, estimate.conf_int(alpha)
     if exponentiate:
-        value, limits = as_ratios(fit, value), as_ratios(fit, limits)
+        value, limits = as_ratios(fit.spec, value), as_ratios(fit.spec, limits)
     values = numbers.many_numbers(value)
     for j in np.flatnonzero(np.isnan(value)).tolist():
         values[j] = "aliased" if j in fit.location.aliased else "NaN"
@@ -125,17 +145,9 @@ def _coefficients(
         (f"[{alpha / 2:.4g}", numbers.many_numbers(limits[:, 0])),
         (f"{1 - alpha / 2:.4g}]", numbers.many_numbers(limits[:, 1])),
     ]
-    headings = {}
-    if len(names) and isinstance(names[0], tuple):
-        starts = range(0, len(names), len(names) // fit.family.K)
-        headings = {j: f"{fit.spec.response} = {names[j][0]}" for j in starts}
-        names = [term for _, term in names]
-    if first_cut(fit) < len(names):
-        headings[first_cut(fit)] = "Cut points" + ", on the link scale" * exponentiate
-    rows: list[Sequence[str]] = list(zip(names, *(cells for _, cells in columns), strict=True))
-    for j, heading in reversed(headings.items()):
-        rows.insert(j, [heading])
-    return Table(rows, ["", *(header for header, _ in columns)], "l" + "r" * len(columns))
+    headers, cells = zip(*columns, strict=True)
+    rows = _rows(fit.spec, cells, exponentiate, xname)
+    return Table(rows, ["", *headers], "l" + "r" * len(headers))
 
 
 def errors_label(fit: FittedModel) -> str:
@@ -167,7 +179,7 @@ def _notes(fit: FittedModel) -> list[str]:
             "There are no residual degrees of freedom, so the dispersion cannot be estimated, and "
             "there are no standard errors."
         )
-    return notes + [f"{type(note).__name__}: {note}" for note in diagnose(fit)]
+    return notes
 
 
 def family_name(fit: FittedModel) -> str:
@@ -175,33 +187,88 @@ def family_name(fit: FittedModel) -> str:
     return re.sub("(?<=[a-z])(?=[A-Z])", " ", fit.family.name)
 
 
-def _renamed(names: Sequence[Any], given: Sequence[str] | None) -> Sequence[Any]:
-    """Give the parameters the user's names; every class of a multinomial shares them."""
-    if given is None:
-        return names
-    paired = len(names) > 0 and isinstance(names[0], tuple)
-    own = list(dict.fromkeys(term for _, term in names)) if paired else names
-    if len(given) != len(own):
-        raise InputError(f"xname has {len(given)} names, but needs {len(own)}: {listing(own)}.")
-    new = dict(zip(own, map(str, given), strict=True))
-    return [(name[0], new[name[1]]) if paired else new[name] for name in names]
+def _document(
+    fit: FittedModel, title: str | None, tables: list[Table], notes: list[str]
+) -> Document:
+    """Put the title and the formulas above some tables, and the fit's warnings below."""
+    spec, penalised = fit.spec, "Penalised " * (fit.options.penalty is not None)
+    title = title or f"{penalised}{family_name(fit)} regression, {fit.family.link.name} link"
+    first = spec.formula or (spec.response if penalised else "")
+    texts = [" ".join(text.split()) for text in (first, *map(" ".join, spec.formulas.items()))]
+    texts = [text if len(text) <= 6 * WIDTH else f"{text[: 5 * WIDTH]} ..." for text in texts]
+    warnings = [f"{type(note).__name__}: {note}" for note in diagnose(fit)]
+    return Document(title, "; ".join(texts), tables, notes + warnings)
 
 
 def summary(
     fit: FittedModel,
-    alpha: float,
-    exponentiate: bool,
-    title: str | None,
     yname: str | None = None,
     xname: Sequence[str] | None = None,
+    title: str | None = None,
+    alpha: float = 0.05,
+    *,
+    exponentiate: bool = False,
 ) -> Document:
-    """Describe the model, its fit and its coefficients."""
-    title = title or f"{family_name(fit)} regression, {fit.family.link.name} link"
-    formula = " ".join((fit.spec.formula or "").split())
-    formula = formula if len(formula) <= 6 * WIDTH else f"{formula[: 5 * WIDTH]} ..."
+    """Describe the model, the rows used, the fit and the coefficients.
+
+    Parameters
+    ----------
+    yname : str, optional
+        A name for the response.
+    xname : sequence of str, optional
+        A name for each row of `params`.
+    title : str, optional
+    alpha : float, default 0.05
+        One minus the intervals' coverage.
+    exponentiate : bool, default False
+        Show exp(coef): odds ratios under the logit link, and rate ratios under the log.
+
+    Returns
+    -------
+    Document
+        It prints itself, and has ``as_text``, ``as_markdown``, ``as_html``, ``as_latex``,
+        ``as_csv`` and ``tables``.
+    """
     facts, long = _facts(fit, yname or fit.spec.response)
-    table = _coefficients(fit, alpha, exponentiate, _renamed(fit.estimate.names, xname))
-    return Document(title, formula, [facts, table], long + _notes(fit))
+    table = _coefficients(fit, alpha, exponentiate, xname)
+    return _document(fit, title, [facts, table], long + _notes(fit))
+
+
+def penalty_facts(net: ElasticNet) -> Facts:
+    """State the kind of penalty, its strength and its mix."""
+    used = np.unique(net.alpha[net.alpha > 0])
+    alpha = f"{used[0]:.4g} to {used[-1]:.4g}" if len(used) > 1 else f"{used.sum():.4g}"
+    kind = {0.0: "ridge", 1.0: "lasso"}.get(net.L1_wt, "elastic net")
+    return [("Penalty", kind), ("alpha", alpha), ("L1_wt", f"{net.L1_wt:g}")]
+
+
+def nonzero_slopes(fit: FittedModel) -> int:
+    """Count the slopes that are in the model."""
+    return int(np.count_nonzero(fit.location.values()[fit.spec.reported.is_slope]))
+
+
+def penalised_summary(fit: FittedModel, title: str | None) -> Document:
+    """Describe the penalty, the fit and the coefficients."""
+    net, dropped = fit.options.penalty, fit.account["missing"] + fit.account["weightless"]
+    assert net is not None
+    left = [("Observations", numbers.whole(fit.n)), ("Rows dropped", numbers.whole(dropped))]
+    right = [
+        ("Non-zero slopes", numbers.whole(nonzero_slopes(fit))),
+        ("Effective parameters", f"{fit.rank:.2f}"),
+        ("Deviance", numbers.total(fit.deviance)),
+        ("Null deviance", numbers.total(fit.null_deviance)),
+        *((f"Family's {name}", f"{value:.5g}") for name, (value, _) in fit.shape.items()),
+    ]
+    if fit.has_likelihood:
+        right.append(("Log-likelihood", numbers.total(fit.llf)))
+    values = [numbers.number(value) if value else "0" for value in fit.location.values()]
+    rows = _rows(fit.spec, [values, ["" if alpha else "unpenalised" for alpha in net.alpha]])
+    notes = [f"{name}: {value}." for name, value in fit.family.describe().items()]
+    if net.refit:
+        notes.append("Estimates: refitted without the penalty, on the terms that it chose.")
+    notes.append("There are no standard errors or p-values, since the penalty invalidates them.")
+    tables = [_side_by_side(penalty_facts(net) + left, right), Table(rows, ["", "coef", ""], "lrl")]
+    return _document(fit, title, tables, notes)
 
 
 @dataclass(frozen=True, repr=False)
@@ -217,17 +284,6 @@ class FrameSummary:
     document: Document
     tables: list[pd.DataFrame]
 
-    @staticmethod
-    def of(fit: FittedModel, document: Document, alpha: float) -> "FrameSummary":
-        facts, table = document.tables
-        index = pd.Index([row[0] for row in table.rows if len(row) > 1])
-        if fit.spec.index.nlevels == 2:
-            levels = fit.spec.index.get_level_values(0)
-            index = pd.MultiIndex.from_arrays([levels, index], names=fit.spec.index.names)
-        columns = ["Coef.", "Std.Err.", *table.headers[3:]]
-        values = pd.DataFrame(fit.estimate.tidy(alpha).to_numpy(), index, columns)
-        return FrameSummary(document, [pd.DataFrame([r[:2] + r[3:] for r in facts.data]), values])
-
     as_text = property(lambda self: self.document.as_text)
     as_markdown = property(lambda self: self.document.as_markdown)
     as_html = property(lambda self: self.document.as_html)
@@ -238,3 +294,22 @@ class FrameSummary:
 
     def _repr_html_(self) -> str:
         return self.document.as_html()
+
+
+def summary2(
+    fit: FittedModel,
+    yname: str | None = None,
+    xname: Sequence[str] | None = None,
+    title: str | None = None,
+    alpha: float = 0.05,
+) -> FrameSummary:
+    """Return `summary` with frames as its ``tables``, under statsmodels' column names."""
+    document = summary(fit, yname, xname, title, alpha)
+    facts, table = document.tables
+    index = pd.Index([row[0] for row in table.rows if len(row) > 1])
+    if fit.spec.index.nlevels == 2:
+        levels = fit.spec.index.get_level_values(0)
+        index = pd.MultiIndex.from_arrays([levels, index], names=fit.spec.index.names)
+    columns = ["Coef.", "Std.Err.", *table.headers[3:]]
+    values = pd.DataFrame(fit.estimate.tidy(alpha).to_numpy(), index, columns)
+    return FrameSummary(document, [pd.DataFrame([r[:2] + r[3:] for r in facts.data]), values])

@@ -40,7 +40,7 @@ from glmstats.model.assembly import as_family
 from glmstats.model.recipes import FormulaRecipe
 from glmstats.parallel import numerics
 from glmstats.results import GLMResults
-from glmstats.results.model import Model
+from glmstats.results.base_glm import BaseGLM
 from glmstats.saving import privacy
 from glmstats.sklearn.folds import in_order, without_constants
 from glmstats.sklearn.scoring import Scorer, require_complete
@@ -172,7 +172,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             }
         if "results_" in state:
             fit = privacy.without_rows(self.results_._fit)
-            state["results_"] = GLMResults(Model(fit.spec, None), fit)
+            state["results_"] = GLMResults(BaseGLM(fit.spec, None), fit)
         return state
 
     def __sklearn_clone__(self) -> Self:

@@ -41,6 +41,11 @@ def grid(panels: int, columns: int, size: tuple[float, float]) -> list[Axes]:
     return made
 
 
+def columns_for(panels: int) -> int:
+    """Return the number of columns that makes a `grid` about square."""
+    return min(panels, 2 if panels == 4 else 3 if panels < 13 else 4)
+
+
 def panel(ax: "Axes | None", size: tuple[float, float] = (6.0, 4.2)) -> Axes:
     """Return the user's axes, or those of a new figure."""
     return grid(1, 1, size)[0] if ax is None else ax
@@ -114,10 +119,8 @@ def cloud(ax: Axes, x: Array, y: Array, log: bool = False) -> None:
     finite = np.isfinite(x) & np.isfinite(y)
     x, y = x[finite], y[finite]
     if len(x) <= POINTS:
-        size, alpha = (
-            np.interp(len(x), [50, 500, POINTS], [22, 12, 6]),
-            np.interp(len(x), [50, 1000], [0.8, 0.4]),
-        )
+        size = np.interp(len(x), [50, 500, POINTS], [22, 12, 6])
+        alpha = np.interp(len(x), [50, 1000], [0.8, 0.4])
         ax.scatter(x, y, float(size), "C0", alpha=float(alpha), linewidths=0)
         return
     cell = np.zeros(len(x), dtype=np.intp)
@@ -150,8 +153,3 @@ def binned(x: Array, y: Array, w: Array, f: Array, levels: bool = False) -> tupl
     at = np.searchsorted(edges, x)
     total, sx, sy = (np.bincount(at, v) for v in (w, w * x, w * y))
     return sx[total > 0] / total[total > 0], sy[total > 0] / total[total > 0]
-
-
-def trend(ax: Axes, x: Array, y: Array, w: Array) -> None:
-    """Draw the `binned` means."""
-    ax.plot(*binned(x, y, w, np.ones(len(x))), "o-", color="C1", markersize=3, linewidth=1.5)

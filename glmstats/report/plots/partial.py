@@ -14,7 +14,7 @@ from glmstats.errors import InputError, count, nearest
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.report.plots import canvas
-from glmstats.report.plots.canvas import Axes, literal
+from glmstats.report.plots.canvas import Axes, Figure, literal
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,16 @@ def _abscissa(fit: Fit, focus: _Focus) -> tuple[Array, tuple[Any, ...] | None]:
     return column.values.astype(float), column.levels
 
 
-def partial_residuals(fit: Fit, given: Any, ax: "Axes | None") -> Axes:
-    """Draw the fitted component, and the weighted means of the partial residuals about it."""
-    focus, goodness, family = _focus(fit, given), fit.goodness, fit.family
-    predictor, theta = user_predictor(fit), fit.location.point
+def _parts(fit: Fit, focus: _Focus) -> tuple[Array, ...]:
+    """Return the component, the partial residuals, their precisions and their frequencies.
+
+    Each has the shape (K, rows).
+    """
+    goodness, family, predictor = fit.goodness, fit.family, user_predictor(fit)
     own = np.isin(fit.spec.reported.column, focus.columns)
     if not np.isfinite(fit.location.values()[own]).any():
         raise InputError(f"{focus.name!r} has no finite coefficient, so no partial residuals.")
-    bound, K = predictor.bind(np.where(own, theta, 0.0)), family.K
+    bound = predictor.bind(np.where(own, fit.location.point, 0.0))
     sign = predictor.offset_loading[:, None]  # an ordinal η is cut − xβ
 
     def working(block: Block) -> Array:
@@ -74,43 +76,62 @@ def partial_residuals(fit: Fit, given: Any, ax: "Axes | None") -> Axes:
         f = frequencies(block) * np.ones_like(r)
         return np.array([r, _precisions(goodness.rows.weight(block)) * f, f])
 
-    parts = fit.sample.source.sum(lambda block: [predictor.change(block.X, bound)[:K]])
+    parts = fit.sample.source.sum(lambda block: [predictor.change(block.X, bound)[: family.K]])
     component, (r, W, f) = sign * np.concatenate(parts, axis=-1), gather(fit, working)
-    partial, (x, levels) = np.where(W > 0, component + sign * r, np.nan), _abscissa(fit, focus)
-    ax, handles = canvas.panel(ax), []
-    tints = ["C1"] if K == 1 else canvas.colours(K, family.link.ordered)
-    shared = bool((component == component[0]).all())
+    return component, np.where(W > 0, component + sign * r, np.nan), W, f
+
+
+def _fitted(ax: Axes, x: Array, y: Array, live: Array, by_level: bool, colour: Any) -> Any:
+    """Draw the component through one of the ``live`` rows at each place on the page."""
+    steps = x[live] if by_level else np.rint((x[live] - x.min()) * (500 / (np.ptp(x) or 1)))
+    member = np.full(int(steps.max(initial=0)) + 1, -1)
+    member[steps.astype(np.intp)] = live
+    x, y = x[member[member >= 0]], y[member[member >= 0]]
+    if by_level:
+        return ax.hlines(y, x - 0.35, x + 0.35, color=colour, linewidth=1.2)
+    return ax.plot(x, y, color=colour, linewidth=1.2)[0]
+
+
+def plot_partial_residuals(fit: Fit, focus_exog: str | int, ax: "Axes | None" = None) -> Figure:
+    """Draw a variable's part of η plus the working residuals, against that variable.
+
+    Where the means in bins leave the fitted line, they trace the curve that the model lacks.
+    For classes there is a line for each logit or cut point.
+
+    Parameters
+    ----------
+    focus_exog : str or int
+        A variable, which stands for all the terms made of it alone, such as a spline; or a
+        column of X, by name or place.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Figure
+        As in statsmodels.
+    """
+    family, focus = fit.family, _focus(fit, focus_exog)
+    if len(fit.spec.reported.equations) > 1:
+        raise InputError(f"The {family.name} family has no partial residuals. Use plot_effects().")
+    (component, partial, W, f), (x, levels) = _parts(fit, focus), _abscissa(fit, focus)
+    ax, handles, by_level = canvas.panel(ax), [], levels is not None
+    tints = ["C1"] if family.K == 1 else canvas.colours(family.K, family.link.ordered)
+    is_shared = (component == component[0]).all()
     for k, tint in enumerate(tints):
         live = np.flatnonzero(W[k] > 0)
-        steps = x[live] if levels else np.rint((x[live] - x.min()) * (500 / (np.ptp(x) or 1)))
-        member = np.full(int(steps.max(initial=0)) + 1, -1)  # one row for each place on the page
-        member[steps.astype(np.intp)] = live
-        member = member[member >= 0]
-        at, fitted, shade = x[member], component[k, member], "k" if shared else tint
-        means = canvas.binned(x, partial[k], W[k], f[k], levels is not None)
-        if levels is None:
-            line: Any = ax.plot(at, fitted, color=shade, linewidth=1.2)[0]
-        else:
-            line = ax.hlines(fitted, at - 0.35, at + 0.35, color=shade, linewidth=1.2)
-        handles += ax.plot(
-            *means, "o", linestyle=":" if levels is None else "", color=tint, markersize=4
-        )
+        line = _fitted(ax, x, component[k], live, by_level, "k" if is_shared else tint)
+        means = canvas.binned(x, partial[k], W[k], f[k], by_level)
+        handles += ax.plot(*means, "o" if by_level else "o:", color=tint, markersize=4)
     ax.set(xlabel=literal(focus.name), ylabel="Component plus residual")
-    if K == 1:
-        _rows(ax, x, partial[0], levels is not None)
-        canvas.legend(
-            ax,
-            [line, *handles],
-            ["fitted", "mean in bins"],
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            ncols=2,
-        )
+    if family.K == 1:
+        _rows(ax, x, partial[0], by_level)
+        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 2}
+        canvas.legend(ax, [line, *handles], ["fitted", "mean in bins"], **place)
     else:
         canvas.legend(ax, handles, family.predictor_names or (), fit.spec.response)
     if levels is not None:
         canvas.name_levels(ax, levels)
-    return ax
+    return canvas.figure_of(ax)
 
 
 def _precisions(W: Array) -> Computed:

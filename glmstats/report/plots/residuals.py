@@ -1,6 +1,6 @@
 """Residuals, leverage and calibration."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -60,7 +60,7 @@ def _exposures(block: Block, rates: bool) -> Array | float:
     return np.exp(block.offset) if rates and block.offset is not None else 1.0
 
 
-def _residuals(fit: Fit, seed: object) -> _Residuals:
+def _residuals(fit: Fit, seed: Any) -> _Residuals:
     """Repeat each row as often as its frequency. A sampled row stays one, with its weight."""
     goodness, family, phi = fit.goodness, fit.family, simulation.dispersion(fit)
     scale, rates = residual_dispersion(fit), _has_rates(fit)
@@ -85,7 +85,7 @@ def _residuals(fit: Fit, seed: object) -> _Residuals:
         )
     except NotApplicableError:  # a quasi-likelihood, or counts that are not whole
         return _Residuals(x[rows], gather(fit, deviance)[rows], weight, "Scaled deviance residual")
-    position = np.random.default_rng(seed).random(len(rows))  # type: ignore[arg-type]
+    position = np.random.default_rng(seed).random(len(rows))
     r = simulation.normal_scores(ends[:, rows], position)
     return _Residuals(x[rows], r, weight, "Quantile residual")
 
@@ -96,7 +96,8 @@ def _against_fit(
     log = x.min() > 0 and x.max() > 5 * np.median(x) and not has_classes(fit.family)
     canvas.cloud(ax, x, y, log)
     ax.axhline(level, **GUIDE)
-    canvas.trend(ax, x, y, weight)
+    means = canvas.binned(x, y, weight, np.ones(len(x)))
+    ax.plot(*means, "o-", color="C1", markersize=3, linewidth=1.5)
     what = "probability" if has_classes(fit.family) else "rate" if _has_rates(fit) else "mean"
     ax.set_xlabel(f"Fitted {what}" if fit.family.outcomes is None else "Expected class number")
     if log:
@@ -136,14 +137,8 @@ def _name_largest(fit: Fit, ax: Axes, x: Array, y: Array, size: Array) -> None:
             placed.append(at)
             side = "right" if at[0] > 0.7 else "left"
             offset = (-3 if side == "right" else 3, 3)
-            ax.annotate(
-                literal(label, 20),
-                (x[row], y[row]),
-                offset,
-                textcoords="offset points",
-                ha=side,
-                fontsize="small",
-            )
+            text, point = literal(label, 20), (x[row], y[row])
+            ax.annotate(text, point, offset, textcoords="offset points", ha=side, fontsize="small")
 
 
 def leverage(deletions: Deletions, ax: "Axes | None") -> Axes:
@@ -182,12 +177,18 @@ def by_row(fit: Fit, values: Array, label: str, ax: "Axes | None") -> Axes:
     return ax
 
 
+def _trusts_variance(fit: FittedModel) -> bool:
+    """Say whether a row's variance is φV(μ)/w. A penalised fit has no sandwich to say otherwise."""
+    is_baseless = fit.options.penalty is not None and (fit.is_sampled or fit.spec.uncounted)
+    return not (fit.is_robust or is_baseless) and len(fit.spec.reported.equations) == 1
+
+
 def _shares(fit: Fit, f: Forecasts, k: int, groups: int, z: float) -> tuple[Array, ...]:
     """Return a class's predicted and observed shares by group, and Wilson's limits.
 
-    With a sandwich, each row is one draw, and a group has the size that its own variance implies.
+    Without the model's variance, each row is one draw, and a group has the size its own implies.
     """
-    if fit.is_robust:
+    if not _trusts_variance(fit):
         predicted, p, V, n = _means(fit, k - f.binary, groups)
         mixed = (p * (1 - p) > 1e-12) & (V > 0)
         n[mixed] = (p * (1 - p))[mixed] / V[mixed]
@@ -203,11 +204,11 @@ def _shares(fit: Fit, f: Forecasts, k: int, groups: int, z: float) -> tuple[Arra
 def _means(fit: Fit, k: int, groups: int) -> tuple[Array, ...]:
     """Return the predicted and observed means by group, and the variance of their difference.
 
-    That is the model's variance or, with a sandwich, the rows' own. Last comes the number of
+    That is the model's variance, if it is trusted, or the rows' own. Last comes the number of
     equally weighted rows that a group is worth.
     """
     goodness, family, rates = fit.goodness, fit.family, _has_rates(fit)
-    robust, sampled, phi = fit.is_robust, fit.is_sampled, fit.scale
+    robust, sampled, phi = not _trusts_variance(fit), fit.is_sampled, fit.scale
 
     def table(block: Block) -> Array:
         eta, size = goodness.eta(block), _exposures(block, rates)
@@ -222,27 +223,37 @@ def _means(fit: Fit, k: int, groups: int) -> tuple[Array, ...]:
     return expected / w, (expected + excess) / w, V / w**2, w**2 / squares
 
 
-def _curve(fit: Fit, groups: int, z: float) -> tuple[Array, ...]:
-    """Return the predicted and observed means by group, and normal limits."""
-    predicted, observed, V, _ = _means(fit, 0, groups)
-    return predicted, observed, observed - z * np.sqrt(V), observed + z * np.sqrt(V)
+def plot_calibration(
+    fit: Fit, groups: int = 10, *, alpha: float = 0.05, ax: "Axes | None" = None
+) -> Axes:
+    """Draw observed against predicted means, with one curve for each class.
 
+    Parameters
+    ----------
+    groups : int, default 10
+        How many groups of equal weight to make, by predicted value.
+    alpha : float, default 0.05
+        One minus the coverage of the bars, which take the rows as independent. They are
+        Wilson's intervals for shares, and otherwise come from the variance φV(μ)/w.
+    ax : Axes, optional
 
-def calibration(fit: Fit, groups: int, alpha: float, ax: "Axes | None") -> Axes:
-    """Draw observed against predicted means, in groups of like prediction."""
+    Returns
+    -------
+    Axes
+    """
     check_groups(groups, 2)
-    z, labels = critical(alpha, np.inf), fit.family.outcomes
+    z, labels, ordered = critical(alpha, np.inf), fit.family.outcomes, False
     with numerics():
         if has_classes(fit.family):
             f, names = Forecasts.of(fit, "Calibration"), ("probability", "share")
             classes = range(int(f.binary), len(f.labels))
             curves, ordered = [_shares(fit, f, k, groups, z) for k in classes], f.ordered
         else:
-            curves, ordered, names = (
-                [_curve(fit, groups, z)],
-                False,
+            (x, y, V, _), names = (
+                _means(fit, 0, groups),
                 ("rate" if _has_rates(fit) else "mean",) * 2,
             )
+            curves = [(x, y, y - z * np.sqrt(V), y + z * np.sqrt(V))]
     ax, handles = canvas.panel(ax, (5.4, 4.4)), []
     for (x, y, low, high), colour in zip(curves, canvas.colours(len(curves), ordered), strict=True):
         ax.vlines(x, low, high, color=colour, linewidth=1, alpha=0.8 if labels is None else 0.35)
@@ -255,25 +266,42 @@ def calibration(fit: Fit, groups: int, alpha: float, ax: "Axes | None") -> Axes:
     return ax
 
 
-def diagnostics(fit: Fit, seed: object) -> Figure:
-    """Draw the four panels that show most faults."""
+def plot_diagnostics(fit: Fit, seed: Any = 0) -> Figure:
+    """Draw residuals against the fit, their normal quantiles, their spread, and influence.
+
+    The residuals are `resid_quantile` or, without a distribution, scaled deviance residuals.
+    For probabilities, calibration takes the place of spread. A penalised fit, or one of several
+    equations, has no panel of influence.
+
+    Parameters
+    ----------
+    seed : int or Generator, default 0
+        For the randomisation of discrete responses.
+
+    Returns
+    -------
+    Figure
+    """
     canvas.pyplot()
     require_residuals(fit, "A diagnostic plot")
     x, r, weight, name = _residuals(fit, seed)
-    first, second, third, fourth = canvas.grid(4, 2, (4.8, 3.6))
+    has_influence = fit.options.penalty is None and len(fit.spec.reported.equations) == 1
+    panels = canvas.grid(4, 2, (4.8, 3.6)) if has_influence else canvas.grid(3, 3, (4.0, 3.4))
+    first, second, third = panels[:3]
     _against_fit(fit, first, x, r, weight, 0.0)
     first.set(title="Residuals against the fit", ylabel=name)
     _normal_quantiles(second, r, weight)
     second.set(title="Normal quantiles", ylabel=name)
     if has_classes(fit.family):
-        calibration(fit, 10, 0.05, third).set_title("Calibration")
+        plot_calibration(fit, ax=third).set_title("Calibration")
     else:
         level = 2**0.25 * special.gamma(0.75) / np.pi**0.5
         _against_fit(fit, third, x, np.sqrt(np.abs(r)), weight, level)
         third.set(title="Spread against the fit", ylabel=f"√|{name}|")
-    try:
-        leverage(Deletions(fit), fourth).set_title("Influence")
-    except NotApplicableError:
-        fourth.text(0.5, 0.5, "No leverages: the maximum\nis on a boundary.", ha="center")
-        fourth.set_axis_off()
+    for fourth in panels[3:]:
+        try:
+            leverage(Deletions(fit), fourth).set_title("Influence")
+        except NotApplicableError:
+            fourth.text(0.5, 0.5, "No leverages: the maximum\nis on a boundary.", ha="center")
+            fourth.set_axis_off()
     return canvas.figure_of(first)

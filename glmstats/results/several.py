@@ -1,4 +1,4 @@
-"""The results' printed forms and tables."""
+"""Functions of several results."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,109 +7,52 @@ import numpy as np
 import pandas as pd
 
 from glmstats.errors import InputError, choose
-from glmstats.pricing import experience
-from glmstats.pricing import relativities as pricing
-from glmstats.report import compare as side_by_side
+from glmstats.inference import nesting
+from glmstats.model.elastic_net import NoInferenceError
 from glmstats.report import numbers
+from glmstats.report.compare import STATISTICS, Entry, Style, side_by_side
 from glmstats.report.document import Document
-from glmstats.report.summary import FrameSummary, summary
-from glmstats.results.base import Part
+from glmstats.results import GLMResults, RegularizedResults
 
 
-class Output(Part):
-    """Tables for people."""
+def anova(*models: Any, test: str | None = None) -> pd.DataFrame:
+    """Test each of some nested models against the one before it.
 
-    def summary(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-        *,
-        exponentiate: bool = False,
-    ) -> Document:
-        """Describe the model, the rows used, the fit and the coefficients.
+    Parameters
+    ----------
+    *models : GLMResults
+        Fitted to the same rows, response and weights. One model alone gives its type 1 table.
+    test : {"lr", "wald", "score", "f"}, optional
+        As for `GLMResults.anova`. The dispersion is the largest model's.
 
-        Parameters
-        ----------
-        yname : str, optional
-            A name for the response.
-        xname : sequence of str, optional
-            A name for each row of `params`.
-        title : str, optional
-        alpha : float, default 0.05
-            One minus the intervals' coverage.
-        exponentiate : bool, default False
-            Show exp(coef): odds ratios under the logit link, and rate ratios under the log.
+    Returns
+    -------
+    DataFrame
+        A row for each model, with its ``df_resid``, ``deviance`` and ``aic``, and the test's
+        ``df``, ``statistic`` and ``pvalue``.
 
-        Returns
-        -------
-        Document
-            It prints itself, and has ``as_text``, ``as_markdown``, ``as_html``, ``as_latex``,
-            ``as_csv`` and ``tables``.
-        """
-        return summary(self._fit, alpha, exponentiate, title, yname, xname)
+    Raises
+    ------
+    InputError
+        If two neighbours are not nested. That is decided by what their columns and offsets can
+        reproduce, not by the terms' names.
 
-    def summary2(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-    ) -> FrameSummary:
-        """Return `summary` with frames as its ``tables``, under statsmodels' column names."""
-        return FrameSummary.of(self._fit, self.summary(yname, xname, title, alpha), alpha)
-
-    def relativities(
-        self, base: str | Mapping[str, Any] | None = None, alpha: float = 0.05
-    ) -> pd.DataFrame:
-        """Return the model as a tariff: what each level multiplies the mean by.
-
-        A level's relativity is exp(η at that level − η at the base level), whatever the
-        contrasts. ``Intercept`` is the rate with every factor at its base and every number at
-        zero, a numeric term has its multiplier per unit, and an interaction has a further
-        multiplier for each cell. Under the logit link, all of them multiply the odds.
-
-        Parameters
-        ----------
-        base : "largest" or dict, optional
-            The base levels: those with the most exposure, or ``{factor: level}``. By default,
-            each factor's reference level.
-        alpha : float, default 0.05
-            One minus the intervals' coverage.
-
-        Returns
-        -------
-        DataFrame
-            Indexed by term and level, base levels included, with ``relativity``, ``conf_low``,
-            ``conf_high``, ``pvalue``, ``exposure`` and ``base``. The exposure is the model's
-            times any weights. With neither an exposure nor variance weights, it is exp(offset)
-            under the log link, and otherwise the number of observations.
-        """
-        return pricing.relativities(self._fit, base, alpha)
-
-    def actual_vs_expected(self, by: Any = None, bins: int = 10, data: Any = None) -> pd.DataFrame:
-        """Total the response, Σ w y, and the fitted means, Σ w μ, in groups of rows.
-
-        Parameters
-        ----------
-        by : str or array-like, optional
-            A column to group by, in the model or not. By default, the groups are bands of the
-            predicted rate, from lowest to highest.
-        bins : int, default 10
-            The most bands, for predictions and for a numeric column with more values than this.
-            They hold about equal exposure, and equal values are never split.
-        data : frame, optional
-            Other rows than those fitted, such as a hold-out set. Incomplete ones are left out.
-
-        Returns
-        -------
-        DataFrame
-            With ``nobs``, ``exposure`` (as for `relativities`), ``actual``, ``expected``, their
-            ``ratio``, and each per unit of exposure as ``actual_rate`` and ``expected_rate``.
-            For classes there is one such table for each, under an outer index.
-        """
-        return experience.actual_vs_expected(self._fit, by, bins, data)
+    Notes
+    -----
+    The Poisson is the negative binomial at α = 0, the edge of α's range, so that comparison refers
+    the statistic to ½χ²(df − 1) + ½χ²(df). An `Ordinal` model against the same with
+    ``nonparallel`` terms tests proportional odds.
+    """
+    if any(isinstance(model, RegularizedResults) for model in models):
+        raise NoInferenceError.about("tests")
+    strays = [type(model).__name__ for model in models if not isinstance(model, GLMResults)]
+    if strays or not models:
+        raise InputError(
+            f"anova takes fitted results, as in anova(small, big), not {(strays or ['none'])[0]}."
+        )
+    if len(models) == 1:
+        return models[0].anova(1, test)
+    return nesting.sequence([model._fit for model in models], test)
 
 
 def _statistics(results: Any, stats: Any) -> dict[str, str]:
@@ -123,8 +66,8 @@ def _statistics(results: Any, stats: Any) -> dict[str, str]:
             written[label] = numbers.total(value) if isinstance(value, float) else str(value)
         return written
     for name in _several(stats):
-        choose("stats", name, side_by_side.STATISTICS)
-        label, write = side_by_side.STATISTICS[name]
+        choose("stats", name, STATISTICS)
+        label, write = STATISTICS[name]
         value = getattr(results, name, np.nan)
         written[label] = "" if np.isnan(value) else write(value)
     return written
@@ -153,12 +96,13 @@ def compare(
 
     Parameters
     ----------
-    *models : GLMResults
+    *models : GLMResults or RegularizedResults
         Of any families. One list of them, or one dict of them by name, will also do.
     names : sequence of str, optional
         The columns' headings; by default (1), (2), and so on.
     exponentiate : bool or sequence of bool, default False
-        Show exp(coef), for all models or for each. Cut points stay on the link scale.
+        Show exp(coef), for all models or for each. Cut points, and the equations after a
+        family's first, stay on the link scale.
     show : {"auto", "se", "ci", "t", "p", None}
         What stands below an estimate. "auto" is the interval if any model is shown as ratios,
         and otherwise the standard error.
@@ -203,7 +147,7 @@ def compare(
     elif len(models) == 1 and isinstance(models[0], list | tuple):
         models = tuple(models[0])
     for model in models or [None]:
-        if not isinstance(model, Output):
+        if not isinstance(model, GLMResults | RegularizedResults):
             raise InputError(
                 f"compare takes the results of glm() or of GLM.fit(), not {type(model).__name__}."
             )
@@ -213,10 +157,10 @@ def compare(
         if np.size(values) != len(models):
             raise InputError(f"{option} must have one entry for each of {len(models)} models.")
     entries = [
-        side_by_side.Entry(str(name), model._fit, _statistics(model, stats), bool(ratio))
+        Entry(str(name), model._fit, _statistics(model, stats), bool(ratio))
         for name, model, ratio in zip(names, models, np.asarray(ratios), strict=True)
     ]
-    style = side_by_side.Style(
+    style = Style(
         show=("ci" if np.any(ratios) else "se") if show == "auto" else show,
         alpha=alpha,
         stars=(0.05, 0.01, 0.001) * stars if isinstance(stars, bool) else tuple(np.ravel(stars)),
@@ -226,4 +170,4 @@ def compare(
         drop=_several(drop),
         wide=wide,
     )
-    return side_by_side.compare(entries, style, title)
+    return side_by_side(entries, style, title)

@@ -12,20 +12,20 @@ from glmstats.data.design import Design, Layout
 from glmstats.data.sources import Block
 from glmstats.errors import DataError, InputError, choose, listing
 from glmstats.families.base import BaseFamily
-from glmstats.fitted.driver import estimate
-from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import no_rows_error
 from glmstats.formula.new_rows import require_non_negative, total_offset
-from glmstats.inference.prediction import Predictions
+from glmstats.inference.prediction import Predictions, columns_of
 from glmstats.model.options import Options
 from glmstats.model.sample import Sample
 from glmstats.model.specification import Specification, require_log_link
 from glmstats.parallel import numerics
-from glmstats.uncertainty.clusters import columns_of, groupings
+from glmstats.solver.conditioning import condition
+from glmstats.solver.objective import objective_for
+from glmstats.uncertainty import clusters
 from glmstats.uncertainty.coefficients import Location
 
 
-class Model:
+class BaseGLM:
     """What a model tells of itself, under statsmodels' names."""
 
     def __init__(self, spec: Specification, sample: Sample | None) -> None:
@@ -42,7 +42,8 @@ class Model:
         rows, groups = self._rows, options.groups
         if groups is None:
             return rows
-        used = [column for way in groupings(groups) for column in columns_of(way, rows.table.names)]
+        ways = clusters.groupings(groups)
+        used = [column for way in ways for column in clusters.columns_of(way, rows.table.names)]
         return replace(rows, table=rows.table.using(used))
 
     @property
@@ -62,7 +63,7 @@ class Model:
 
     @property
     def exog_names(self) -> list[str]:
-        """The names of the columns of X."""
+        """The names of the columns of X. One that several equations use comes once."""
         return [self._spec.encoder.names[j] for j in self._spec.parameters.columns]
 
     @property
@@ -120,20 +121,31 @@ class Model:
 
     wnobs = nobs
 
+    @property
+    def _any_shape(self) -> BaseFamily:
+        """The family with its shapes fixed, at values that matter to no mean and to no rank."""
+        return self.family.with_shape(np.ones(len(self._spec.parameters.shapes) or 1))
+
     @cached_property
-    def _counts(self) -> Fit:
-        """A fit, since that is where aliased columns are found."""
-        return estimate(self._spec, self._rows, Options())
+    def _n_aliased(self) -> int:
+        with numerics():
+            repaired = condition(objective_for(self._rows, self._any_shape, self._spec.reported))
+        return 0 if repaired is None else len(repaired[1].aliased)
+
+    @property
+    def _rank(self) -> int:
+        held = 0 if self._spec.constraints is None else len(self._spec.constraints.q)
+        return len(self._spec.reported) - self._n_aliased - held
 
     @property
     def df_model(self) -> int:
         """The number of coefficients, apart from intercepts, cut points and aliased ones."""
-        return self._counts.df_model
+        return max(0, self._rank - int(np.count_nonzero(~self._spec.reported.is_slope)))
 
     @property
     def df_resid(self) -> float:
         """`nobs` less the number of coefficients that are not aliased."""
-        return self._counts.df_resid
+        return (int(n) if (n := self.nobs) == int(n) else n) - self._rank
 
     def predict(
         self,
@@ -157,7 +169,7 @@ class Model:
         which : {"mean", "linear"}
         """
         choose("which", which, ("mean", "linear"))
-        spec, family = self._spec, self.family
+        spec, family = self._spec, self._any_shape
         theta = np.asarray(params, dtype=float).ravel(order="F")
         if len(theta) != len(spec.names):
             raise InputError(
@@ -166,28 +178,27 @@ class Model:
             )
         if np.isinf(theta).any():
             raise InputError("Some params are infinite. The results' predict() takes the limit.")
-        family = family.with_shape(
-            np.ones(len(spec.parameters.shapes) or 1)
-        )  # no mean depends on it
         location = Location(np.nan_to_num(theta), np.empty(0, dtype=int))
         predictions = Predictions(family, spec.reported, location)
 
         def values(block: Block) -> Array:
-            return predictions.table(block, which)[0][: len(family.outcomes or "1")].T
+            return predictions.table(block, which)[0].T
 
         if exog is None and (exposure is not None or offset is not None):
             raise InputError("To predict with another offset or exposure, pass exog as well.")
         with numerics():
-            out = (
-                self._gather(values)
-                if exog is None
-                else values(self._block(exog, exposure, offset))
-            )
-        return out[:, 0] if family.outcomes is None else out
+            block = None if exog is None else self._block(exog, exposure, offset)
+            out = self._gather(values) if block is None else values(block)
+        return out if columns_of(family, which, None) else out[:, 0]
 
     def _block(self, exog: Any, exposure: Any, offset: Any) -> Block:
         """Return rows of the model matrix as a block."""
         names = self.exog_names
+        for name, side in self._spec.encoder.sides.items():
+            if side.offsets:
+                raise InputError(
+                    f"exog does not hold the offset of {name}. Use the results' predict()."
+                )
         if isinstance(exog, pd.DataFrame) and set(exog.columns) == set(names):
             exog = exog[names]
         X = np.asarray(exog, dtype=float)

@@ -1,0 +1,251 @@
+"""The results' marginal effects, average predictions, marginal means and tariffs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+import glmstats.pricing.relativities
+from glmstats.effects import margins, means, predictions
+from glmstats.errors import InputError
+from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
+from glmstats.pricing import experience
+from glmstats.report.marginal_tables import MarginalEffects, MarginalMeans, RowEffects
+
+
+def get_margeff(
+    fit: Fit,
+    at: str | Mapping[str, Any] = "overall",
+    method: str = "dydx",
+    atexog: Any = None,
+    dummy: bool = False,
+    count: bool = False,
+    *,
+    by: Any = None,
+    variables: Any = None,
+    weighted: bool = False,
+) -> Any:
+    """Return the marginal effect of each variable on the mean, Σ wᵢ ∂μ(xᵢ)/∂x / Σ wᵢ.
+
+    The derivative passes through every transform, spline and interaction that holds the
+    variable. A factor has instead the change in the mean from its reference to each other
+    level, named as ``g[T.b]``; so has a boolean, and a step such as ``I(age > 65)``. In a
+    model without a formula, each column but the constant is a variable.
+
+    Parameters
+    ----------
+    at : {"overall", "mean", "median", "zero", "all"} or dict
+        Average over the rows, or take one typical row as `average_predictions` describes. A
+        dict sets variables to a value, or to each of a list, and averages over the rest.
+        "all" gives each row's own effects, without standard errors.
+    method : {"dydx", "eyex", "dyex", "eydx"}
+        ∂μ/∂x, the elasticity ∂log μ/∂log x, or the semi-elasticities ∂μ/∂log x and
+        ∂log μ/∂x. A factor's change is in log μ for "eyex" and "eydx", and else in μ.
+    atexog : dict or array-like, optional
+        Values to set whatever ``at`` is, by name or by the column's place in X.
+    dummy : bool
+        For a numeric variable of zeros and ones, give the change from 0 to 1.
+    count : bool
+        For any other of whole numbers, none negative, give (μ(x + 1) − μ(x − 1)) / 2.
+    by, weighted
+        As for `average_predictions`.
+    variables : str or list of str, optional
+        The variables whose effects are wanted. By default, all those in the terms.
+
+    Returns
+    -------
+    MarginalEffects
+    """
+    if isinstance(at, str) and at == "all":
+        if by is not None or weighted:
+            raise InputError("at='all' gives each row's effects, so it takes no by or weighted.")
+        return RowEffects(margins.row_margins(fit, method, atexog, dummy, count, variables))
+    found = margins.margins(fit, at, method, atexog, dummy, count, by, variables, weighted)
+    where = "overall" if isinstance(at, Mapping) else str(at)
+    return MarginalEffects(found, fit.spec.response, where, method, fit.covariance_label)
+
+
+def marginal_means(
+    fit: Fit,
+    variables: Any = None,
+    by: Any = None,
+    at: Mapping[str, Any] | None = None,
+    *,
+    scale: str = "link",
+    weights: str = "equal",
+    alpha: float = 0.05,
+) -> MarginalMeans:
+    """Return estimated marginal means, as R's emmeans defines them.
+
+    The reference grid crosses the levels of all factors, and of numeric variables with two
+    values. Factors that calls make, such as ``cut(age, 3)``, are among them. It holds the other
+    variables, and any exposure, at their means. A marginal mean is a weighted average of η
+    over the part of the grid that has one level of ``variables``.
+
+    Parameters
+    ----------
+    variables : str or list of str, optional
+        There is a mean for each combination of their levels; without any, one overall mean.
+    by : str or list of str, optional
+        More variables, within whose levels `MarginalMeans.pairwise` compares the means.
+    at : dict, optional
+        A value or a list of values that a variable takes on the grid.
+    scale : {"link", "response"}
+        The average η, or g⁻¹ of it and of its limits; "response" also undoes a transform such
+        as ``log(y)``. For classes, "response" averages each probability, and "link" gives the
+        centred log-probabilities of unordered classes, the latent mean of ordered ones or, if
+        their slopes are not parallel, η at each cut.
+    weights : {"equal", "proportional", "outer", "cells", "flat"}
+        Weight the other factors' combinations equally; by their frequencies; by the product
+        of each factor's frequencies; by their frequencies within the mean's own level; or
+        equally among those that occur there. Frequencies are sums of the model's weights,
+        times the rows' exposures if ``at`` sets the exposure.
+    alpha : float
+        The intervals have level 1 − alpha, each by itself.
+
+    Returns
+    -------
+    MarginalMeans
+        A tidy frame, whose ``pairwise()`` compares the means.
+    """
+    found = means.grid_means(fit, variables, by, at, scale, weights)
+    return MarginalMeans.of(found, alpha)
+
+
+def average_predictions(
+    fit: Fit,
+    at: Mapping[str, Any] | str | None = None,
+    by: Any = None,
+    *,
+    others: str = "observed",
+    weighted: bool = False,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """Return the average prediction, Σ wᵢ μ(xᵢ) / Σ wᵢ, with some variables set in every row.
+
+    Parameters
+    ----------
+    at : dict or str, optional
+        A value or a list of values for each variable that is set. Every combination is
+        used. ``{"exposure": 1}`` gives rates, whether the model has an exposure, an offset
+        under the log link, or a rate with weights. A factor's name stands for all its levels.
+    by : str, Series, array or list of them, optional
+        Average within these groups of rows. A name may be any column of the data.
+    others : {"observed", "mean", "median", "zero"}
+        Leave the other variables as they are in each row or, which is far quicker, hold them
+        at typical values within each group. At "mean", each factor enters η with the shares
+        of its levels; at "median", with its commonest level; at "zero", with its reference.
+    weighted : bool
+        Whether wᵢ includes the variance weights or the binomial trials, and the row's own
+        exposure. The means are then per unit of exposure, unless ``at`` sets that. wᵢ always
+        includes frequency and sampling weights.
+    alpha : float
+        The intervals have level 1 − alpha. They are built on the link scale or, for classes,
+        on the logit, so that they stay within the possible means.
+
+    Returns
+    -------
+    DataFrame
+        The columns of ``by`` and ``at``, ``outcome`` for classes, and then ``estimate``,
+        ``std_error``, ``conf_low`` and ``conf_high``.
+    """
+    return predictions.average_predictions(fit, at, by, others, weighted, alpha)
+
+
+def average_contrasts(
+    fit: Fit,
+    variable: str,
+    values: Any = None,
+    *,
+    kind: str = "difference",
+    pairs: str = "reference",
+    at: Mapping[str, Any] | None = None,
+    by: Any = None,
+    others: str = "observed",
+    weighted: bool = False,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """Compare the average predictions m₁ and m₀ that two values of a variable give.
+
+    This is standardisation, or the g-formula: for a binary response, it gives the adjusted
+    risk difference or risk ratio.
+
+    Parameters
+    ----------
+    variable : str
+    values : list, optional
+        The values to compare, with the reference first. By default, the levels of a factor
+        or of a variable that takes two values.
+    kind : {"difference", "ratio", "odds_ratio"}
+        m₁ − m₀, m₁ / m₀, or the ratio of m / (1 − m). A ratio is tested against 1, and its
+        interval is built, on the log scale; its ``std_error`` is that of the ratio itself.
+    pairs : {"reference", "sequential", "all"}
+        Compare each value with the reference, with the one before it, or with all before it.
+    at, by, others, weighted, alpha
+        As for `average_predictions`.
+
+    Returns
+    -------
+    DataFrame
+        The columns of ``by`` and ``at``, ``contrast``, ``outcome`` for classes, and then
+        ``estimate``, ``std_error``, ``statistic``, ``pvalue``, ``conf_low`` and ``conf_high``.
+    """
+    return predictions.average_contrasts(
+        fit, variable, values, kind, pairs, at, by, others, weighted, alpha
+    )
+
+
+def relativities(
+    fit: FittedModel, base: str | Mapping[str, Any] | None = None, alpha: float = 0.05
+) -> pd.DataFrame:
+    """Return the model as a tariff: what each level multiplies the mean by.
+
+    A level's relativity is exp(η at that level − η at the base level), whatever the
+    contrasts. ``Intercept`` is the rate with every factor at its base and every number at
+    zero, a numeric term has its multiplier per unit, and an interaction has a further
+    multiplier for each cell. Under the logit link, all of them multiply the odds.
+
+    Parameters
+    ----------
+    base : "largest" or dict, optional
+        The base levels: those with the most exposure, or ``{factor: level}``. By default,
+        each factor's reference level.
+    alpha : float, default 0.05
+        One minus the intervals' coverage.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by term and level, base levels included, with ``relativity``, ``conf_low``,
+        ``conf_high``, ``pvalue``, ``exposure`` and ``base``. The exposure is the model's
+        times any weights. With neither an exposure nor variance weights, it is exp(offset)
+        under the log link, and otherwise the number of observations.
+    """
+    return glmstats.pricing.relativities.relativities(fit, base, alpha)
+
+
+def actual_vs_expected(
+    fit: FittedModel, by: Any = None, bins: int = 10, data: Any = None
+) -> pd.DataFrame:
+    """Total the response, Σ w y, and the fitted means, Σ w μ, in groups of rows.
+
+    Parameters
+    ----------
+    by : str or array-like, optional
+        A column to group by, in the model or not. By default, the groups are bands of the
+        predicted rate, from lowest to highest.
+    bins : int, default 10
+        The most bands, for predictions and for a numeric column with more values than this.
+        They hold about equal exposure, and equal values are never split.
+    data : frame, optional
+        Other rows than those fitted, such as a hold-out set. Incomplete ones are left out.
+
+    Returns
+    -------
+    DataFrame
+        With ``nobs``, ``exposure`` (as for `relativities`), ``actual``, ``expected``, their
+        ``ratio``, and each per unit of exposure as ``actual_rate`` and ``expected_rate``.
+        For classes there is one such table for each, under an outer index.
+    """
+    return experience.actual_vs_expected(fit, by, bins, data)
