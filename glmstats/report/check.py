@@ -47,6 +47,24 @@ class Checks(Document):
         )
 
 
+def _untested(fit: Fit) -> list[str]:
+    """Say what the checks leave out, and why."""
+    notes = []
+    if fit.is_robust:
+        notes.append("The standard errors are robust, so only the model for the mean is tested.")
+    elif has_times_to_event(fit):
+        notes.append(
+            "No row has more than one event, as when follow-up ends at the event, so the zeros and "
+            "the variance function are not tested."
+        )
+    if checks.is_crowded(fit):
+        notes.append(
+            "With so many coefficients for its rows, the link, calibration, variance and shape "
+            "are not tested: they would fail a correct model too often."
+        )
+    return notes
+
+
 def check(fit: Fit, alpha: float = 0.05) -> Checks:
     """Run the checks that apply, and say what looks wrong and what to try.
 
@@ -77,19 +95,7 @@ def check(fit: Fit, alpha: float = 0.05) -> Checks:
         notes.append(
             "With this many rows a small misfit fails too. Judge its size by plot_diagnostics()."
         )
-    notes += cautions
-    if fit.is_robust:
-        notes.append("The standard errors are robust, so only the model for the mean is tested.")
-    elif has_times_to_event(fit):
-        notes.append(
-            "No row has more than one event, as when follow-up ends at the event, so the zeros and "
-            "the variance function are not tested."
-        )
-    if checks.is_crowded(fit):
-        notes.append(
-            "With so many coefficients for its rows, the link, calibration, variance and shape "
-            "are not tested: they would fail a correct model too often."
-        )
+    notes += [*cautions, *_untested(fit)]
     verdict = "No test applies, as when a model is saturated or its maximum is on a boundary."
     if findings:
         verdict = f"{len(failed) or 'None'} of {count(len(findings), 'check')} failed."

@@ -13,7 +13,7 @@ from glmstats.model.specification import Specification
 CUTS = "Cut points"
 
 
-class Section(NamedTuple):
+class TableSection(NamedTuple):
     """Some parameters that are shown together. The first equation's slopes have no title."""
 
     at: Array
@@ -27,7 +27,7 @@ def equation_title(equation: Equation) -> str:
     return f"{equation.name}, {equation.link.name} link"
 
 
-def sections(spec: Specification) -> Iterator[Section]:
+def sections(spec: Specification) -> Iterator[TableSection]:
     """Divide the reported parameters into sections, in their order."""
     table, columns = spec.reported, spec.encoder.names
     for e, equation in enumerate(table.equations):
@@ -35,11 +35,11 @@ def sections(spec: Specification) -> Iterator[Section]:
         if equation.labels and not equation.cuts:
             for k, level in enumerate(equation.labels):
                 at = np.flatnonzero(own & (table.predictor == k))
-                yield Section(at, [columns[j] for j in table.column[at]], title, str(level))
+                yield TableSection(at, [columns[j] for j in table.column[at]], title, str(level))
             continue
         for heading, is_cut in ((title, False), (CUTS, True)):
             if len(at := np.flatnonzero(own & ((table.role == CUT) == is_cut))):
-                yield Section(at, [table.labels[j] for j in at.tolist()], heading)
+                yield TableSection(at, [table.labels[j] for j in at.tolist()], heading)
 
 
 def is_ratio(spec: Specification) -> Computed:

@@ -18,7 +18,7 @@ from glmstats.model.specification import Specification
 from glmstats.report import numbers
 from glmstats.report.document import WIDTH, Document, Table
 from glmstats.report.escapes import plain, width
-from glmstats.report.sections import Section, as_ratios, equation_title, sections
+from glmstats.report.sections import TableSection, as_ratios, equation_title, sections
 
 Facts = list[tuple[str, str]]
 
@@ -94,7 +94,7 @@ def _facts(fit: FittedModel, response: str) -> tuple[Table, list[str]]:
     return _side_by_side(left, right), [f"{name}: {value}." for name, value in long]
 
 
-def _heading(spec: Specification, section: Section, exponentiate: bool) -> str:
+def _heading(spec: Specification, section: TableSection, exponentiate: bool) -> str:
     if section.level is not None:
         return f"{spec.response} = {section.level}"
     if section.title:

@@ -18,7 +18,7 @@ from glmstats.report.document import Table
 
 NUMBER = re.compile(r"(?<![\w.])-?(?:\d[\d,]*\.?\d*(?:e[-+]?\d+)?|inf\b|nan\b)")
 # Within an answer: other layouts of the same table, and working, which need not be unique.
-UNREAD = re.compile("as_.*|findings|root|curves|Converged")
+UNREAD = re.compile("as_.*|findings|root|curves|fit_history|Converged")
 # What is asked of a model that has been fitted again.
 OF_A_REFIT = ["params", "bse", "tvalues", "deviance", "llf", "df_resid"]
 
