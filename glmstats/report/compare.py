@@ -86,14 +86,14 @@ class Entry:
     statistics: Mapping[str, str]
     exponentiate: bool
 
-    def places(self, wide: bool = False) -> Iterator[tuple[str, Place]]:
-        """Yield each parameter's place, after its class if that has a column of its own."""
+    def places(self, wide: bool) -> Iterator[tuple[str, str, str]]:
+        """Yield each parameter's class, if that has its own column, and its heading and name."""
         reference = self.fit.family.describe().get("Reference")
         for _, names, title, level in sections(self.fit.spec):
             # Classes line up only if they have the same reference.
             versus = "" if level is None else f"{level} vs {reference}"
             column, section = (versus, title) if wide else ("", versus or title)
-            yield from ((column, Place(section, name)) for name in names)
+            yield from ((column, section, name) for name in names)
 
     def cells(self, style: Style) -> list[Cell]:
         """Return each parameter's cell."""
@@ -129,11 +129,12 @@ def _aliases(entries: Sequence[Entry]) -> dict[str, set[str]]:
     for entry in entries:
         spec, table = entry.fit.spec, entry.fit.spec.reported
         terms = Terms(spec).all.items()
-        term_of = {(term.equation, j): name for name, term in terms for j in term.columns}
-        for (_, place), e, j in zip(entry.places(), table.equation, table.column, strict=True):
-            column = place.name if j == CONSTANT else table.prefix(e) + spec.encoder.names[j]
-            for key in (place.name, column, term_of.get((e, j), CUTS)):
-                known.setdefault(key, set()).add(place.name)
+        term_of = {(term.equation, j): name for name, term in terms for j in term.columns.tolist()}
+        names, columns = [name for s in sections(spec) for name in s.names], spec.encoder.names
+        for name, e, j in zip(names, table.equation.tolist(), table.column.tolist(), strict=True):
+            column = name if j == CONSTANT else table.prefix(e) + columns[j]
+            for key in (name, column, term_of.get((e, j), CUTS)):
+                known.setdefault(key, set()).add(name)
     return known
 
 
@@ -291,11 +292,11 @@ def _arranged(entries: Sequence[Entry], style: Style) -> _Grid:
     ranks, grid, order = _chosen(entries, style), _Grid([], {}, []), dict[Place, int]()
     for entry in entries:
         places = list(entry.places(style.wide))
-        classes = dict.fromkeys(level for level, _ in places) or [""]
+        classes = dict.fromkeys(level for level, _, _ in places) or [""]
         column = {level: len(grid.headers) + k for k, level in enumerate(classes)}
         grid.firsts.append(len(grid.headers))
         grid.headers.extend(f"{entry.name} {level}" if level else entry.name for level in classes)
-        for (level, (section, name)), cell in zip(places, entry.cells(style), strict=True):
+        for (level, section, name), cell in zip(places, entry.cells(style), strict=True):
             if name in ranks:
                 place = Place(section, _label(name, style.rename))
                 if column[level] in (row := grid.cells.setdefault(place, {})):

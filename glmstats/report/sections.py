@@ -14,9 +14,9 @@ CUTS = "Cut points"
 
 
 class TableSection(NamedTuple):
-    """Some parameters that are shown together. The first equation's slopes have no title."""
+    """A run of parameters that are shown together. The first equation's slopes have no title."""
 
-    at: Array
+    start: int
     names: list[str]
     title: str = ""
     level: str | None = None  # the class, if each has its own coefficients
@@ -34,12 +34,14 @@ def sections(spec: Specification) -> Iterator[TableSection]:
         own, title = table.equation == e, equation_title(equation) if e else ""
         if equation.labels and not equation.cuts:
             for k, level in enumerate(equation.labels):
-                at = np.flatnonzero(own & (table.predictor == k))
-                yield TableSection(at, [columns[j] for j in table.column[at]], title, str(level))
+                if len(at := np.flatnonzero(own & (table.predictor == k))):
+                    yield TableSection(
+                        at[0], [columns[j] for j in table.column[at]], title, str(level)
+                    )
             continue
         for heading, is_cut in ((title, False), (CUTS, True)):
             if len(at := np.flatnonzero(own & ((table.role == CUT) == is_cut))):
-                yield TableSection(at, [table.labels[j] for j in at.tolist()], heading)
+                yield TableSection(at[0], table.labels[at[0] : at[-1] + 1], heading)
 
 
 def is_ratio(spec: Specification) -> Computed:

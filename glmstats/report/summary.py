@@ -103,25 +103,29 @@ def _heading(spec: Specification, section: TableSection, exponentiate: bool) -> 
     return equation_title(first) if later else ""
 
 
+def _renamed(names: list[str], given: Sequence[str] | None) -> list[str]:
+    """Give the parameters the user's names; every class of a multinomial shares them."""
+    if given is None:
+        return names
+    if len(given) != len(own := dict.fromkeys(names)):
+        raise InputError(f"xname has {len(given)} names, but needs {len(own)}: {listing(own)}.")
+    new = dict(zip(own, map(str, given), strict=True))
+    return [new[name] for name in names]
+
+
 def _rows(
     spec: Specification,
     columns: Iterable[list[str]],
     exponentiate: bool = False,
     xname: Sequence[str] | None = None,
 ) -> list[Sequence[str]]:
-    """Return each parameter's name and cells, under the headings. All classes share ``xname``."""
-    parts, cells = list(sections(spec)), list(zip(*columns, strict=True))
-    own = list(dict.fromkeys(name for section in parts for name in section.names))
-    if xname is not None and len(xname) != len(own):
-        raise InputError(f"xname has {len(xname)} names, but needs {len(own)}: {listing(own)}.")
-    new = dict(zip(own, own if xname is None else map(str, xname), strict=True))
-    rows: list[Sequence[str]] = []
-    for section in parts:
+    """Return each parameter's name and cells, under the headings."""
+    parts = list(sections(spec))
+    names = _renamed([name for section in parts for name in section.names], xname)
+    rows: list[Sequence[str]] = list(zip(names, *columns, strict=True))
+    for section in reversed(parts):
         if heading := _heading(spec, section, exponentiate):
-            rows.append([heading])
-        rows += [
-            (new[n], *cells[j]) for n, j in zip(section.names, section.at.tolist(), strict=True)
-        ]
+            rows.insert(section.start, [heading])
     return rows
 
 
