@@ -7,10 +7,11 @@ import pandas as pd
 from scipy import sparse
 
 from glmstats.arrays import Array
+from glmstats.data.frame import SPARSE
 from glmstats.data.sources import is_dask
-from glmstats.data.table import Table
+from glmstats.data.table import DataTable
 from glmstats.errors import DataError, choose
-from glmstats.formula.encoders import SPARSE, matrix_table
+from glmstats.formula.encoders import matrix_table
 
 
 def _is_constant(values: Array) -> bool:
@@ -36,7 +37,7 @@ def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") ->
     if isinstance(data, pd.Series | pd.DataFrame):
         data = pd.DataFrame(data)
     elif hasattr(data, "columns"):
-        foreign = Table(data)
+        foreign = DataTable(data)
         data = pd.DataFrame({name: foreign[name].series(name) for name in foreign.names})
     elif not sparse.issparse(data):
         data = np.asarray(data).reshape(len(data), -1)

@@ -1,19 +1,20 @@
 """The entry points: `glm` and `GLM`."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from glmstats.data.sources import is_dask
-from glmstats.data.table import Table
-from glmstats.errors import DataError, outside_frame
+from glmstats.data.table import DataTable
+from glmstats.errors import DataError, InputError, outside_frame
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.driver import estimate
 from glmstats.formula.scope import Scope
-from glmstats.model.assembly import as_family, assemble
+from glmstats.model.assembly import as_family, in_memory
 from glmstats.model.options import Options, unknown_keyword
 from glmstats.model.recipes import FormulaRecipe, MatrixRecipe
-from glmstats.model.selection import ROLES
+from glmstats.model.selection import ROLES, Request
 from glmstats.results import GLMResults, fit_regularized
 from glmstats.results.base_glm import BaseGLM
 
@@ -22,15 +23,31 @@ def _roles(*values: Any) -> dict[str, Any]:
     return {role: value for role, value in zip(ROLES, values, strict=True) if value is not None}
 
 
-def _refuse(keywords: Mapping[str, Any]) -> None:
+def _formulas(family: BaseFamily, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Take the formulas of the family's later equations out of some keywords."""
+    given = {name: keywords.pop(name, None) for name in _parts(family)}
+    return {name: text for name, text in given.items() if text is not None}
+
+
+def _parts(family: BaseFamily) -> list[str]:
+    return [equation.name for equation in family.equations[1:] if equation.reported]
+
+
+def _refuse(keywords: Mapping[str, Any], family: BaseFamily) -> None:
     for name in keywords:
-        raise unknown_keyword(name, [])
+        raise unknown_keyword(name, _parts(family))
 
 
-def _by_equation(family: BaseFamily, keywords: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Split keywords into the formulas of the family's later equations, and the others."""
-    names = [equation.name for equation in family.equations[1:] if equation.reported]
-    return [{k: v for k, v in keywords.items() if (k in names) == own} for own in (True, False)]
+def _open(data: Any, context: Mapping[str, Any]) -> tuple[Scope, Callable[..., Any]]:
+    """Return what a formula's names can mean, and the function that prepares the data's rows."""
+    if is_dask(data):  # Dask is optional, and slow to import
+        from glmstats.dask.dask_table import DaskTable
+        from glmstats.dask.preparation import in_partitions
+
+        frame = DaskTable(data)
+        return Scope(frame.empty, context), partial(in_partitions, frame)
+    scope = Scope(data if isinstance(data, DataTable) else DataTable(data), context)
+    return scope, partial(in_memory, scope.table, scope.column)
 
 
 class GLM(BaseGLM):
@@ -67,15 +84,19 @@ class GLM(BaseGLM):
         sample_weights: Any = None,
         **unknown: Any,
     ) -> None:
-        _refuse(unknown)
-        family, roles = (
-            as_family(family),
-            _roles(offset, exposure, var_weights, freq_weights, sample_weights),
-        )
+        family = as_family(family)
+        roles = _roles(offset, exposure, var_weights, freq_weights, sample_weights)
+        for name in _formulas(family, unknown):
+            raise InputError(
+                f"{name}= is a formula, which needs a table: use glm(formula, data, family, "
+                f"{name}=...). With a matrix, {name} is a constant."
+            )
+        _refuse(unknown, family)
         if is_dask(endog) or is_dask(exog):
             raise DataError("Dask data needs a formula, as in glm('y ~ .', frame, family).")
-        recipe, table, columns = MatrixRecipe.bind(endog, exog, family)
-        super().__init__(*assemble(recipe, table, columns, family, roles, None, missing))
+        recipe, table = MatrixRecipe.bind(endog, exog, family)
+        request = Request(recipe, roles, None, missing)
+        super().__init__(*in_memory(table, recipe.columns.__getitem__, request, family))
 
     @classmethod
     def from_formula(
@@ -92,35 +113,21 @@ class GLM(BaseGLM):
         subset: Any = None,
         missing: str = "drop",
         context: Mapping[str, Any] | None = None,
-        **formulas: Any,
+        **keywords: Any,
     ) -> "GLM":
         """Build a model from a formula without fitting it. The arguments are those of `glm`."""
-        family, roles = (
-            as_family(family),
-            _roles(offset, exposure, var_weights, freq_weights, sample_weights),
-        )
-        _refuse(_by_equation(family, formulas)[1])
+        family = as_family(family)
+        roles = _roles(offset, exposure, var_weights, freq_weights, sample_weights)
+        formulas = _formulas(family, keywords)
+        _refuse(keywords, family)
         if context is None:
             caller = outside_frame()[0]
             context = ChainMap(caller.f_locals, caller.f_globals)
         named = [given for given in (*roles.values(), subset) if isinstance(given, str)]
+        scope, prepare = _open(data, context)
+        recipe = FormulaRecipe.bind(formula, scope, family, named, formulas)
         model = cls.__new__(cls)
-        if is_dask(data):
-            # Dask is optional, and slow to import.
-            from glmstats.dask import preparation as partitioned
-            from glmstats.dask.lazy_rows import LazyTable
-
-            lazy = LazyTable(data)
-            recipe = FormulaRecipe.bind(
-                formula, Scope(lazy.empty, context), family, named, formulas
-            )
-            parts: Any = partitioned.assemble(recipe, lazy, family, roles, subset, missing)
-        else:
-            scope = Scope(data if isinstance(data, Table) else Table(data), context)
-            recipe = FormulaRecipe.bind(formula, scope, family, named, formulas)
-            columns = {name: scope.column(name) for name in recipe.variables}
-            parts = assemble(recipe, scope.table, columns, family, roles, subset, missing)
-        BaseGLM.__init__(model, *parts)
+        BaseGLM.__init__(model, *prepare(Request(recipe, roles, subset, missing), family))
         return model
 
     def fit(self, start_params: Any = None, **options: Any) -> GLMResults:
@@ -239,8 +246,8 @@ def glm(
     20190
     """
     family = as_family(family)
-    formulas, fit_options = _by_equation(family, fit_options)
-    options = Options().updated(fit_options)
+    formulas = _formulas(family, fit_options)
+    options = Options().updated(fit_options, _parts(family))
     model = GLM.from_formula(
         formula,
         data,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmstats.arrays import Array
 from glmstats.data import limits
 from glmstats.data.columns import Column, Kind
 from glmstats.errors import DataError, listing
@@ -138,3 +139,12 @@ def unify(column: Column, like: Column | None) -> Column:
         return column
     values = column.with_levels(like.levels).values if like.is_labelled else column.values
     return like.holding(values)
+
+
+def comparable(column: Column) -> Array:
+    """Return a column's values in a form that means the same in every partition."""
+    if column.is_labelled:
+        column = column.labels() if len(column.levels) > len(column.values) else column
+        return np.fromiter(column.levels, dtype=object)[column.values]
+    as_floats = column.kind == "integer" and column.values.dtype == float
+    return np.array(column.values, np.int64 if as_floats else None)

@@ -10,7 +10,7 @@ import cloudpickle
 
 from glmstats.caching import cached_property
 from glmstats.data.sources import InMemory, is_dask
-from glmstats.data.table import Table
+from glmstats.data.table import DataTable
 
 
 class Stays:
@@ -19,7 +19,7 @@ class Stays:
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Stays | InMemory | Table) or is_dask(value):
+        if isinstance(value, Stays | InMemory | DataTable) or is_dask(value):
             return Stays, ()
         return super().reducer_override(value)
 

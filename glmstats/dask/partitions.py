@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Generic, TypeVar, cast
 
 import cloudpickle
@@ -45,7 +45,7 @@ def allowance() -> float:
 
 
 @dataclass(frozen=True)
-class Part:
+class Partition:
     """What one partition holds.
 
     Attributes
@@ -106,7 +106,7 @@ def total(terms: list[Any]) -> Any:
 
 
 class Store(Stays):
-    """The tasks that make each `Part`, and perhaps their results, held in memory.
+    """The tasks that make each `Partition`, and perhaps their results, held in memory.
 
     What is held serves only the scheduler that holds it. Under any other, as after a cluster
     has closed or the store has been pickled, the tasks run again.
@@ -124,7 +124,7 @@ class Store(Stays):
     def parts(self) -> list[Any]:
         return self.recipe if self.held is None or self.streams else self.held
 
-    def then(self, name: str, f: Callable[..., Part], *more: Any, hold: bool) -> "Store":
+    def then(self, name: str, f: Callable[..., Partition], *more: Any, hold: bool) -> "Store":
         """Return the store of ``f`` of each part, and of its entry in each of ``more``."""
         held = persist(tasks(name, f, self.parts, *more)) if hold else None
         return Store(tasks(name, f, self.recipe, *more), held)
@@ -136,6 +136,12 @@ class Store(Stays):
 
 def _restore(recipe: bytes) -> Store:
     return Store(cloudpickle.loads(recipe))
+
+
+def laid_from(start: int, blocks: Sequence[Block]) -> list[Block]:
+    """Give blocks their places among the fitted rows, end to end from ``start``."""
+    ends = pairwise(accumulate(map(len, blocks), initial=start))
+    return [replace(block, rows=slice(*span)) for block, span in zip(blocks, ends, strict=True)]
 
 
 def through(steps: Sequence[Parcel], items: Iterable[Any]) -> Iterator[Any]:
@@ -162,7 +168,7 @@ class Partitioned(Stays, Generic[T]):
     def sum(self, f: Callable[[T], Any]) -> Any:
         steps = self.steps
 
-        def add_up(part: Part) -> Any:
+        def add_up(part: Partition) -> Any:
             return reduce(parallel.add, map(f, through(steps, part.items)), None)
 
         ON_PASS.get()()
@@ -177,12 +183,12 @@ class Partitioned(Stays, Generic[T]):
             raise mixed_sources()
         steps = [source.steps for source in cast(list[Partitioned[Block]], sources)]
 
-        def meet(*parts: list[Part]) -> Part:
+        def meet(*parts: list[Partition]) -> Partition:
             blocks = (
                 list(through(own, (block for part in some for block in part.items)))
                 for own, some in zip(steps, parts, strict=True)
             )
-            return Part(common_rows(*blocks), sum(part.nbytes for part in parts[0]))
+            return Partition(common_rows(*blocks), sum(part.nbytes for part in parts[0]))
 
         spans = [span for span in pairwise(self.ends) if span[0] < span[1]]
         needed = [source._covering(spans) for source in cast(list[Partitioned[Block]], sources)]
@@ -196,9 +202,9 @@ class Partitioned(Stays, Generic[T]):
     def thin(self, k: int) -> Source[Any]:
         steps = self.steps
 
-        def few(part: Part) -> Part:
+        def few(part: Partition) -> Partition:
             own = list(through(steps, part.items))
             blocks = split(Block.thinned(own, k)).blocks if own else []
-            return Part([replace(block, rows=None) for block in blocks], part.nbytes / k)
+            return Partition([replace(block, rows=None) for block in blocks], part.nbytes / k)
 
         return Partitioned[Any](self.store.then("thin", few, hold=True))

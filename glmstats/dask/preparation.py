@@ -1,7 +1,7 @@
-"""Put a recipe, a family and a Dask frame together, with the same checks on each partition."""
+"""Take the steps of `assemble` on a Dask frame, each as a pass over its partitions."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -12,27 +12,35 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.dask import lazy_factors
+from glmstats.dask import partitioned_factors
 from glmstats.dask.census import MOST_LEVELS, Census, unify
-from glmstats.dask.lazy_factors import Counted, Learned
-from glmstats.dask.lazy_rows import LazySample, LazyTable, detach
+from glmstats.dask.dask_table import DaskTable, detach
 from glmstats.dask.parcels import Parcel
-from glmstats.dask.partitions import Part, Partitioned, Store, allowance, persist, tasks, total
+from glmstats.dask.partitioned_sample import PartitionedSample
+from glmstats.dask.partitions import (
+    Partition,
+    Partitioned,
+    Store,
+    allowance,
+    laid_from,
+    persist,
+    tasks,
+    total,
+)
 from glmstats.data import limits
 from glmstats.data.columns import Column
 from glmstats.data.frame import Frame
 from glmstats.data.learners import together
-from glmstats.data.sources import Block, laid_from, split
-from glmstats.data.table import Table
+from glmstats.data.sources import Block, split
+from glmstats.data.table import DataTable
 from glmstats.errors import DataError
 from glmstats.families.base import BaseFamily
-from glmstats.formula import response as responses
-from glmstats.formula.encoders import FormulaEncoder
-from glmstats.formula.response import Response
-from glmstats.model.assembly import drawn, specify, to_block
+from glmstats.formula.encoders import Encoder, FormulaEncoder
+from glmstats.formula.response import Response, of_values
+from glmstats.model.assembly import Measures, assemble, to_block
 from glmstats.model.recipes import FormulaRecipe
-from glmstats.model.sample import block_totals, require_labels
-from glmstats.model.selection import Rows, no_rows, select_rows
+from glmstats.model.sample import Sample, require_labels
+from glmstats.model.selection import Request, RowCounts, SelectedRows
 from glmstats.model.specification import Specification
 from glmstats.parallel import numerics
 from glmstats.progress import ON_PASS, Progress
@@ -41,85 +49,63 @@ _RESPONSES = limits.CLASSES + 1  # this many distinct numbers tell a family all 
 
 
 @dataclass(frozen=True)
-class _First:
-    """Of several partitions' values, the first."""
+class _Specimen:
+    """One fitted row. Of several partitions', a sum keeps the first."""
 
-    value: Any
+    frame: Frame
 
-    def __add__(self, other: "_First") -> "_First":
+    def __add__(self, other: "_Specimen") -> "_Specimen":
         return self
 
 
-class Survey(NamedTuple):
-    """What the first pass finds. The surveys of partitions add up, field by field."""
+class Findings(NamedTuple):
+    """What the first pass finds. The findings of partitions add up, field by field."""
 
-    size: int
-    rows: list[int]  # how many are fitted, in each partition
+    counts: RowCounts
+    fitted: list[int]  # how many rows are fitted, in each partition
+    checksums: list[Array]
     kept: list[bool]  # whether each partition's rows were small enough to keep
-    marks: list[Array]  # each partition's `_mark`
-    n: float = 0.0
-    sampled: float = 0.0  # the total of any sampling weights
-    missing: int = 0
-    weightless: int = 0
-    gaps: Counter[str] | None = None
     census: tuple[Census, ...] | None = None
-    specimen: _First | None = None
+    specimen: _Specimen | None = None
 
 
-def _mark(frame: Frame) -> Array:
+def _checksum(frame: Frame) -> Array:
     """Return a sum for each column that is likely to change if its values or their order do."""
-    step = 1 + frame.size // 4096
-    few = (c.values[::step] for c in frame.values() if c.is_numeric or c.is_labelled)
+    step, columns = 1 + frame.size // 4096, (*frame.values(), *frame.roles.values())
+    few = (c.values[::step] for c in columns if c.is_numeric or c.is_labelled)
     return np.array([values @ np.arange(1.0, 1 + len(values)) for values in few])
 
 
-@dataclass(frozen=True)
-class Reader:
-    """Selects the rows that count in a partition. ``given`` holds what stands beside the frame."""
-
-    recipe: FormulaRecipe
-    given: Mapping[str, Any]
-    missing: str
-
-    def __call__(self, partition: pd.DataFrame) -> Part:
-        if not len(partition):
-            return Part([], index=partition.index, note=Survey(0, [0], [True], [np.empty(0)]))
-        table = Table(partition)
-        roles = {role: detach(given, partition) for role, given in self.given.items()}
-        subset, columns = roles.pop("subset", None), {v: table[v] for v in self.recipe.variables}
-        rows = select_rows(self.recipe, table, columns, roles, subset, self.missing)
-        index = table.index if rows.complete is None else table.index[rows.complete]
-        weightless = 0 if rows.idle is None else int(rows.idle.mask.sum())
-        note = Survey(len(table), [rows.frame.size], [True], [_mark(rows.frame)])
-        note = note._replace(missing=rows.missing, weightless=weightless, gaps=Counter(rows.gaps))
-        nbytes = 8 * len(table) * (len(rows.frame) + 1) + index.nbytes
-        return Part([rows] if rows.frame.size else [], nbytes, index, rows.idle, note)
-
-    def survey(self, share: float, partition: pd.DataFrame) -> Part:
-        """Read a partition and take its census. Keep its rows if they fit in ``share`` bytes."""
-        part = self(partition)
-        note = part.note
-        for rows in part.items:
-            most = {e.columns[0]: _RESPONSES for e in self.recipe.left if e.is_column}
-            for e in self.recipe.expressions:
-                if name := lazy_factors.levelled_column(e):
-                    most[name] = MOST_LEVELS
-            first = np.zeros(1, dtype=np.intp)
-            note = note._replace(
-                n=rows.n,
-                sampled=rows.sampled,
-                census=tuple(
-                    Census.of(rows.frame[v], v, most.get(v, 0)) for v in self.recipe.variables
-                ),
-                specimen=_First(Frame({v: c.take(first) for v, c in rows.frame.items()}, 1)),
-            )
-        if part.nbytes > share:
-            return Part([], note=note._replace(kept=[False]))
-        return replace(part, note=note)
+def _read(request: Request[FormulaRecipe], data: pd.DataFrame) -> Partition:
+    """Select the rows that count in a partition."""
+    if not len(data):
+        nothing = Findings(RowCounts(0, Counter()), [0], [np.empty(0)], [True])
+        return Partition([], index=data.index, note=nothing)
+    table, roles = DataTable(data), {role: detach(own, data) for role, own in request.roles.items()}
+    request = replace(request, roles=roles, subset=detach(request.subset, data))
+    rows = request.select(table, {name: table[name] for name in request.recipe.variables})
+    found = Findings(rows.counts, [rows.frame.size], [_checksum(rows.frame)], [True])
+    nbytes = 8 * len(table) * (len(rows.frame) + len(roles) + 1) + rows.index.nbytes
+    return Partition([rows] if rows.frame.size else [], nbytes, rows.index, rows.idle, found)
 
 
-def _unified(frame: Frame, schema: Mapping[str, Column | None]) -> Frame:
-    return replace(frame, columns={v: unify(c, schema.get(v)) for v, c in frame.items()})
+def _survey(request: Request[FormulaRecipe], share: float, data: pd.DataFrame) -> Partition:
+    """Read a partition and take its census. Keep its rows if they fit in ``share`` bytes."""
+    part, recipe = _read(request, data), request.recipe
+    most = {e.columns[0]: _RESPONSES for e in recipe.left if e.is_column}
+    levelled = map(partitioned_factors.levelled_column, recipe.expressions)
+    most |= dict.fromkeys(filter(None, levelled), MOST_LEVELS)
+    found = part.note
+    for rows in part.items:
+        census = tuple(Census.of(c, name, most.get(name, 0)) for name, c in rows.frame.items())
+        found = found._replace(census=census, specimen=_Specimen(rows.frame.take(np.arange(1))))
+    if part.nbytes > share:
+        return Partition([], note=found._replace(kept=[False]))
+    return replace(part, note=found)
+
+
+def _unified(schema: Mapping[str, Column | None], frame: Frame) -> Frame:
+    return replace(frame, columns={name: unify(c, schema[name]) for name, c in frame.items()})
 
 
 def _changed(how: str) -> DataError:
@@ -131,57 +117,48 @@ def _changed(how: str) -> DataError:
 
 @dataclass(frozen=True)
 class Coder:
-    """Turns a partition's rows into blocks, with all that was learned from the ``rows`` in all."""
+    """Turns one partition's rows into blocks, with what was learned from them all."""
 
-    read: Reader
+    request: Request[FormulaRecipe]
+    counts: RowCounts
     schema: Mapping[str, Column | None]
-    encoder: FormulaEncoder
+    encoder: Encoder
     family: BaseFamily
-    rows: int
-    mean_weight: float
 
     def block(self, frame: Frame) -> Block:
-        frame = _unified(frame, self.schema)
-        rows = Rows(frame, self.read.recipe.response(frame), None, {}, 0, None)
-        X, offset = self.encoder.encode_part(frame, self.rows)
-        return to_block(rows, self.family, X, offset, self.mean_weight)
+        frame = _unified(self.schema, frame)
+        response = self.request.recipe.response(frame)
+        design = self.encoder.encode(frame, self.counts.fitted)
+        return to_block(frame, response, design, self.family, self.counts)
 
-    def blocks(self, part: Part) -> tuple[list[Block], tuple[Any, ...] | None]:
-        """Return a partition's blocks, and the sums and sizes that a fit starts from."""
-        if not part.items:
-            return [], None
-        whole = self.block(part.items[0].frame)
-        uncounted = int(self.family.lacks_counts(whole.y, whole.var_weights))
-        measures = (
-            whole.X.sizes(),
-            [whole.X.peaks()],
-            block_totals(self.family.tally, whole),
-            uncounted,
-        )
-        return list(split(whole, self.family.K).blocks), measures
-
-    def __call__(self, row_bytes: float, part: Part, start: int, stop: int, mark: Array) -> Part:
-        """Encode the partition that holds the fitted rows from ``start`` to ``stop``."""
-        (size,), (now,) = part.note.rows, part.note.marks
+    def encode(
+        self, row_bytes: float, part: Partition, start: int, stop: int, checksum: Array
+    ) -> Partition:
+        """Encode and measure the partition with the fitted rows from ``start`` to ``stop``."""
+        (size,), (now,) = part.note.fitted, part.note.checksums
         if size != stop - start:
             raise _changed(f"had {stop - start:,} rows to fit, and now has {size:,}")
-        if now.shape != mark.shape or not np.allclose(now, mark, 1e-9, 0, equal_nan=True):
+        if now.shape != checksum.shape or not np.allclose(now, checksum, 1e-9, 0, equal_nan=True):
             raise _changed("now has other values, or its rows in another order")
-        blocks, measures = self.blocks(part)
-        return Part(laid_from(start, blocks), row_bytes * size, part.index, part.idle, measures)
+        if not size:
+            return Partition([], 0, part.index, part.idle)
+        whole = self.block(part.items[0].frame)
+        note = Measures.of(whole, self.family)
+        blocks = laid_from(start, split(whole, self.family.K).blocks)
+        return Partition(blocks, row_bytes * size, part.index, part.idle, note)
 
     def labelled(
-        self, partition: pd.DataFrame, ways: Sequence[Any] = (), role: str = ""
-    ) -> tuple[Part, list[list[Column]]]:
+        self, data: pd.DataFrame, ways: Sequence[Any] = (), role: str = ""
+    ) -> tuple[Partition, list[list[Column]]]:
         """Return a partition's blocks, and the labels of each one's rows in each grouping."""
-        part, labels = self.read(partition), []
-        for rows in part.items:
-            for way in ways:
-                column = Table(partition).aligned(detach(way, partition), role)
-                column = column if rows.positions is None else column.take(rows.positions)
-                require_labels(column, way if isinstance(way, str) else role)
-                labels.append(column)
-        blocks = self.blocks(part)[0]
+        if not (part := _read(self.request, data)).items:
+            return part, []
+        rows, labels = part.items[0], []
+        for way in ways:
+            column = DataTable(data).aligned(detach(way, data), role)
+            labels.append(column if rows.positions is None else column.take(rows.positions))
+            require_labels(labels[-1], way if isinstance(way, str) else role)
+        blocks = split(self.block(rows.frame), self.family.K).blocks
         own = [[column.take(block.place) for column in labels] for block in blocks]
         return replace(part, items=[replace(block, rows=None) for block in blocks]), own
 
@@ -190,101 +167,83 @@ def _notes(parts: list[Any]) -> Any:
     return total(tasks("note", attrgetter("note"), parts))
 
 
-def _survey(read: Reader, partitions: list[Any]) -> tuple[Survey, Store]:
-    """Make the first pass. Rows that are few enough are kept, so as not to be read again."""
-    ON_PASS.get()()
-    share = allowance() / len(partitions)
-    first = persist(tasks("survey", partial(read.survey, share), partitions))
-    survey = Survey(*_notes(first))
-    again = tasks("read", read, partitions)
-    held = [a if kept else b for a, b, kept in zip(first, again, survey.kept, strict=True)]
-    return survey, Store(again, held)
-
-
-def _response(name: str, left: Sequence[Learned]) -> Response:
-    """Return a short response that holds the values from which a family learns."""
-    response = responses.of_values(name, [(learned.raw, learned.value) for learned in left])
-    parts = response.parts
-    size = max(len(part.values) for part in parts)
-    return replace(response, parts=tuple(p.take(np.arange(size) % len(p.values)) for p in parts))
-
-
-def _learn(read: Reader, family: BaseFamily, survey: Survey, store: Store) -> Coder:
-    """Learn the levels, the transforms' states and the response's labels."""
-    assert survey.census is not None
-    assert survey.specimen is not None
-    recipe, rows = read.recipe, sum(survey.rows)
-    census = {c.name: c for c in survey.census}
-    schema = {name: c.schema() for name, c in census.items()}
-    specimen = _unified(survey.specimen.value, schema)
-
-    def counted(rows: Rows) -> Counted:
-        return _unified(rows.frame, schema), rows.role("freq_weights")
-
-    source = Partitioned[Rows](store).map(counted)
-    learn, k = partial(lazy_factors.learn, specimen=specimen, census=census), len(recipe.left)
-    learners = [learn(e, most=_RESPONSES) for e in recipe.left]
-    learners += map(learn, FormulaEncoder.expressions(recipe.formulas, recipe.offsets))
-    learned = together(learners, source)
-    response = _response(recipe.name, learned[:k])
-    response.require_reference()
-    family = family.learn(response)
-    encoder = FormulaEncoder.of(recipe.formulas, [each.factor() for each in learned[k:]], specimen)
-    recipe = replace(recipe, left=tuple(each.expression for each in learned[:k]))
-    return Coder(replace(read, recipe=recipe), schema, encoder, family, rows, survey.sampled / rows)
-
-
 def _row_bytes(specimen: Block, frame: Frame, stack: Sequence[str]) -> float:
     """Return about what a row takes once encoded, with its variables and its label."""
-    layout = specimen.X.layout
+    layout, variables = specimen.X.layout, len(frame) + len(frame.roles)
     stacked = sum(name not in frame or frame[name].is_numeric for name in stack)
     own = 1 if stacked == layout.n_dense else layout.n_dense + 1  # else X is the variables
-    return 8 * (len(frame) + own + 1 + 3 * len(layout.codings) + (specimen.offset is not None))
+    return 8 * (variables + own + 1 + 3 * len(layout.codings) + (specimen.offset is not None))
 
 
-def assemble(
-    recipe: FormulaRecipe,
-    table: LazyTable,
-    family: BaseFamily,
-    roles: Mapping[str, Any],
-    subset: Any,
-    missing: str,
-) -> tuple[Specification, LazySample]:
-    """Survey the partitions, learn from them all, and then check and encode each."""
-    table, given = table.attach({**roles, "subset": subset})
-    wanted, read = (*recipe.variables, *given.values()), Reader(recipe, given, missing)
-    partitions = table.partitions(wanted)
-    with numerics(), Progress("Reading", "passes"):
-        survey, store = _survey(read, partitions)
-        order = [*recipe.variables, *(g if isinstance(g, str) else r for r, g in given.items())]
-        gaps = {name: survey.gaps[name] for name in order if survey.gaps and survey.gaps[name]}
-        if survey.specimen is None:
-            raise no_rows(survey.size, gaps, survey.weightless > 0)
-        coder = _learn(read, family, survey, store)
-        spec = specify(recipe, coder.encoder, coder.family, roles, survey.n, coder.encoder.notes())
-        specimen = replace(coder.block(survey.specimen.value), rows=slice(0, 1))
-        row_bytes = _row_bytes(specimen, survey.specimen.value, recipe.stack)
-        ends = list(accumulate(survey.rows, initial=0))
-        encode = partial(coder, row_bytes)
-        hold = row_bytes * coder.rows <= allowance()
+class _PartitionedPreparation:
+    """Rows in partitions. Those that are few enough are kept, so as not to be read again."""
+
+    plain = False
+
+    def __init__(self, table: DaskTable, request: Request[FormulaRecipe]) -> None:
+        table, roles = table.attach({**request.roles, "subset": request.subset})
+        self.wanted = (*request.recipe.variables, *roles.values())
+        self.table, subset = table.using(self.wanted), roles.pop("subset")
+        self.request = request = replace(request, roles=roles, subset=subset)
+        data = table.partitions(self.wanted)
         ON_PASS.get()()
-        store = store.then("encode", encode, ends[:-1], ends[1:], survey.marks, hold=hold)
-        source = Partitioned[Block](store, ends=ends)
-        sizes, peaks, tallied, uncounted = _notes(store.parts)
-    return replace(spec, uncounted=uncounted > 0), LazySample(
-        source=source,
-        layout=specimen.X.layout,
-        rows=coder.rows,
-        n=survey.n,
-        scale=np.sqrt(sizes / coder.rows),
-        missing=survey.missing,
-        gaps=gaps,
-        weightless=survey.weightless,
-        table=table.using(wanted),
-        specimen=specimen,
-        wanted=wanted,
-        labelled_blocks=Parcel(coder.labelled),
-        tallied=tallied,
-        peaks=np.max(peaks, axis=0),
-        drawn=drawn(survey.size, gaps, roles),
-    )
+        first = persist(tasks("survey", partial(_survey, request, allowance() / len(data)), data))
+        self.found = Findings(*_notes(first))
+        again = tasks("read", partial(_read, request), data)
+        held = [a if kept else b for a, b, kept in zip(first, again, self.found.kept, strict=True)]
+        self.store, counts = Store(again, held), RowCounts(*self.found.counts)
+        # The gaps are listed in the columns' order, whichever partition had the first.
+        order = [*request.recipe.variables, *map(request.name_of, roles)]
+        self.counts = counts._replace(gaps=+Counter({name: counts.gaps[name] for name in order}))
+
+    def learn(self) -> tuple[Response, Encoder]:
+        assert self.found.census is not None
+        assert self.found.specimen is not None
+        recipe, census = self.request.recipe, {c.name: c for c in self.found.census}
+        self.schema = schema = {name: c.schema() for name, c in census.items()}
+        self.specimen = _unified(schema, self.found.specimen.frame)
+        learn = partial(partitioned_factors.learn, specimen=self.specimen, census=census)
+        learned = together(
+            [*(learn(e, most=_RESPONSES) for e in recipe.left), *map(learn, recipe.right)],
+            Partitioned[SelectedRows](self.store).map(lambda rows: _unified(schema, rows.frame)),
+        )
+        left, right = learned[: len(recipe.left)], learned[len(recipe.left) :]
+        recipe = replace(recipe, left=tuple(own.expression for own in left))
+        self.request = replace(self.request, recipe=recipe)
+        factors = [own.factor() for own in right]
+        self.encoder = FormulaEncoder.of(recipe.formulas, factors, self.specimen)
+        return _evened(of_values(recipe.name, [(own.raw, own.value) for own in left])), self.encoder
+
+    def encode(self, family: BaseFamily) -> tuple[Measures, Callable[..., Sample]]:
+        coder = Coder(self.request, self.counts, self.schema, self.encoder, family)
+        specimen = replace(coder.block(self.specimen), rows=slice(0, 1))
+        row_bytes = _row_bytes(specimen, self.specimen, self.encoder.stack)
+        ends = list(accumulate(self.found.fitted, initial=0))
+        encode, hold = partial(coder.encode, row_bytes), row_bytes * ends[-1] <= allowance()
+        ON_PASS.get()()
+        self.store = self.store.then(
+            "encode", encode, ends[:-1], ends[1:], self.found.checksums, hold=hold
+        )
+        return Measures(*_notes(self.store.parts)), partial(
+            PartitionedSample,
+            source=Partitioned[Block](self.store, ends=ends),
+            layout=specimen.X.layout,
+            table=self.table,
+            specimen=specimen,
+            wanted=self.wanted,
+            labelled_blocks=Parcel(coder.labelled),
+        )
+
+
+def _evened(response: Response) -> Response:
+    """Give one length to the parts of a response, each of which holds its distinct values."""
+    rows = np.arange(max(len(part.values) for part in response.parts))
+    return replace(response, parts=tuple(p.take(rows % len(p.values)) for p in response.parts))
+
+
+def in_partitions(
+    table: DaskTable, request: Request[FormulaRecipe], family: BaseFamily
+) -> tuple[Specification, Sample]:
+    """Prepare a model of a Dask frame."""
+    with numerics(), Progress("Reading", "passes"):
+        return assemble(_PartitionedPreparation(table, request), family)

@@ -4,6 +4,7 @@ A learner takes the transform and the arguments that follow x. It yields functio
 partition's x and frequencies, and returns the state that the whole of x would have given.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,12 +16,11 @@ import pandas as pd
 from glmstats.arrays import Array
 from glmstats.data import limits
 from glmstats.data.learners import Learner
-from glmstats.data.quantiles import quantiles
+from glmstats.data.quantiles import SKETCH, order_statistics
 from glmstats.formula import transforms
-from glmstats.formula.operands import Misuse, whole
-from glmstats.formula.transforms import CENTRED, UNCENTRED, spline_settings
+from glmstats.formula.operands import Misuse, Operation, whole
+from glmstats.formula.transforms import CENTRED, UNCENTRED, State, spline_settings
 
-State = dict[str, Any]
 Transform = Callable[..., Any]
 
 DISTINCT = 2**17  # cr and cc place their knots among at most this many distinct values
@@ -86,58 +86,41 @@ def _poly(_: Transform, /, degree: int = 1, raw: bool = False) -> Learner[State]
     return {"alpha": dict(enumerate(a[:degree])), "norms2": dict(enumerate(norms))}
 
 
-def _ends() -> Learner[Array]:
+def quantiles(levels: Array, low: float, high: float) -> Learner[Array]:
+    """Find ``numpy.quantile`` of the values from ``low`` to ``high``, with whole weights."""
+    place = np.empty(len(levels))
+
+    def within(x: Array, w: Array) -> tuple[Array, Array]:
+        kept = (low <= x) & (x <= high) & (w > 0)
+        return x[kept], w[kept]
+
+    def ranks(n: float) -> Array:
+        place[:] = (n - 1) * levels
+        return np.append(np.floor(place), np.minimum(np.floor(place) + 1, n - 1))
+
+    below, above = (yield from order_statistics(within, ranks, SKETCH)).reshape(2, len(levels))
+    return np.asarray(below + (above - below) * (place % 1))
+
+
+def _quantile_spline(f: Operation, /, *args: Any, **given: Any) -> Learner[State]:
+    """Learn ``ns`` or ``bs``, whose inner knots are at quantiles unless they are given."""
+    call = inspect.signature(f.apply).bind(None, *args, **given, _state=None)
+    call.apply_defaults()
+    options = {name: value for name, value in call.arguments.items() if name not in ("x", "_state")}
+    df, bounds = options["df"], (options["lower_bound"], options["upper_bound"])
+    spline_settings(df, None, *bounds)
     ends = yield lambda x, w: [x.min(), x.max()]
-    return np.array([min(ends), max(ends)])
-
-
-def _quantile_spline(
-    f: Transform, inner: int | None, trimmed: bool, options: dict[str, Any]
-) -> Learner[State]:
-    """Learn a spline that has ``inner`` knots at quantiles, unless its knots are given."""
-    spline_settings(options["df"], None, options["lower_bound"], options["upper_bound"])
-    ends, state = (yield from _ends()), State()
-    if options["knots"] is None and inner is not None and inner > 0:
-        bounds = options["lower_bound"], options["upper_bound"]
+    ends, state = np.array([min(ends), max(ends)]), State()
+    inner = (df or 0) - options.get("degree", 1) - options.get("include_intercept", 0)
+    if options["knots"] is None and inner > 0:
+        trimmed = options.get("extrapolation") != "extend"
         low, high = (
             b if trimmed and b is not None else e for b, e in zip(bounds, ends, strict=True)
         )
         knots = yield from quantiles(np.linspace(0, 1, inner + 2)[1:-1], low, high)
-        options = {**options, "df": None, "knots": knots.tolist()}
+        options |= {"df": None, "knots": knots.tolist()}
     f(ends, **options, _state=state)
     return state
-
-
-def _ns(
-    f: Transform,
-    /,
-    df: int | None = None,
-    knots: Any = None,
-    lower_bound: float | None = None,
-    upper_bound: float | None = None,
-) -> Learner[State]:
-    options = {"df": df, "knots": knots, "lower_bound": lower_bound, "upper_bound": upper_bound}
-    return _quantile_spline(f, df and df - 1, True, options)
-
-
-def _bs(f: Transform, /, *args: Any, **options: Any) -> Learner[State]:
-    names = (
-        "df",
-        "knots",
-        "degree",
-        "include_intercept",
-        "lower_bound",
-        "upper_bound",
-        "extrapolation",
-    )
-    defaults: dict[str, Any] = dict.fromkeys(names) | {
-        "degree": 3,
-        "include_intercept": False,
-        "extrapolation": "extend",
-    }
-    options = defaults | dict(zip(names, args, strict=False)) | options
-    inner = options["df"] and options["df"] - options["degree"] - options["include_intercept"]
-    return _quantile_spline(f, inner, options["extrapolation"] != "extend", options)
 
 
 @dataclass(frozen=True)
@@ -176,18 +159,13 @@ def _cubic(f: Transform, /, *args: Any, centred: bool, **options: Any) -> Learne
     return state
 
 
-_LEARNERS: dict[Transform, Callable[..., Learner[State]]] = {
+LEARNERS: dict[Transform, Callable[..., Learner[State]]] = {
     transforms.scale: _scale,
     transforms.center: partial(_scale, scale=False),
     transforms.standardize: _standardize,
     transforms.poly: _poly,
-    transforms.ns: _ns,
-    transforms.bs: _bs,
+    transforms.ns: _quantile_spline,
+    transforms.bs: _quantile_spline,
     **dict.fromkeys(CENTRED.values(), partial(_cubic, centred=True)),
     **dict.fromkeys(UNCENTRED.values(), partial(_cubic, centred=False)),
 }
-
-
-def learner_for(transform: Transform) -> Callable[..., Learner[State]] | None:
-    """Return the learner of a built-in transform, or None for any other."""
-    return _LEARNERS.get(transform)

@@ -130,6 +130,9 @@ class Column:
         return pd.Series(values, name=name, copy=False)
 
 
+REAL = Column(np.empty(0), "real")  # a measurement, without rows
+
+
 def is_huge(x: Array) -> bool:
     """Say whether some of these integers would lose digits as floats."""
     return x.dtype == object or max(-int(x.min(initial=0)), x.max(initial=0)) > EXACT_INTEGERS

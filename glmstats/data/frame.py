@@ -4,14 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from glmstats import parallel
 from glmstats.arrays import Array, Computed, square_sums
 from glmstats.data.columns import EXACT_INTEGERS, Column
 from glmstats.errors import DataError
 
-ONES = "\0ones"  # no column of a user's can have this name
+# Two columns of X that are none of the user's, under names that none of theirs can have.
+ONES = "\0ones"
+SPARSE = "\0sparse"  # the thinly filled columns of a sparse matrix, together
 _TILE = 2**20
 
 
@@ -21,10 +22,14 @@ class Frame(Mapping[str, Column]):
 
     The numeric columns named in ``stacked`` are the rows of ``panel``. Where they are the whole
     of a design's numeric part, as is usual, the design shares that memory.
+
+    Columns that were given for a role, such as "offset" or "var_weights", are not among the named
+    ones. They are kept ``in_roles``, and lose the same rows.
     """
 
     columns: Mapping[str, Column]
     size: int
+    in_roles: Mapping[str, Column] = field(default_factory=dict)
     stacked: tuple[str, ...] = ()
     panel: Array | None = None
     squares: Array | None = None  # `square_sums` of the panel
@@ -43,16 +48,28 @@ class Frame(Mapping[str, Column]):
     def __len__(self) -> int:
         return len(self.columns)
 
+    @property
+    def roles(self) -> "Frame":
+        """The columns that have a role, by that role."""
+        return Frame(self.in_roles, self.size, window=self.window)
+
+    def role(self, name: str) -> Array | None:
+        """Return an offset, an exposure or a kind of weight, if the rows have it."""
+        return self.roles[name].values if name in self.in_roles else None
+
     def take(self, rows: Array | slice) -> "Frame":
         """Select rows. A slice costs nothing until a column is read."""
         if isinstance(rows, slice) and self.window is None:
-            return Frame(self.columns, len(range(self.size)[rows]), window=rows)
-        size = len(np.arange(self.size)[rows])
-        return Frame({name: column.take(rows) for name, column in self.items()}, size)
+            return Frame(self.columns, len(range(self.size)[rows]), self.in_roles, window=rows)
+        return Frame(_take(self, rows), len(np.arange(self.size)[rows]), _take(self.roles, rows))
+
+    def only(self, names: Sequence[str]) -> "Frame":
+        """Select columns."""
+        return Frame({name: self[name] for name in names}, self.size)
 
     def assign(self, columns: Mapping[str, Column]) -> "Frame":
         """Return the frame with some columns replaced."""
-        return Frame({**self, **columns}, self.size)
+        return Frame({**self, **columns}, self.size, dict(self.roles))
 
     def squeeze(self, keep: Array) -> "Frame":
         """Keep the marked rows, reusing the panel's memory. This frame is spoilt."""
@@ -74,7 +91,17 @@ class Frame(Mapping[str, Column]):
             else column.take(rows)
             for name, column in self.items()
         }
-        return Frame(columns, len(rows), self.stacked, panel, squares.reshape(-1, 2).T)
+        roles = _take(self.in_roles, rows)
+        return Frame(columns, len(rows), roles, self.stacked, panel, squares.reshape(-1, 2).T)
+
+
+def _take(columns: Mapping[str, Column], rows: Array | slice) -> dict[str, Column]:
+    return {name: column.take(rows) for name, column in columns.items()}
+
+
+def gaps_in(columns: Mapping[str, Column]) -> dict[str, Array]:
+    """Mark the missing values of each column that has any."""
+    return {name: gap for name, column in columns.items() if (gap := column.gaps()).any()}
 
 
 def _fill(panel: Array, sources: Sequence[Array]) -> Computed:
@@ -101,9 +128,9 @@ def _fill(panel: Array, sources: Sequence[Array]) -> Computed:
 
 
 def snapshot(
-    columns: Mapping[str, Column], size: int, stack: Sequence[str]
+    columns: Mapping[str, Column], roles: Mapping[str, Column], size: int, stack: Sequence[str]
 ) -> tuple[Frame, dict[str, Array]]:
-    """Copy the columns, stacking the numeric ones in ``stack``. Also return each one's gaps."""
+    """Copy columns, stacking the numeric ones in ``stack``. Also return the named ones' gaps."""
     stacked = tuple(name for name in stack if name == ONES or columns[name].is_numeric)
     sources = [np.broadcast_to(1.0, size) if n == ONES else columns[n].values for n in stacked]
     panel = np.empty((len(stacked), size))
@@ -118,18 +145,17 @@ def snapshot(
     copies = {
         name: c.holding(at[name] if name in at else c.values.copy()) for name, c in columns.items()
     }
-    gaps = {name: column.gaps() for name, column in copies.items() if name not in whole}
-    frame = Frame(copies, size, stacked, panel, squares)
-    return frame, {name: gap for name, gap in gaps.items() if gap.any()}
+    roles = {role: column.holding(column.values.copy()) for role, column in roles.items()}
+    gaps = gaps_in({name: column for name, column in copies.items() if name not in whole})
+    return Frame(copies, size, roles, stacked, panel, squares), gaps
 
 
-def require_finite(values: Array, name: str, index: pd.Index | None = None) -> None:
+def require_finite(values: Array, name: str) -> None:
     """Refuse a column that holds an infinite or undefined value."""
     bad = np.flatnonzero(~np.isfinite(values))
     if len(bad):
-        where = "" if index is None else f", first at row {index[bad[:1]].tolist()[0]!r}"
         raise DataError(
-            f"{name!r} is {values[bad[0]]} in {len(bad):,} of {len(values):,} rows{where}. "
+            f"{name!r} is {values[bad[0]]} in {len(bad):,} of {len(values):,} rows. "
             "Infinite and undefined values cannot be modelled: correct them, set the input to "
             "NaN to drop those rows, or use a transform that is defined for them."
         )

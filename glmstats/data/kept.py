@@ -9,7 +9,7 @@ import pandas as pd
 from glmstats.arrays import Array
 from glmstats.data.columns import Column
 from glmstats.data.frame import Frame
-from glmstats.data.table import Table
+from glmstats.data.table import DataTable
 from glmstats.errors import DataError
 
 
@@ -21,7 +21,7 @@ def not_in_pickle(name: str) -> DataError:
     )
 
 
-class KeptTable(Table):
+class KeptTable(DataTable):
     """A table whose values are known in the fitted rows.
 
     The model's variables are read from its own copy, so that none is held twice. Of the other
@@ -29,11 +29,11 @@ class KeptTable(Table):
     """
 
     def __init__(
-        self, rest: Table, frame: Frame, positions: Array | None, used: Iterable[Any]
+        self, rest: DataTable, frame: Frame, positions: Array | None, used: Iterable[Any]
     ) -> None:
         self.names, self.keys, self.index = rest.names, rest.keys, rest.index
         self.labelled, self.data = rest.labelled, {}
-        self.rest: Table | None = rest
+        self.rest: DataTable | None = rest
         self.frame, self.positions = frame, positions
         self.used = {name for name in used if isinstance(name, str)}
 
@@ -52,7 +52,7 @@ class KeptTable(Table):
             # Values for just the rows that were fitted can mean nothing else.
             labels = values.index if isinstance(values, pd.Series) and self.labelled else None
             if labels is None or labels.equals(self.index[rows]):
-                return Table({role: values})[role]
+                return DataTable({role: values})[role]
         return self.aligned(values, role, rows).take(rows)
 
     def _fitted(self, name: str) -> Column:

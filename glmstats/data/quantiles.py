@@ -94,19 +94,3 @@ def median(pick: Pick) -> Learner[float]:
     """Find the median of values that are repeated as their weights say."""
     middle = yield from order_statistics(pick, lambda n: n / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
     return float(middle.mean())
-
-
-def quantiles(levels: Array, low: float, high: float) -> Learner[Array]:
-    """Find ``numpy.quantile`` of the values from ``low`` to ``high``, with whole weights."""
-    place = np.empty(len(levels))
-
-    def within(x: Array, w: Array) -> tuple[Array, Array]:
-        kept = (low <= x) & (x <= high) & (w > 0)
-        return x[kept], w[kept]
-
-    def ranks(n: float) -> Array:
-        place[:] = (n - 1) * levels
-        return np.append(np.floor(place), np.minimum(np.floor(place) + 1, n - 1))
-
-    below, above = (yield from order_statistics(within, ranks, SKETCH)).reshape(2, len(levels))
-    return np.asarray(below + (above - below) * (place % 1))

@@ -12,7 +12,6 @@ from glmstats.arrays import Array
 from glmstats.data.columns import EXACT_INTEGERS, Column, Kind, is_huge
 from glmstats.errors import DataError
 
-_FLOAT = np.dtype(float)
 _NUMERIC: dict[str, Kind] = {"f": "real", "i": "integer", "u": "integer", "b": "boolean"}
 _INFERRED: dict[str, Kind] = {
     "floating": "real",
@@ -27,8 +26,6 @@ def read(values: Any, name: str) -> Column:
     """Normalise a Series or any other one-dimensional sequence. Numbers are not copied."""
     if isinstance(values, Column):
         return values
-    if type(values) is pd.Series and values.dtype is _FLOAT:
-        return Column(values.values, "real")  # the usual case, with few questions
     if not isinstance(values, pd.Series | np.ndarray):
         values = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(values, nw.Series):
@@ -38,6 +35,11 @@ def read(values: Any, name: str) -> Column:
         values = values[:, 0]
     if values.ndim != 1:
         raise DataError(f"{name!r} must be one column, but has shape {values.shape}.")
+    return _read_array(values, name)
+
+
+def _read_array(values: Any, name: str) -> Column:
+    """Read a NumPy array, or one of pandas' own, according to its dtype."""
     if isinstance(values, pd.Categorical):
         return _read_categorical(values)
     if values.dtype.kind in _NUMERIC:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numpy as np
@@ -117,12 +117,6 @@ class Source(Protocol[T]):
 
     def alongside(self, *others: "Source[Block]") -> "Source[tuple[Block, ...]]":
         """Return tuples of blocks with the same rows, from sources that have as many in all."""
-
-
-def laid_from(start: int, blocks: Sequence[Block]) -> list[Block]:
-    """Give blocks their places among the fitted rows, end to end from ``start``."""
-    ends = pairwise(accumulate(map(len, blocks), initial=start))
-    return [replace(block, rows=slice(*span)) for block, span in zip(blocks, ends, strict=True)]
 
 
 def common_rows(*sources: Sequence[Block]) -> list[tuple[Block, ...]]:

@@ -26,7 +26,7 @@ def uncovered(role: str, labels: Iterable[Any]) -> DataError:
     )
 
 
-class Table:
+class DataTable:
     """A pandas, polars or Arrow frame, or a mapping of columns, read by position.
 
     Attributes

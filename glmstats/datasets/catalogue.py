@@ -1,6 +1,6 @@
 """The data sets. validation/core/build_datasets.py writes their files."""
 
-from glmstats.datasets.description import Column, Description
+from glmstats.datasets.description import Description, Legend
 
 _LOW_TO_HIGH = ("Low", "Medium", "High")
 _NO_YES = ("no", "yes")
@@ -11,22 +11,22 @@ CATALOGUE = {
         text="944 respondents before the presidential election between Clinton and Dole. "
         "Answers keep the survey's numeric codes; write C(educ) to use one as a factor.",
         columns={
-            "popul": Column("Population of the place of residence, in thousands"),
-            "TVnews": Column("Times a week that the respondent watches television news"),
-            "selfLR": Column(
+            "popul": Legend("Population of the place of residence, in thousands"),
+            "TVnews": Legend("Times a week that the respondent watches television news"),
+            "selfLR": Legend(
                 "Own politics, from 1 (extremely liberal) to 7 (extremely conservative)"
             ),
-            "ClinLR": Column("Where the respondent puts Clinton on that scale"),
-            "DoleLR": Column("Where the respondent puts Dole on that scale"),
-            "PID": Column(
+            "ClinLR": Legend("Where the respondent puts Clinton on that scale"),
+            "DoleLR": Legend("Where the respondent puts Dole on that scale"),
+            "PID": Legend(
                 "Party: 0 to 2 strong, weak and leaning Democrat; 3 independent; "
                 "4 to 6 leaning, weak and strong Republican"
             ),
-            "age": Column("Age in years"),
-            "educ": Column("Education, from 1 (eight grades at most) to 7 (doctorate)"),
-            "income": Column("Household income band, from 1 (under $3,000) to 24 ($105,000 up)"),
-            "vote": Column("Intended vote: 0 for Clinton, 1 for Dole"),
-            "logpopul": Column("log(popul + 0.1)"),
+            "age": Legend("Age in years"),
+            "educ": Legend("Education, from 1 (eight grades at most) to 7 (doctorate)"),
+            "income": Legend("Household income band, from 1 (under $3,000) to 24 ($105,000 up)"),
+            "vote": Legend("Intended vote: 0 for Clinton, 1 for Dole"),
+            "logpopul": Legend("log(popul + 0.1)"),
         },
         credit="The American National Election Studies. Public domain.",
         source="statsmodels.datasets.anes96.",
@@ -38,9 +38,9 @@ CATALOGUE = {
         text="Eight batches of beetles, each kept for five hours in one concentration of carbon "
         "disulphide gas. The complementary log-log link fits better than the logit.",
         columns={
-            "dose": Column("Base-10 logarithm of the concentration in mg per litre"),
-            "exposed": Column("Beetles in the batch"),
-            "killed": Column("Beetles that died"),
+            "dose": Legend("Base-10 logarithm of the concentration in mg per litre"),
+            "exposed": Legend("Beetles in the batch"),
+            "killed": Legend("Beetles that died"),
         },
         credit="C. I. Bliss (1935), The calculation of the dosage-mortality curve, Annals of "
         "Applied Biology 22.",
@@ -53,16 +53,16 @@ CATALOGUE = {
         text="189 births at one hospital in 1986. Nearly a third of the babies are light, so "
         "odds ratios and risk ratios differ visibly.",
         columns={
-            "low": Column("1 if the baby weighed under 2,500 g"),
-            "age": Column("Mother's age in years"),
-            "lwt": Column("Mother's weight before the pregnancy, in pounds"),
-            "race": Column("Mother's race", ("white", "black", "other")),
-            "smoke": Column("1 if she smoked while pregnant"),
-            "ptl": Column("Her earlier premature labours"),
-            "ht": Column("1 if she has had hypertension"),
-            "ui": Column("1 if she had uterine irritability"),
-            "ftv": Column("Her visits to a doctor in the first trimester"),
-            "bwt": Column("Birth weight in grams"),
+            "low": Legend("1 if the baby weighed under 2,500 g"),
+            "age": Legend("Mother's age in years"),
+            "lwt": Legend("Mother's weight before the pregnancy, in pounds"),
+            "race": Legend("Mother's race", ("white", "black", "other")),
+            "smoke": Legend("1 if she smoked while pregnant"),
+            "ptl": Legend("Her earlier premature labours"),
+            "ht": Legend("1 if she has had hypertension"),
+            "ui": Legend("1 if she had uterine irritability"),
+            "ftv": Legend("Her visits to a doctor in the first trimester"),
+            "bwt": Legend("Birth weight in grams"),
         },
         credit="Baystate Medical Center, Springfield, Massachusetts; published by D. W. Hosmer "
         "and S. Lemeshow (1989), Applied Logistic Regression.",
@@ -75,9 +75,9 @@ CATALOGUE = {
         text="Plasma at nine dilutions, made to clot with each of two lots of thromboplastin. "
         "The reciprocal of the time is nearly linear in the logarithm of the concentration.",
         columns={
-            "concentration": Column("Normal plasma, as a percentage"),
-            "lot": Column("Lot of the clotting agent", ("one", "two")),
-            "time": Column("Clotting time in seconds"),
+            "concentration": Legend("Normal plasma, as a percentage"),
+            "lot": Legend("Lot of the clotting agent", ("one", "two")),
+            "time": Legend("Clotting time in seconds"),
         },
         credit="Published by P. McCullagh and J. A. Nelder (1989), Generalized Linear Models, "
         "pages 300-302.",
@@ -90,11 +90,11 @@ CATALOGUE = {
         text="1,681 tenants, counted in the 72 cells of a four-way table. Pass "
         'freq_weights="Freq" so that each tenant counts once.',
         columns={
-            "Sat": Column("Satisfaction with the home", _LOW_TO_HIGH, ordered=True),
-            "Infl": Column("Felt influence on its management", _LOW_TO_HIGH, ordered=True),
-            "Type": Column("Kind of home", ("Tower", "Apartment", "Atrium", "Terrace")),
-            "Cont": Column("Contact with the neighbours", ("Low", "High"), ordered=True),
-            "Freq": Column("Tenants in the cell"),
+            "Sat": Legend("Satisfaction with the home", _LOW_TO_HIGH, ordered=True),
+            "Infl": Legend("Felt influence on its management", _LOW_TO_HIGH, ordered=True),
+            "Type": Legend("Kind of home", ("Tower", "Apartment", "Atrium", "Terrace")),
+            "Cont": Legend("Contact with the neighbours", ("Low", "High"), ordered=True),
+            "Freq": Legend("Tenants in the cell"),
         },
         credit="M. Madsen (1976), Statistical analysis of multiple contingency tables: two "
         "examples, Scandinavian Journal of Statistics 3, 97-106.",
@@ -108,11 +108,11 @@ CATALOGUE = {
         text="One insurer's policyholders and their claims in the third quarter of 1973, in 64 "
         'rating cells. Pass exposure="Holders" to model claims per policyholder.',
         columns={
-            "District": Column("Where the holder lives (4 is large cities)", ("1", "2", "3", "4")),
-            "Group": Column("Engine size", ("<1l", "1-1.5l", "1.5-2l", ">2l"), ordered=True),
-            "Age": Column("Holder's age", ("<25", "25-29", "30-35", ">35"), ordered=True),
-            "Holders": Column("Policyholders in the cell"),
-            "Claims": Column("Claims that they made"),
+            "District": Legend("Where the holder lives (4 is large cities)", ("1", "2", "3", "4")),
+            "Group": Legend("Engine size", ("<1l", "1-1.5l", "1.5-2l", ">2l"), ordered=True),
+            "Age": Legend("Holder's age", ("<25", "25-29", "30-35", ">35"), ordered=True),
+            "Holders": Legend("Policyholders in the cell"),
+            "Claims": Legend("Claims that they made"),
         },
         credit="L. A. Baxter, S. M. Coutts and G. A. F. Ross (1980), Applications of linear "
         "models in motor insurance, 21st International Congress of Actuaries, 11-29.",
@@ -126,18 +126,18 @@ CATALOGUE = {
         text="A year's spending by each of 5,574 people. It is zero for 23% of them and very "
         "skewed for the rest: use Tweedie for everyone, or Gamma for those with med > 0.",
         columns={
-            "med": Column("Spending in constant dollars, without dental or outpatient mental care"),
-            "lc": Column("log(1 + coinsurance rate in per cent); 0 in most rows with idp = 1"),
-            "idp": Column("On a plan with an individual deductible", _NO_YES),
-            "physlim": Column("Has a physical limitation", _NO_YES),
-            "ndisease": Column("Chronic diseases"),
-            "health": Column("Self-rated health", ("excellent", "good", "fair", "poor"), True),
-            "linc": Column("Logarithm of the family's yearly income in dollars"),
-            "lfam": Column("Logarithm of the family's size"),
-            "educdec": Column("Years of schooling of the head of the household"),
-            "age": Column("Age in years"),
-            "sex": Column("Sex", ("male", "female")),
-            "child": Column("Under 18", _NO_YES),
+            "med": Legend("Spending in constant dollars, without dental or outpatient mental care"),
+            "lc": Legend("log(1 + coinsurance rate in per cent); 0 in most rows with idp = 1"),
+            "idp": Legend("On a plan with an individual deductible", _NO_YES),
+            "physlim": Legend("Has a physical limitation", _NO_YES),
+            "ndisease": Legend("Chronic diseases"),
+            "health": Legend("Self-rated health", ("excellent", "good", "fair", "poor"), True),
+            "linc": Legend("Logarithm of the family's yearly income in dollars"),
+            "lfam": Legend("Logarithm of the family's size"),
+            "educdec": Legend("Years of schooling of the head of the household"),
+            "age": Legend("Age in years"),
+            "sex": Legend("Sex", ("male", "female")),
+            "child": Legend("Under 18", _NO_YES),
         },
         credit="The RAND Corporation; extract by P. Deb and P. K. Trivedi (2002), Journal of "
         "Health Economics 21, 601-625.",
@@ -151,16 +151,16 @@ CATALOGUE = {
         "counts vary far more than a Poisson model allows. Where hlthg, hlthf and hlthp are all "
         "0, self-rated health is excellent.",
         columns={
-            "mdvis": Column("Outpatient visits to a doctor"),
-            "lncoins": Column("log(1 + coinsurance rate in per cent)"),
-            "idp": Column("1 on a plan with an individual deductible"),
-            "lpi": Column("Logarithm of the yearly payment for taking part, or 0"),
-            "fmde": Column("Logarithm of the spending at which care becomes free, or 0"),
-            "physlm": Column("1 with a physical limitation; a few values are fractions"),
-            "disea": Column("Chronic diseases"),
-            "hlthg": Column("1 if self-rated health is good"),
-            "hlthf": Column("1 if it is fair"),
-            "hlthp": Column("1 if it is poor"),
+            "mdvis": Legend("Outpatient visits to a doctor"),
+            "lncoins": Legend("log(1 + coinsurance rate in per cent)"),
+            "idp": Legend("1 on a plan with an individual deductible"),
+            "lpi": Legend("Logarithm of the yearly payment for taking part, or 0"),
+            "fmde": Legend("Logarithm of the spending at which care becomes free, or 0"),
+            "physlm": Legend("1 with a physical limitation; a few values are fractions"),
+            "disea": Legend("Chronic diseases"),
+            "hlthg": Legend("1 if self-rated health is good"),
+            "hlthf": Legend("1 if it is fair"),
+            "hlthp": Legend("1 if it is poor"),
         },
         credit="The RAND Corporation; extract by A. C. Cameron and P. K. Trivedi (2005), "
         "Microeconometrics: Methods and Applications. Public domain.",
@@ -173,11 +173,11 @@ CATALOGUE = {
         text="Incidents of damage by type of ship, age and period. The six cells of the "
         'published table that saw no service are left out, so exposure="service" works as it is.',
         columns={
-            "type": Column("Type of ship", ("A", "B", "C", "D", "E")),
-            "year": Column("When built", ("1960-64", "1965-69", "1970-74", "1975-79"), True),
-            "period": Column("When in service", ("1960-74", "1975-79"), ordered=True),
-            "service": Column("Months of service, summed over the ships"),
-            "incidents": Column("Incidents of damage"),
+            "type": Legend("Type of ship", ("A", "B", "C", "D", "E")),
+            "year": Legend("When built", ("1960-64", "1965-69", "1970-74", "1975-79"), True),
+            "period": Legend("When in service", ("1960-74", "1975-79"), ordered=True),
+            "service": Legend("Months of service, summed over the ships"),
+            "incidents": Legend("Incidents of damage"),
         },
         credit="Published by P. McCullagh and J. A. Nelder (1983), Generalized Linear Models, "
         "section 6.3.2.",

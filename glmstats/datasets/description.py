@@ -6,7 +6,7 @@ from textwrap import fill
 
 
 @dataclass(frozen=True)
-class Column:
+class Legend:
     """The meaning of a column and, if it is categorical, its levels."""
 
     meaning: str
@@ -40,7 +40,7 @@ class Description:
 
     title: str
     text: str
-    columns: Mapping[str, Column]
+    columns: Mapping[str, Legend]
     credit: str
     source: str
     formula: str

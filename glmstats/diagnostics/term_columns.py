@@ -7,7 +7,6 @@ import numpy as np
 from glmstats.arrays import Array
 from glmstats.data.design import Layout
 from glmstats.fitted.fitted_model import FittedModel
-from glmstats.formula.encoders import FormulaEncoder
 from glmstats.formula.structure import MEAN, Strip
 from glmstats.model.terms import Terms
 from glmstats.solver.predictor import Predictor
@@ -29,25 +28,18 @@ def slope_terms(fit: FittedModel) -> dict[str, Array]:
 
 def variables(fit: FittedModel) -> dict[str, set[str]]:
     """Return the variables that each term is made of."""
-    encoder = fit.spec.encoder
-    if not isinstance(encoder, FormulaEncoder):
-        return {name: {name} for name in slope_terms(fit)}
+    factors, crossed = fit.spec.encoder.factors, fit.spec.encoder.sides[MEAN].factors
     return {
-        term: {
-            v
-            for f in encoder.sides[MEAN].factors[term]
-            for v in encoder.factors[f].expression.columns
-        }
+        term: {v for f in crossed[term] for v in factors[f].expression.columns}
         for term in slope_terms(fit)
     }
 
 
 def margins(fit: FittedModel, term: str) -> list[str]:
     """Return the terms that an interaction contains."""
-    encoder = fit.spec.encoder
-    if not isinstance(encoder, FormulaEncoder) or len(encoder.sides[MEAN].factors[term]) < 2:
+    factors = fit.spec.encoder.sides[MEAN].factors
+    if len(factors[term]) < 2:
         return []
-    factors = encoder.sides[MEAN].factors
     return [other for other in factors if set() < set(factors[other]) < set(factors[term])]
 
 
@@ -70,10 +62,8 @@ def measurements(fit: FittedModel) -> dict[str, Measurement]:
     Of a term with several columns, such as a polynomial, that is the first.
     """
     encoder, terms = fit.spec.encoder, slope_terms(fit)
-    if not isinstance(encoder, FormulaEncoder):
-        return {name: Measurement((int(at[0]),)) for name, at in terms.items()}
-    found = {}
-    for strip in encoder.structure.strips:
+    found, own = {}, set(encoder.sides[MEAN].columns.tolist())
+    for strip in (s for s in encoder.structure.strips if s.position[0] in own):
         if len(strip.numeric) == 1 and (not strip.categorical or _is_by_level(strip)):
             factor = encoder.factors[strip.numeric[0][0]]
             if len(set(factor.expression.columns)) == 1 and factor.name not in found:

@@ -2,33 +2,29 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from glmstats.arrays import Computed
-from glmstats.data.columns import Column
-from glmstats.data.frame import ONES, Frame
+from glmstats.data.columns import REAL, Column
+from glmstats.data.frame import Frame
 from glmstats.data.labels import place_of, places
 from glmstats.data.reading import read
 from glmstats.errors import DataError, InputError, nearest
-from glmstats.formula.encoders import SPARSE, FormulaEncoder, MatrixEncoder
 from glmstats.formula.factors import Factor
-from glmstats.formula.new_rows import EXPOSURE, OFFSET, conform
+from glmstats.formula.new_rows import conform
 from glmstats.formula.structure import Strip
 from glmstats.model.specification import Specification
-
-_REAL = Column(np.empty(0), "real")
 
 
 @dataclass(frozen=True)
 class Input:
-    """A function of some variables: a factor of the formula, a column of a matrix, or an offset.
+    """A function of some variables: one of the encoder's factors, or an offset.
 
     Without a ``factor``, it is its one variable or, if ``logged``, the logarithm of that. A factor
     that is ``detached`` reads its own levels, as a variable, and not those that it was made from.
@@ -90,21 +86,20 @@ class Variables:
     """
 
     def __init__(self, spec: Specification) -> None:
-        encoder = spec.encoder
-        self.columns, self.is_formula = encoder.names, isinstance(encoder, FormulaEncoder)
-        self._stored: dict[str, str | int] = {}  # a name in the frame, or a sparse column's place
+        self._encoder = encoder = spec.encoder
+        self.columns, self.strips = encoder.names, encoder.structure.strips
+        self.constant = encoder.intercept[1] if encoder.intercept else 1.0
+        self.schema, self._factors = dict(encoder.variables), len(encoder.factors)
+        self.inputs = [
+            Input(f.name, f.expression.columns, f) for f in (*encoder.factors, *encoder.offsets)
+        ]
         self._derived: dict[str, Callable[[Frame], Column]] = {}
-        if isinstance(encoder, FormulaEncoder):
-            self._of_formula(encoder)
-        else:
-            assert isinstance(encoder, MatrixEncoder)
-            self._of_matrix(encoder)
-        for role, key in (("offset", OFFSET), ("exposure", EXPOSURE)):
+        for role in ("offset", "exposure"):
             if role in spec.roles:
-                name = spec.roles[role] or (key if role in self.schema else role)
+                name = spec.roles[role] or _free_name(role, self.schema)
                 self.inputs.append(Input(role, (name,), logged=role == "exposure"))
                 if name not in self.schema:
-                    self.schema[name], self._stored[name] = _REAL, key
+                    self.schema[name], self._derived[name] = REAL, partial(_in_role, role)
         self._connect()
 
     def _connect(self) -> None:
@@ -120,40 +115,11 @@ class Variables:
                 self.holders[f].append(s)
         self.predictors = [v for v, inputs in self.readers.items() if inputs[0] < self._factors]
 
-    def _of_formula(self, encoder: FormulaEncoder) -> None:
-        self.inputs = [
-            Input(f.name, f.expression.columns, f) for f in (*encoder.factors, *encoder.offsets)
-        ]
-        self.strips, self.schema = encoder.structure.strips, dict(encoder.schema)
-        self._factors, self.constant = len(encoder.factors), 1.0
-
-    def _of_matrix(self, encoder: MatrixEncoder) -> None:
-        keys = (ONES, *encoder.given) if ONES in encoder.stack else encoder.given
-        constant, self.constant = encoder.intercept or (-1, 1.0)
-        places = np.argsort(encoder.layout.position) - len(encoder.stack)
-        self.inputs, strips = [], []
-        for j, (name, key) in enumerate(zip(encoder.names, keys, strict=True)):
-            numeric = () if j == constant else ((len(self.inputs), 0),)
-            strips.append(Strip((), numeric, None, np.array([j])))
-            if numeric:
-                self.inputs.append(Input(name, (name,)))
-                self._stored[name] = key if places[j] < 0 else int(places[j])
-        self.strips, self.schema = tuple(strips), dict.fromkeys(self._stored, _REAL)
-        self._factors = len(self.inputs)
-
     def read(self, frame: Frame, names: Iterable[str]) -> dict[str, Column]:
         """Return some variables, given the frame of a block."""
-        columns, rest = {}, None
-        for name in names:
-            key = self._stored.get(name, name)
-            if name in self._derived:
-                columns[name] = self._derived[name](frame)
-            elif isinstance(key, int):
-                rest = sparse.csc_array(frame[SPARSE].values) if rest is None else rest
-                columns[name] = Column(rest[:, [key]].toarray()[:, 0], "real")
-            else:
-                columns[name] = frame[key]
-        return columns
+        names = list(names)
+        own = self._encoder.read(frame, [name for name in names if name not in self._derived])
+        return {name: own[name] if name in own else self._derived[name](frame) for name in names}
 
     def named(self, name: Any) -> str:
         """Return the variable that a name, the name of its factor, or a role stands for."""
@@ -167,8 +133,7 @@ class Variables:
         made = [s.name for s in self.inputs if s.detached and s.made_from == (name,)]
         if len(made) == 1:
             return made[0]
-        known = [name for name in self.schema if not name.startswith("\0")]
-        raise InputError(f"The model has no variable {name!r}. {nearest(name, known)}")
+        raise InputError(f"The model has no variable {name!r}. {nearest(name, self.schema)}")
 
     def several(self, names: Any) -> list[str]:
         """Return the distinct variables that one name, or a list of them, stands for."""
@@ -247,9 +212,9 @@ class Variables:
         inputs = [source for f, source in enumerate(self.inputs) if f not in offsets]
         taken = {v for source in inputs for v in source.reads}
         own = [self.inputs[f].reads[0] for f in offsets if self.inputs[f].logged]
-        name = next(v for v in (*own, "exposure", EXPOSURE) if v not in taken)
+        name = next((v for v in own if v not in taken), _free_name("exposure", taken))
         inputs.append(Input("exposure", (name,), logged=True))
-        return self._with(inputs, name, _REAL, partial(self.size, offsets)), name
+        return self._with(inputs, name, REAL, partial(self.size, offsets)), name
 
     def with_detached(self, f: int) -> "Variables":
         """Return the model in which a factor that a call makes is a variable, as a column is."""
@@ -261,6 +226,15 @@ class Variables:
     def settings(self, at: Any) -> dict[str, Column]:
         """Read a mapping from variables to their values."""
         return {(v := self.named(name)): self.column(v, x) for name, x in as_mapping(at).items()}
+
+
+def _free_name(role: str, taken: Container[str]) -> str:
+    """Name the variable that has a role: after the role, unless a column is already."""
+    return _free_name(f"{role}=", taken) if role in taken else role
+
+
+def _in_role(role: str, frame: Frame) -> Column:
+    return frame.roles[role]
 
 
 def as_mapping(at: Any) -> Mapping[Any, Any]:

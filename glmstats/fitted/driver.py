@@ -78,14 +78,14 @@ def not_converged(spec: Specification, stalled: StalledError) -> ConvergenceErro
 
 def _cause(spec: Specification, sample: Sample) -> Exception | None:
     """Return the error for a fit that failed, if the family can blame the response."""
-    return spec.family.explain_failure(sample.totals(spec.family.tally)[0], spec.response)
+    return spec.family.explain_failure(sample.tally, spec.response)
 
 
 def _doubts(spec: Specification, sample: Sample) -> tuple[Warning, ...]:
     """Return the family's warnings about a response that no likelihood would have allowed."""
     if spec.family.has_likelihood:
         return ()
-    return spec.family.doubts(sample.totals(spec.family.tally)[0], spec.response)
+    return spec.family.doubts(sample.tally, spec.response)
 
 
 def _is_stranded(solution: Solution) -> bool:

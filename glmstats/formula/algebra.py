@@ -24,7 +24,7 @@ _MOST_PRODUCTS = 100 * limits.TERMS
 
 
 @dataclass(frozen=True)
-class Formula:
+class Expansion:
     """The right side of a formula. The intercept is the term with no factors.
 
     Attributes
@@ -353,7 +353,7 @@ def _joined(terms: Terms) -> Term:
 
 
 @lru_cache(maxsize=256)
-def parse(right: str, others: tuple[str, ...] = ()) -> Formula:
+def parse(right: str, others: tuple[str, ...] = ()) -> Expansion:
     """Expand the right side of a formula, with ``others`` as the columns that ``.`` means."""
     parser = _Parser(right, others)
     found = parser.sum(dict(_ONE))
@@ -372,4 +372,4 @@ def parse(right: str, others: tuple[str, ...] = ()) -> Formula:
         raise parser.too_many()
     present = set(_joined(found))
     removed = tuple(code for code in parser.written if code not in present)
-    return Formula(tuple(terms), tuple(offsets), removed, parser.has_dot)
+    return Expansion(tuple(terms), tuple(offsets), removed, parser.has_dot)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import contrasts as theirs
+from formulaic.transforms import contrasts
 from scipy import sparse
 
 from glmstats.arrays import Matrix
@@ -51,14 +51,14 @@ class Contrasts:
 
 def reference_of(given: Any) -> tuple[Any, ...]:
     """Return the level that treatment contrasts name, if they name one."""
-    named = isinstance(given, theirs.TreatmentContrasts) and given.base is not theirs.UNSET
+    named = isinstance(given, contrasts.TreatmentContrasts) and given.base is not contrasts.UNSET
     return (given.base,) if named else ()
 
 
 def _custom(given: Any, levels: Sequence[Any], name: str) -> Coding:
     """Read a matrix with a row for each level, or a dict of its columns."""
     names = None
-    if isinstance(given, Custom | theirs.CustomContrasts):
+    if isinstance(given, Custom | contrasts.CustomContrasts):
         given, names = given.contrasts, getattr(given, "contrast_names", given.names)
     by_column = isinstance(given, dict)
     if by_column:
@@ -84,21 +84,21 @@ def _custom(given: Any, levels: Sequence[Any], name: str) -> Coding:
 
 def contrasts_for(given: Any, levels: Sequence[Any], name: str) -> Contrasts:
     """Return the contrasts that the second argument of ``C`` stands for."""
-    if isinstance(given, type) and issubclass(given, theirs.Contrasts):
-        given = None if given is theirs.CustomContrasts else given()
+    if isinstance(given, type) and issubclass(given, contrasts.Contrasts):
+        given = None if given is contrasts.CustomContrasts else given()
     elif given is PROVIDED["Treatment"]:
         given = given()
     full = Coding.treatment([str(level) for level in levels], reduced=False)
-    if not isinstance(given, theirs.Contrasts) or isinstance(given, theirs.CustomContrasts):
+    if not isinstance(given, contrasts.Contrasts) or isinstance(given, contrasts.CustomContrasts):
         return Contrasts(full, _custom(given, levels, name))
     reference, own = None, list(levels)
     for label in reference_of(given):
         reference = levels[place_of(label, levels, name)]
         given = type(given)(reference)
-    if isinstance(given, theirs.PolyContrasts) and given.scores is not None:
+    if isinstance(given, contrasts.PolyContrasts) and given.scores is not None:
         if np.shape(given.scores) != (len(levels),) or not all(map(is_number, given.scores)):
             raise FormulaError(f"The contrasts of {name!r} need {len(levels)} scores.")
-        given = theirs.PolyContrasts(list(given.scores))
+        given = contrasts.PolyContrasts(list(given.scores))
     matrix = sparse.csr_array(given.get_coding_matrix(own, True, sparse=True), dtype=float)
     labels = [f"{label}" for label in given.get_coding_column_names(own, True)]
     prefix = given.get_factor_format(own, True).format(name="", field="")[1:-1]

@@ -13,15 +13,16 @@ from scipy import sparse
 from glmstats.arrays import Array, Computed, square_sums
 from glmstats.caching import cached_property
 from glmstats.data import limits
-from glmstats.data.columns import Column
+from glmstats.data.columns import REAL, Column
 from glmstats.data.design import Design, Layout
-from glmstats.data.frame import ONES, Frame, require_finite
+from glmstats.data.frame import ONES, SPARSE, Frame, require_finite
 from glmstats.data.labels import lookalikes
-from glmstats.data.table import Table
-from glmstats.errors import DataError
-from glmstats.formula import factors
+from glmstats.data.table import DataTable
+from glmstats.errors import DataError, InputError
+from glmstats.formula.code import Code
 from glmstats.formula.expressions import Expression
 from glmstats.formula.factors import Factor
+from glmstats.formula.operands import Operation
 from glmstats.formula.structure import (
     MEAN,
     Formula,
@@ -34,56 +35,88 @@ from glmstats.formula.structure import (
 )
 
 EXPANDED_VALUES = 2**17  # a design this small is quicker with its factors written out
-SPARSE = "\0sparse"
 
 
 class Encoder(Protocol):
-    """What a model knows of its predictors.
-
-    Attributes
-    ----------
-    names : tuple of str
-        The columns of X.
-    sides : dict
-        The `RightSide` of each equation that has one, by name. ``terms`` and ``intercept`` are
-        those of the first.
-    schema : dict
-        Each variable that is read from the data, as a column without rows.
-    stack : sequence of str
-        The variables that are columns of X as they stand, for `snapshot`.
-    levelled : container of str
-        The variables that are used only as levels, whatever their dtype.
-    """
+    """What a model knows of its predictors."""
 
     @property
-    def names(self) -> tuple[str, ...]: ...
-    @property
-    def sides(self) -> Mapping[str, RightSide]: ...
-    @property
-    def terms(self) -> Mapping[str, Array]: ...
-    @property
-    def intercept(self) -> tuple[int, float] | None: ...
-    @property
-    def schema(self) -> Mapping[str, Column]: ...
-    @property
-    def stack(self) -> Sequence[str]: ...
-    @property
-    def levelled(self) -> Container[str]: ...
+    def names(self) -> tuple[str, ...]:
+        """The columns of X."""
 
-    def table(self, data: Any) -> Table:
+    @property
+    def sides(self) -> Mapping[str, RightSide]:
+        """The columns and the terms of each equation that has a formula, by its name."""
+
+    @property
+    def terms(self) -> Mapping[str, Array]:
+        """The columns of each term of the first equation."""
+
+    @property
+    def intercept(self) -> tuple[int, float] | None:
+        """The position and the value of the first equation's constant column."""
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        """What the terms cross. Each column of a matrix, but for the constant, is one."""
+
+    @property
+    def offsets(self) -> tuple[Factor, ...]:
+        """The offsets in the first equation's formula."""
+
+    @property
+    def structure(self) -> Structure:
+        """How the columns of X are made from the ``factors``."""
+
+    @property
+    def variables(self) -> Mapping[str, Column]:
+        """What the factors and the offsets are made from, each as a column without rows."""
+
+    @property
+    def schema(self) -> Mapping[str, Column]:
+        """The columns that are read from the data, without rows."""
+
+    @property
+    def named(self) -> bool:
+        """Whether those are found by name, and not by position."""
+
+    @property
+    def stack(self) -> Sequence[str]:
+        """Those that are columns of X as they stand, for `snapshot`."""
+
+    @property
+    def levelled(self) -> Container[str]:
+        """Those that are used only as levels, whatever their dtype."""
+
+    def notes(self) -> list[Warning]:
+        """Return the warnings that the levels deserve."""
+
+    def table(self, data: Any) -> DataTable:
         """Wrap new data."""
+
+    def row_labels(self, table: DataTable) -> pd.Index | None:
+        """Return the index for answers about new rows, or None if they are plain arrays."""
+
+    def read(self, frame: Frame, names: Sequence[str]) -> dict[str, Column]:
+        """Return some of the ``variables``, given the frame of a block."""
 
     def usable(self, frame: Frame) -> Array:
         """Mark the complete rows that `encode` accepts."""
 
-    def encode(self, frame: Frame) -> tuple[Design, Array | None]:
-        """Return the design and the formula's offset, for complete rows."""
+    def encode(self, frame: Frame, fitted: int = 0) -> tuple[Design, Array | None]:
+        """Return the design and the formula's offset, for complete rows.
+
+        They are new, or are among so many ``fitted`` rows, which all get the same layout.
+        """
+
+    def as_matrix(self, cuts: bool) -> "Encoder":
+        """Return an encoder that takes X as it is; without its constant, if there are ``cuts``."""
 
     def without_rows(self) -> "Encoder":
         """Return the encoder without any values of the fitted rows but their levels."""
 
 
-def _checked(X: Design, names: Sequence[str], frame: Frame, fitting: bool) -> Design:
+def _checked(X: Design, names: Sequence[str], frame: Frame, fitted: int) -> Design:
     """Refuse columns that are not finite, or, in a fit, whose squares cannot be summed."""
     squares = (
         frame.squares if X.D is frame.panel and frame.squares is not None else square_sums(X.D)
@@ -91,7 +124,7 @@ def _checked(X: Design, names: Sequence[str], frame: Frame, fitting: bool) -> De
     for j in np.flatnonzero(~((squares[0] > 1e-250) & (squares[0] < 1e250))):
         name, column = names[X.layout.position[j]], X.D[j]
         require_finite(column, name)
-        if fitting and column.any():
+        if fitted and column.any():
             value = column[np.abs(column).argmax()]
             raise DataError(f"{name!r} is of the order of {value:.3g}, too extreme. Rescale it.")
     return Design(X.layout, X.D, X.cells, X.values, squares)
@@ -110,7 +143,42 @@ def stack_for(terms: Sequence[Sequence[Expression]]) -> list[str]:
 
 def _key(e: Expression) -> tuple[Any, ...]:
     """Tell factors apart. Some splines are centred only in a formula with an intercept."""
-    return e.code, *map(id, e.objects.values())
+    return e.code, *(own for own in e.objects.values() if isinstance(own, Operation))
+
+
+def distinct_factors(formulas: Sequence[Formula[Expression]]) -> list[Expression]:
+    """List the factors of some formulas, each once."""
+    used = (e for own in formulas for term in (*own.terms, own.offsets) for e in term)
+    return list({_key(e): e for e in used}.values())
+
+
+def _product(strip: Strip, values: list[Any]) -> Computed:
+    """Multiply a strip's numeric columns together."""
+    return reduce(np.multiply, [values[f][j] for f, j in strip.numeric] or [1.0])
+
+
+def _written_out(strips: Sequence[Strip], values: list[Any], n: int) -> Array:
+    """Return the columns of some strips, as rows of numbers."""
+    D, row = np.empty((sum(len(strip.position) for strip in strips), n)), 0
+    for strip in strips:
+        rows, row = D[row : row + len(strip.position)], row + len(strip.position)
+        if strip.categorical:
+            np.multiply(strip.table[:, strip.joint(values)], _product(strip, values), out=rows)
+        else:
+            rows[0] = _product(strip, values)
+    return D
+
+
+def _cells(plan: Structure, values: list[Any], n: int) -> tuple[Array, Array | None]:
+    """Return each row's cell in each group of factors, and any numbers that multiply them."""
+    cells = np.empty((len(plan.groups), n), dtype=np.int32)
+    entries = np.empty(cells.shape) if any(group.numeric for group in plan.groups) else None
+    for g, group in enumerate(plan.groups):
+        cells[g] = group.joint(values)
+        if entries is not None:
+            entries[g] = _product(group, values)
+            require_finite(entries[g], plan.names[group.position[0]])
+    return cells, entries
 
 
 @dataclass(frozen=True)
@@ -124,34 +192,14 @@ class FormulaEncoder:
     formulas: tuple[Formula[int], ...]
     offsets: tuple[Factor, ...]
     schema: Mapping[str, Column]
-
-    @classmethod
-    def learn(
-        cls,
-        formulas: Sequence[Formula[Expression]],
-        offsets: Sequence[Expression],
-        frame: Frame,
-        repeats: Array | None,
-    ) -> tuple["FormulaEncoder", Design, Array | None]:
-        """Learn levels and transforms, and encode the rows."""
-        learned = [factors.learn(e, frame, repeats) for e in cls.expressions(formulas, offsets)]
-        self = cls.of(formulas, [factor for factor, _ in learned], frame)
-        return self, *self._design([value for _, value in learned], frame, fitting=True)
-
-    @staticmethod
-    def expressions(
-        formulas: Sequence[Formula[Expression]], offsets: Sequence[Expression]
-    ) -> list[Expression]:
-        """List what has to be learned: each distinct factor, and then the offsets."""
-        used = (e for own in formulas for term in (*own.terms, own.offsets) for e in term)
-        return [*{_key(e): e for e in used}.values(), *offsets]
+    named = True
 
     @classmethod
     def of(
         cls, formulas: Sequence[Formula[Expression]], known: Sequence[Factor], frame: Frame
     ) -> "FormulaEncoder":
-        """Build the encoder from the factors that were learned for `expressions`."""
-        place = {_key(e): i for i, e in enumerate(cls.expressions(formulas, ()))}
+        """Build the encoder, given the `distinct_factors` and then the offsets, as learned."""
+        place = {_key(e): i for i, e in enumerate(distinct_factors(formulas))}
 
         def places(term: Sequence[Expression]) -> tuple[int, ...]:
             return tuple(place[_key(e)] for e in term)
@@ -187,6 +235,10 @@ class FormulaEncoder:
     def intercept(self) -> tuple[int, float] | None:
         return self.sides[MEAN].intercept
 
+    @property
+    def variables(self) -> Mapping[str, Column]:
+        return self.schema
+
     @cached_property
     def levelled(self) -> Container[str]:
         measured = {
@@ -210,13 +262,29 @@ class FormulaEncoder:
         return FormulaEncoder(factors, self.formulas, offsets, schema)
 
     def notes(self) -> list[Warning]:
-        """Return the warnings that the levels deserve."""
         return [note for f in self.factors if f.levels for note in lookalikes(f.levels, f.name)]
 
-    def table(self, data: Any) -> Table:
+    def table(self, data: Any) -> DataTable:
         # A Series is one row, unless it is named after a variable.
         is_column = isinstance(data, pd.Series) and data.name in self.schema
-        return Table(data.to_frame() if is_column and data.name not in data.index else data)
+        return DataTable(data.to_frame() if is_column and data.name not in data.index else data)
+
+    def row_labels(self, table: DataTable) -> pd.Index:
+        return table.index
+
+    def read(self, frame: Frame, names: Sequence[str]) -> dict[str, Column]:
+        return {name: frame[name] for name in names}
+
+    def as_matrix(self, cuts: bool) -> "MatrixEncoder":
+        later = (self.factors[f] for formula in self.formulas for f in formula.offsets)
+        for offset in (*self.offsets, *later):
+            raise InputError(
+                f"A model matrix does not hold {offset.name!r}. Pass the variables instead, with "
+                "transform=True."
+            )
+        given = self.names[cuts:]
+        stack = (ONES, *given) if cuts else given
+        return MatrixEncoder(given, False, stack, dict.fromkeys(given, REAL), self.intercept)
 
     def _values(self, frame: Frame, strict: bool) -> list[Any]:
         return [factor.evaluate(frame, strict) for factor in (*self.factors, *self.offsets)]
@@ -227,49 +295,27 @@ class FormulaEncoder:
             ok &= np.isfinite(value).all(axis=0) if isinstance(value, list) else value >= 0
         return ok
 
-    def encode(self, frame: Frame) -> tuple[Design, Array | None]:
-        return self._design(self._values(frame, strict=True), frame, fitting=False)
+    def encode(self, frame: Frame, fitted: int = 0) -> tuple[Design, Array | None]:
+        return self.design(self._values(frame, strict=True), frame, fitted)
 
-    def encode_part(self, frame: Frame, rows: int) -> tuple[Design, Array | None]:
-        """Encode some of the ``rows`` that are fitted, in the layout that suits them all."""
-        return self._design(self._values(frame, strict=True), frame, fitting=True, total=rows)
-
-    def _design(
-        self, values: list[Any], frame: Frame, fitting: bool, total: int = 0
-    ) -> tuple[Design, Array | None]:
-        plan, n = self.structure, frame.size
-
-        def numeric(strip: Strip) -> Computed:
-            return reduce(np.multiply, [values[f][j] for f, j in strip.numeric] or [1.0])
-
+    def design(self, values: list[Any], frame: Frame, fitted: int) -> tuple[Design, Array | None]:
+        """Return what `encode` does, given the values of the factors and the offsets."""
+        plan, p = self.structure, len(self.names)
         # Writing out even one row takes each factor's coding as a dense square.
-        expand = max(total or n, len(plan.names)) * len(plan.names) <= EXPANDED_VALUES
+        expand = max(fitted or frame.size, p) * p <= EXPANDED_VALUES
         layout = plan.expanded if expand else plan.coded
-        strips = [strip for strip in plan.strips if expand or strip.is_dense]
-        sides, stacked = plan.sides.values(), frame.stacked
-        single = all(len(side.terms[v]) == 1 for side in sides for v in stacked if v in side.terms)
-        if single and len(stacked) == layout.n_dense and frame.panel is not None:
-            D = frame.panel  # every numeric column is a variable as it stands
+        if self._is_panel(frame, layout) and frame.panel is not None:
+            D = frame.panel
         else:
-            D, row = np.empty((layout.n_dense, n)), 0
-            for strip in strips:
-                rows, row = D[row : row + len(strip.position)], row + len(strip.position)
-                if strip.categorical:
-                    np.multiply(strip.table[:, strip.joint(values)], numeric(strip), out=rows)
-                else:
-                    rows[0] = numeric(strip)
-        X = Design(layout, D)
-        if layout.codings:
-            cells = np.empty((len(plan.groups), n), dtype=np.int32)
-            crossed = any(group.numeric for group in plan.groups)
-            entries = np.empty(cells.shape) if crossed else None
-            for g, group in enumerate(plan.groups):
-                cells[g] = group.joint(values)
-                if entries is not None:
-                    entries[g] = numeric(group)
-                    require_finite(entries[g], plan.names[group.position[0]])
-            X = replace(X, cells=cells, values=entries)
-        return _checked(X, plan.names, frame, fitting), self._offset(values[len(self.factors) :])
+            D = _written_out([s for s in plan.strips if expand or s.is_dense], values, frame.size)
+        X = Design(layout, D, *(_cells(plan, values, frame.size) if layout.codings else ()))
+        return _checked(X, plan.names, frame, fitted), self._offset(values[len(self.factors) :])
+
+    def _is_panel(self, frame: Frame, layout: Layout) -> bool:
+        """Say whether the numeric columns of X are just the frame's stacked variables."""
+        terms = (side.terms for side in self.sides.values())
+        single = all(len(own[v]) == 1 for own in terms for v in frame.stacked if v in own)
+        return single and len(frame.stacked) == layout.n_dense
 
     def _offset(self, values: list[Array]) -> Array | None:
         for factor, value in zip(self.offsets, values, strict=True):
@@ -279,7 +325,7 @@ class FormulaEncoder:
         return reduce(np.add, [value[0] for value in values]) if values else None
 
 
-def matrix_table(exog: Any, like: "MatrixEncoder | None" = None) -> tuple[Table, list[str]]:
+def matrix_table(exog: Any, like: "MatrixEncoder | None" = None) -> tuple[DataTable, list[str]]:
     """Wrap a frame, an array or a sparse matrix, and name its columns."""
     if sparse.issparse(exog) and exog.shape[1] <= 64 and math.prod(exog.shape) <= EXPANDED_VALUES:
         exog = exog if like is not None and SPARSE in like.schema else exog.toarray()
@@ -288,7 +334,7 @@ def matrix_table(exog: Any, like: "MatrixEncoder | None" = None) -> tuple[Table,
     if isinstance(exog, pd.Series) and (like is None or len(like.given) == 1):
         exog = exog.to_frame(exog.name or "x1")
     if hasattr(exog, "columns") or isinstance(exog, Mapping | pd.Series):
-        table = Table(exog)
+        table = DataTable(exog)
         if like is None or like.named:
             return table, table.names
         index, exog = table.index, np.column_stack([table[v].numbers(v) for v in table.names])
@@ -301,7 +347,7 @@ def matrix_table(exog: Any, like: "MatrixEncoder | None" = None) -> tuple[Table,
     if X.ndim != 2 or not X.shape[1]:
         raise DataError(f"exog must be a matrix with at least one column, not of shape {X.shape}.")
     names = _names(X.shape[1], like)
-    return Table(dict(zip(names, X.T, strict=True))), names
+    return DataTable(dict(zip(names, X.T, strict=True))), names
 
 
 def _names(width: int, like: "MatrixEncoder | None") -> list[str]:
@@ -312,7 +358,7 @@ def _names(width: int, like: "MatrixEncoder | None") -> list[str]:
     return [f"x{j + 1}" for j in range(width)] if like is None else list(like.given)
 
 
-class _SparseTable(Table):
+class _SparseTable(DataTable):
     """A sparse matrix as its well-filled columns, and the others together under one name."""
 
     def __init__(self, X: Any, like: "MatrixEncoder | None") -> None:
@@ -350,20 +396,21 @@ class MatrixEncoder:
     schema: Mapping[str, Column]
     intercept: tuple[int, float] | None
     levelled: Container[str] = ()
+    offsets = ()
 
     @classmethod
     def learn(
         cls, given: Sequence[str], named: bool, stack: Sequence[str], frame: Frame
-    ) -> tuple["MatrixEncoder", Design, None]:
+    ) -> tuple["MatrixEncoder", Design]:
         """Find the constant column, and encode the rows."""
         variables = [name for name in (*stack, SPARSE) if name in frame.columns]
         self = cls(tuple(given), named, tuple(stack), _empty(frame, variables), None)
-        X = self.encode(frame, fitting=True)[0]
+        X = self.encode(frame, frame.size)[0]
         head = X.D[:, :64]
         for j in np.flatnonzero((head == head[:, :1]).all(axis=1) & (head[:, 0] != 0)):
             if (X.D[j] == X.D[j, 0]).all():
-                return replace(self, intercept=(int(X.layout.position[j]), X.D[j, 0])), X, None
-        return self, X, None
+                return replace(self, intercept=(int(X.layout.position[j]), X.D[j, 0])), X
+        return self, X
 
     @cached_property
     def _columns(self) -> tuple[str, ...]:
@@ -381,10 +428,32 @@ class MatrixEncoder:
         return {name: np.array([j]) for j, name in enumerate(self.names)}
 
     @cached_property
-    def sides(self) -> Mapping[str, RightSide]:
+    def _slopes(self) -> dict[str, int]:
+        """The position of each column but the constant."""
         constant = self.intercept and self.intercept[0]
-        factors = {name: (j,) * (j != constant) for j, name in enumerate(self.names)}
+        return {name: j for j, name in enumerate(self.names) if j != constant}
+
+    @cached_property
+    def sides(self) -> Mapping[str, RightSide]:
+        factors: dict[str, tuple[int, ...]] = dict.fromkeys(self.names, ())
+        factors |= {name: (f,) for f, name in enumerate(self._slopes)}
         return {MEAN: RightSide(np.arange(len(self.names)), self.intercept, self.terms, factors)}
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        return tuple(Factor(Expression(Code(name, True), (name,))) for name in self._slopes)
+
+    @cached_property
+    def structure(self) -> Structure:
+        strips = tuple(
+            Strip((), tuple((f, 0) for f in factors), None, self.terms[name])
+            for name, factors in self.sides[MEAN].factors.items()
+        )
+        return Structure(self.names, dict(self.sides), strips, (0,) * len(self._slopes))
+
+    @property
+    def variables(self) -> Mapping[str, Column]:
+        return dict.fromkeys(self._slopes, REAL)
 
     @cached_property
     def layout(self) -> Layout:
@@ -394,13 +463,34 @@ class MatrixEncoder:
         codings = (sparse.eye_array(rest, format="csr"),) if rest else ()
         return Layout(position, len(stacked), codings, (SPARSE,) * len(codings))
 
-    def table(self, data: Any) -> Table:
+    def notes(self) -> list[Warning]:
+        return []
+
+    def table(self, data: Any) -> DataTable:
         if SPARSE in self.schema and not sparse.issparse(data):
             dense = matrix_table(data, self)[0]
             data = sparse.csr_array(np.column_stack([dense[v].numbers(v) for v in self.given]))
         return matrix_table(
             data.toarray() if sparse.issparse(data) and SPARSE not in self.schema else data, self
         )[0]
+
+    def row_labels(self, table: DataTable) -> pd.Index | None:
+        return table.index if table.labelled else None
+
+    def read(self, frame: Frame, names: Sequence[str]) -> dict[str, Column]:
+        at = {name: self._slopes[name] for name in names}
+        dense = {name: frame[key] for name, j in at.items() if (key := self._columns[j]) in frame}
+        if len(dense) == len(at):
+            return dense
+        rest = sparse.csc_array(frame[SPARSE].values)
+        place = np.argsort(self.layout.position) - len(self.stack)
+        return {
+            name: dense.get(name) or REAL.holding(rest[:, [place[j]]].toarray()[:, 0])
+            for name, j in at.items()
+        }
+
+    def as_matrix(self, cuts: bool) -> "MatrixEncoder":
+        return self
 
     def without_rows(self) -> "MatrixEncoder":
         return self
@@ -417,8 +507,8 @@ class MatrixEncoder:
                     row[...] = frame[name].numbers(name)
         return Design(self.layout, D, frame[SPARSE].values if SPARSE in frame else None)
 
-    def encode(self, frame: Frame, fitting: bool = False) -> tuple[Design, None]:
-        X = _checked(self._design(frame), self.names, frame, fitting)
+    def encode(self, frame: Frame, fitted: int = 0) -> tuple[Design, None]:
+        X = _checked(self._design(frame), self.names, frame, fitted)
         if X.cells is not None:
             require_finite(X.cells.data, "exog")
         return X, None

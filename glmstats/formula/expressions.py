@@ -14,7 +14,7 @@ from glmstats.data.labels import numbers_as_text
 from glmstats.errors import FormulaError, InputError, LimitError
 from glmstats.formula.code import Code, shown
 from glmstats.formula.functions import operation_for
-from glmstats.formula.operands import Misuse, kind
+from glmstats.formula.operands import Misuse, Operation, kind
 from glmstats.formula.program import Apply, Constant, Name, Program, Reach, Variable, compiled
 
 State = dict[str, Any]
@@ -123,50 +123,59 @@ class Expression:
         return stack[0]
 
     def _apply(self, step: Apply, operands: list[Any], frame: Frame, learn: Learn) -> Any:
-        f: Any = step.operation.apply
-        learns, is_ours = step.operation.learns, step.operation.reach not in ("unknown", "batch")
-        if not is_ours:
-            for i in step.varying:
-                operands[i] = _own_copy(operands[i])
-            if step.operation.name.startswith("call"):
-                f = operands.pop(0)
-                learns = getattr(f, "__is_stateful_transform__", False)
-        for i in step.single:
-            if isinstance(operands[i], np.ndarray) and operands[i].shape == (1,):
-                operands[i] = operands[i][0]
-        positional = len(operands) - len(step.keywords)
-        args, options = (
-            operands[:positional],
-            dict(zip(step.keywords, operands[positional:], strict=True)),
-        )
+        """Take one step, and turn any failure into an error that names the factor."""
         try:
-            if several := [x for i in step.single if pd.api.types.is_list_like(x := operands[i])]:
-                raise Misuse(
-                    f"it pairs a column with {len(several[0]):,} values that are not one for each "
-                    "row of the data. Make them a column, or test for them with .isin()"
-                )
-            return learn(step, f, args, options) if learns else f(*args, **options)
+            return _call(step, operands, learn)
         except LimitError as error:
             raise LimitError(f"In {shown(self.name)}, {str(error).rstrip('.')}.") from None
         except (InputError, MemoryError):
             raise
         except Exception as error:
-            if isinstance(error, Misuse) or not is_ours:
-                reason = str(error).rstrip(".")[:500] or type(error).__name__
-            else:
-                given = " and ".join(dict.fromkeys(map(kind, operands)))
-                reason = (
-                    f"{step.operation.name.split('.')[-1]} cannot take these arguments, {given}"
-                )
-            raise self.failure(reason, frame) from error
+            raise self._failure(_reason(error, step.operation, operands), frame) from error
 
-    def failure(self, reason: str, frame: Frame) -> FormulaError:
+    def _failure(self, reason: str, frame: Frame) -> FormulaError:
         """Return the error for a failed step, with what its columns hold if that is not numbers."""
         others = [name for name in self.columns if not frame[name].is_numeric]
         hints = [_hint(frame[name], name) for name in others[: min(frame.size, 2)]]
         return FormulaError(
             " ".join([f"{shown(self.name)} cannot be evaluated: {reason}.", *hints])
         )
+
+
+def _call(step: Apply, operands: list[Any], learn: Learn) -> Any:
+    """Call a step's operation or, if it only stands for a call, the function that it is given."""
+    own = step.operation
+    f, learns = own.apply, own.learns
+    if not own.is_ours:
+        operands = [_own_copy(x) if i in step.varying else x for i, x in enumerate(operands)]
+    if own.name.startswith("call"):
+        f, *operands = operands
+        learns = getattr(f, "__is_stateful_transform__", False)  # formulaic's mark
+    for i in step.single:
+        operands[i] = _single(operands[i])
+    positional = len(operands) - len(step.keywords)
+    options = dict(zip(step.keywords, operands[positional:], strict=True))
+    args = operands[:positional]
+    return learn(step, f, args, options) if learns else f(*args, **options)
+
+
+def _single(x: Any) -> Any:
+    """Return a constant that meets a column, which must be one value."""
+    x = x[0] if isinstance(x, np.ndarray) and x.shape == (1,) else x
+    if pd.api.types.is_list_like(x):
+        raise Misuse(
+            f"it pairs a column with {len(x):,} values that are not one for each row of the data. "
+            "Make them a column, or test for them with .isin()"
+        )
+    return x
+
+
+def _reason(error: Exception, own: Operation, operands: list[Any]) -> str:
+    """Say why a step failed, without the words of the libraries that our operations call."""
+    if isinstance(error, Misuse) or not own.is_ours:
+        return str(error).rstrip(".")[:500] or type(error).__name__
+    given = " and ".join(dict.fromkeys(map(kind, operands)))
+    return f"{own.name.split('.')[-1]} cannot take these arguments, {given}"
 
 
 def _values(column: Column, step: Variable) -> Any:

@@ -23,6 +23,7 @@ from glmstats.formula.program import Reach
 from glmstats.formula.witnesses import Witnesses
 
 Value = Column | dict[str, Array]
+_MOST_REPEATS = 2 * 10**7
 
 
 def not_rowwise(name: str, consequence: str) -> FormulaError:
@@ -181,32 +182,31 @@ def describe(expression: Expression, raw: Any, value: Value) -> Factor:
     return Factor(expression, levels, contrasts, spans_intercept=True)
 
 
-def written_out(expression: Expression, frame: Frame, repeats: Array) -> Frame:
-    """Return a factor's columns, with the rows as their frequencies repeat them."""
-    return Frame({v: frame[v].take(repeats) for v in expression.columns}, len(repeats))
+def take(value: Value, rows: Array) -> Value:
+    """Select rows of a factor's value."""
+    return value.take(rows) if isinstance(value, Column) else {k: v[rows] for k, v in value.items()}
 
 
-def inputs(expression: Expression, frame: Frame) -> Frame:
-    """Return just the columns that a factor reads."""
-    return Frame({v: frame[v] for v in expression.columns}, frame.size)
+def repeats(frame: Frame) -> Array | None:
+    """List the rows as their frequencies repeat them; huge ones are scaled down."""
+    if (f := frame.role("freq_weights")) is None:
+        return None
+    most = max(_MOST_REPEATS, 2 * len(f))
+    return np.repeat(np.arange(len(f)), np.ceil(f * min(1, most / f.sum())).astype(int))
 
 
-def learn(expression: Expression, frame: Frame, repeats: Array | None) -> tuple[Factor, Array]:
+def learn(expression: Expression, frame: Frame) -> tuple[Factor, Array]:
     """Learn a factor from the fitted rows, and return it with its values.
 
-    ``repeats`` lists the rows as their frequencies repeat them, so that knots, centres and
-    orthogonal polynomials are those of the table written out in full.
+    Knots, centres and orthogonal polynomials are those of the table written out in full, with
+    each row as often as its frequency.
     """
     expression, raw = expression.learn(frame)
-    if repeats is not None and (expression.state or expression.reach > Reach.ROW):
-        full = written_out(expression, frame, repeats)
+    if (expression.state or expression.reach > Reach.ROW) and (rows := repeats(frame)) is not None:
+        full = frame.only(expression.columns).take(rows)
         expression, repeated = expression.learn(full)
-        first = np.flatnonzero(np.diff(repeats, prepend=-1))
-        value = normalise(repeated, expression, full)
-        value = (
-            value.take(first)
-            if isinstance(value, Column)
-            else {k: v[first] for k, v in value.items()}
+        value = take(
+            normalise(repeated, expression, full), np.flatnonzero(np.diff(rows, prepend=-1))
         )
     else:
         value = normalise(raw, expression, frame)
@@ -214,7 +214,7 @@ def learn(expression: Expression, frame: Frame, repeats: Array | None) -> tuple[
     values = factor.encode(value, strict=True)
     if expression.reach is not Reach.UNKNOWN:
         return factor, values
-    witnesses = Witnesses.of(inputs(expression, frame), values)
+    witnesses = Witnesses.of(frame.only(expression.columns), values)
     if witnesses.confirm_apart(partial(factor.values, strict=False)):
         return replace(factor, witnesses=witnesses), values
     return replace(factor, expression=replace(expression, probed=False)), values

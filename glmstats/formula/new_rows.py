@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
-from glmstats.data.columns import ALWAYS_WIDENED, Column
-from glmstats.data.frame import Frame, require_finite, snapshot
+from glmstats.data.columns import ALWAYS_WIDENED, REAL, Column
+from glmstats.data.frame import Frame, gaps_in, require_finite, snapshot
 from glmstats.data.labels import not_levels, places
 from glmstats.data.sources import Block
-from glmstats.data.table import Table
+from glmstats.data.table import DataTable
 from glmstats.errors import DataError
 from glmstats.formula.encoders import Encoder
-
-OFFSET, EXPOSURE = "\0offset", "\0exposure"
 
 
 def _as_dates(column: Column, like: Column, name: str) -> Column:
@@ -78,6 +76,11 @@ def total_offset(own: Array | None, offset: Array | None, exposure: Array | None
     return sum(parts[1:], parts[0]) if parts else None
 
 
+def given_offset(frame: Frame, own: Array | None = None) -> Array | None:
+    """Return the whole offset of some rows, given any that the formula has of its ``own``."""
+    return total_offset(own, frame.role("offset"), frame.role("exposure"))
+
+
 def require_non_negative(values: Array, what: str) -> None:
     """Refuse a weight or an exposure that is negative or infinite."""
     require_finite(values, what)
@@ -105,29 +108,29 @@ class NewRows:
         return full
 
 
-def encode(encoder: Encoder, frame: Frame, offset: Array | None) -> Block:
+def encode(encoder: Encoder, frame: Frame) -> Block:
     """Encode complete rows."""
     X, own = encoder.encode(frame)
-    return Block(X, offset=total_offset(own, offset, None), variables=frame)
+    return Block(X, offset=given_offset(frame, own), variables=frame)
 
 
-def read_new(encoder: Encoder, table: Table, roles: Mapping[str, Any]) -> NewRows:
+def read_new(encoder: Encoder, table: DataTable, roles: Mapping[str, Any]) -> NewRows:
     """Read and encode new rows. ``roles`` may hold an offset and an exposure."""
     columns = {
         name: conform(table[name], like, name, name in encoder.levelled)
         for name, like in encoder.schema.items()
     }
-    for role, key in (("offset", OFFSET), ("exposure", EXPOSURE)):
-        if roles.get(role) is not None:
-            columns[key] = Column(table.aligned(roles[role], role).numbers(role), "real")
-    frame, gaps = snapshot(columns, len(table), encoder.stack)
-    complete = ~np.logical_or.reduce(list(gaps.values())) if gaps else None
+    given = {
+        role: REAL.holding(table.aligned(values, role).numbers(role))
+        for role, values in roles.items()
+        if values is not None
+    }
+    frame, own = snapshot(columns, given, len(table), encoder.stack)
+    gaps = [*own.values(), *gaps_in(given).values()]
+    complete = ~np.logical_or.reduce(gaps) if gaps else None
     frame = frame if complete is None else frame.squeeze(complete)
-    offset, exposure = (frame[key].values if key in frame else None for key in (OFFSET, EXPOSURE))
-    if offset is not None:
+    if (offset := frame.role("offset")) is not None:
         require_finite(offset, "offset")
-    if exposure is not None:
+    if (exposure := frame.role("exposure")) is not None:
         require_non_negative(exposure, "exposure")
-    return NewRows(
-        encode(encoder, frame, total_offset(None, offset, exposure)), complete, len(table)
-    )
+    return NewRows(encode(encoder, frame), complete, len(table))

@@ -64,6 +64,11 @@ class Operation:
     def __post_init__(self) -> None:
         OPERATIONS[self.name] = self
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether it does the work itself, and hands no rows to other code."""
+        return self.reach not in ("unknown", "batch")
+
     def __call__(self, *args: Any, **options: Any) -> Any:
         return self.apply(*args, **options)
 

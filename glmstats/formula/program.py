@@ -12,7 +12,7 @@ import numpy as np
 
 from glmstats.data import limits
 from glmstats.errors import FormulaError
-from glmstats.formula import foreign as theirs
+from glmstats.formula import foreign
 from glmstats.formula.code import Code, shown, spelling, syntax, too_deep
 from glmstats.formula.functions import ATTRIBUTES, METHODS, PROVIDED, C, factor, relevel
 from glmstats.formula.operands import OPERATIONS, Misuse, Operation
@@ -75,7 +75,7 @@ class Apply:
     single: tuple[int, ...]
 
 
-Step = Constant | Name | Variable | Apply
+Instruction = Constant | Name | Variable | Apply
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Program:
         Some part of it that is outside the table of operations, and that a file may not hold.
     """
 
-    steps: tuple[Step, ...]
+    steps: tuple[Instruction, ...]
     columns: tuple[str, ...]
     names: tuple[str, ...]
     called: frozenset[str]
@@ -162,7 +162,7 @@ class _Compiler:
     code: Code
     available: frozenset[str]
     known: Mapping[str, Operation]
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Instruction] = field(default_factory=list)
     reaches: list[Reach] = field(default_factory=list)
     called: set[str] = field(default_factory=set)
     foreign: set[str] = field(default_factory=set)
@@ -213,10 +213,15 @@ class _Compiler:
         match node:
             case ast.Constant(value=value):
                 return Constant(value)
-            case ast.Call() if not theirs.is_unpacking(node):
+            case ast.Call() if not foreign.is_unpacking(node):
                 return self.call(node, depth)
             case ast.Attribute():
                 return self.attribute(node)
+        return self.operator(node) or _display(node) or self.syntax(node)
+
+    def operator(self, node: ast.AST) -> _Call | None:
+        """Return the call for arithmetic, logic or a comparison."""
+        match node:
             case ast.BinOp(op=op) if type(op) in OPERATORS:
                 return _Call(OPERATORS[type(op)], [node.left, node.right])
             case ast.UnaryOp(op=op):
@@ -226,11 +231,7 @@ class _Compiler:
                 return _Call(OPERATORS[type(op)], [first, last])
             case ast.Compare(ops=ops) if all(type(op) in OPERATORS for op in ops):
                 return self.comparison(node)
-            case ast.List() | ast.Tuple() | ast.Set() if not theirs.is_unpacking(node):
-                return _Call(DISPLAYS[type(node)], node.elts)
-            case ast.Dict(keys=keys, values=values) if None not in keys:
-                return _Call(DISPLAYS[ast.Dict], [*keys, *values])
-        return self.syntax(node)
+        return None
 
     def comparison(self, node: ast.Compare) -> _Call:
         tests, operands = [OPERATORS[type(op)] for op in node.ops], [node.left, *node.comparators]
@@ -257,19 +258,19 @@ class _Compiler:
             self.called.add(name := str(spelling(node.func, self.code)))
             own = self.known.get(name)
             by_row = (
-                own and own.reach == "summary" and name not in PROVIDED and theirs.is_by_row(node)
+                own and own.reach == "summary" and name not in PROVIDED and foreign.is_by_row(node)
             )
             if own is not None and not by_row:
                 return _Call(own, operands, keywords, place)
             self.foreign.add(name)
-            runner = theirs.runner_for(name, node)
+            runner = foreign.runner_for(name, node)
             return _Call(runner, [Name(name), *operands], keywords, place)
         if not isinstance(node.func, ast.Attribute):
-            return _Call(theirs.CALL, [node.func, *operands], keywords, place, node)
+            return _Call(foreign.CALL, [node.func, *operands], keywords, place, node)
         target, path = self.method_of(node.func)
         if path in METHODS and "axis" not in keywords:
             return _Call(METHODS[path], [target, *operands], keywords, place)
-        runner = theirs.method_runner(path, keywords)
+        runner = foreign.method_runner(path, keywords)
         return _Call(runner, [target, Constant(path), *operands], keywords, place, node)
 
     def method_of(self, node: ast.Attribute) -> tuple[ast.AST, str]:
@@ -285,19 +286,19 @@ class _Compiler:
         self.attributes -= 1
         if path in ATTRIBUTES:
             return _Call(ATTRIBUTES[path], [target], place=self.attributes)
-        return _Call(theirs.attribute_runner(path), [target, Constant(path)], node=node)
+        return _Call(foreign.attribute_runner(path), [target, Constant(path)], node=node)
 
     def syntax(self, node: ast.AST) -> _Call:
         """Leave to Python what the table has no operation for, such as a lambda."""
         if isinstance(node, ast.Subscript):
-            runner = theirs.subscript_runner(node, self.is_outside(node.value))
+            runner = foreign.subscript_runner(node, self.is_outside(node.value))
             return _Call(runner, [node.value, node.slice], node=node)
         if isinstance(node, ast.Slice):
             parts = [part or Constant(None) for part in (node.lower, node.upper, node.step)]
-            return _Call(theirs.SLICE, parts, node=node)
-        names = theirs.free_names(node)
+            return _Call(foreign.SLICE, parts, node=node)
+        names = foreign.free_names(node)
         operands = [Constant(_written(node)), Constant(names), *map(ast.Name, names)]
-        return _Call(theirs.PYTHON, operands, node=node)
+        return _Call(foreign.PYTHON, operands, node=node)
 
     def apply(self, call: _Call) -> None:
         own, count = call.operation, len(call.operands)
@@ -317,9 +318,9 @@ class _Compiler:
             self.settled = True
             reach = reach if own.reach in ("settled", "summary") else Reach.BATCH
         single = [i for i, (r, varies) in enumerate(pairs) if reach and varies and not r]
-        if own.reach in ("unknown", "batch") or own in DISPLAYS.values():
+        if not own.is_ours or own in DISPLAYS.values():
             single = []
-        if reach and own.reach in ("unknown", "batch"):
+        if reach and not own.is_ours:
             reach = max(reach, Reach.UNKNOWN if own.reach == "unknown" else Reach.BATCH)
         if own.reach == "summary":  # of one column; with another as its argument, it is no constant
             reach = Reach.BATCH if any(reaches[1:]) else Reach.NOTHING
@@ -339,7 +340,17 @@ class _Compiler:
         return Constant(value.item() if isinstance(value, np.generic | np.ndarray) else value)
 
 
-def _is_number(step: Step) -> bool:
+def _display(node: ast.AST) -> _Call | None:
+    """Return the call that builds a list, a tuple, a set or a dict."""
+    match node:
+        case ast.List() | ast.Tuple() | ast.Set() if not foreign.is_unpacking(node):
+            return _Call(DISPLAYS[type(node)], node.elts)
+        case ast.Dict(keys=keys, values=values) if None not in keys:
+            return _Call(DISPLAYS[ast.Dict], [*keys, *values])
+    return None
+
+
+def _is_number(step: Instruction) -> bool:
     return isinstance(step, Constant) and isinstance(step.value, int | float)
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from glmstats.arrays import Array, Computed
-from glmstats.data.columns import Column
+from glmstats.data.columns import REAL, Column
 from glmstats.data.frame import Frame, require_finite
 from glmstats.data.labels import place_of, places
 from glmstats.errors import DataError, FormulaError
@@ -125,14 +125,15 @@ def _in_stated_order(column: Column, asked: Levels, name: str) -> Column:
 
 def of_values(name: str, evaluated: Sequence[tuple[Any, factors.Value]]) -> Response:
     """Return the response, given what each of its parts returned and the normal form of that."""
-    response = Response(name, ())
+    parts: list[Column] = []
+    stated: Literal["order", "reference"] | None = None
     for raw, value in evaluated:
-        parts = [Column(v, "real") for v in value.values()] if isinstance(value, dict) else [value]
+        own = list(map(REAL.holding, value.values())) if isinstance(value, dict) else [value]
         if isinstance(raw, Levels) and (raw.levels is not None or raw.contrasts is not None):
-            parts = [_in_stated_order(parts[0], raw, name)]
-            response = replace(response, stated="order" if raw.contrasts is None else "reference")
-        response = replace(response, parts=(*response.parts, *parts))
-    return response
+            own = [_in_stated_order(own[0], raw, name)]
+            stated = "order" if raw.contrasts is None else "reference"
+        parts += own
+    return Response(name, tuple(parts), stated)
 
 
 def evaluate(name: str, expressions: tuple[Expression, ...], frame: Frame) -> Response:

@@ -16,7 +16,7 @@ import pandas as pd
 from glmstats.data.columns import Column
 from glmstats.data.frame import Frame
 from glmstats.data.sources import is_dask
-from glmstats.data.table import Table
+from glmstats.data.table import DataTable
 from glmstats.errors import DataError, FormulaError, nearest
 from glmstats.formula.code import Code, code_of, read_tree, shown, spelling, syntax
 from glmstats.formula.expressions import Expression, Module
@@ -37,7 +37,7 @@ class Scope:
     Text that is not ``trusted`` can reach only the table of operations.
     """
 
-    def __init__(self, table: Table, context: Mapping[str, Any], trusted: bool = True) -> None:
+    def __init__(self, table: DataTable, context: Mapping[str, Any], trusted: bool = True) -> None:
         self.table, self.trusted = table, trusted
         self.context = ChainMap[str, Any]({}, context)  # type: ignore[arg-type]
 

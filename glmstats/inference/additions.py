@@ -10,7 +10,7 @@ import pandas as pd
 from glmstats.arrays import Array
 from glmstats.data.design import widen
 from glmstats.data.frame import require_finite
-from glmstats.data.table import Table
+from glmstats.data.table import DataTable
 from glmstats.errors import DataError, InputError, count, listing
 from glmstats.fitted.driver import estimate
 from glmstats.fitted.fit import Fit
@@ -32,10 +32,8 @@ Builder = Callable[..., tuple[Specification, Sample]]
 
 def _candidates(fit: FittedModel, scope: Any) -> dict[str, str]:
     """Return the name and the code of each term that is new, and has no new term within it."""
-    encoder: Any = fit.spec.encoder
-    present = {
-        frozenset(encoder.factors[f].name for f in term) for term in encoder.formulas[0].terms
-    }
+    factors, crossed = fit.spec.encoder.factors, fit.spec.encoder.sides[MEAN].factors
+    present = {frozenset(factors[f].name for f in term) for term in crossed.values()}
     text = scope if isinstance(scope, str) else " + ".join(scope)
     terms = algebra.parse(algebra.sides(f"y ~ {text.removeprefix('~')}")[1]).terms
     new = {frozenset(c.name for c in term): term for term in terms if term}
@@ -60,7 +58,7 @@ def _keywords(fit: Fit) -> dict[str, Any]:
         return column
 
     def values(role: str) -> Array:
-        return np.concatenate(sample.source.sum(lambda b: [b.variables[f"\0{role}"].values]))  # type: ignore[index]
+        return np.concatenate(sample.source.sum(lambda b: [b.variables.role(role)]))  # type: ignore[union-attr]
 
     keywords = {role: name or spread(values(role), 1.0) for role, name in fit.spec.roles.items()}
     return {**keywords, "subset": spread(np.array(True), False)}
@@ -69,7 +67,7 @@ def _keywords(fit: Fit) -> dict[str, Any]:
 def add1(fit: Fit, scope: Any, test: str | None, build: Builder) -> ResultFrame:
     """Return the effect of adding each term alone."""
     spec, table = fit.spec, fit.sample.table
-    if spec.formula is None or spec.constraints is not None or not isinstance(table, Table):
+    if spec.formula is None or spec.constraints is not None or not isinstance(table, DataTable):
         raise InputError(
             "add1 extends a formula that was fitted, without constraints, to data in memory. Fit "
             "the larger model, and compare the two with glmstats.anova."
@@ -78,7 +76,9 @@ def add1(fit: Fit, scope: Any, test: str | None, build: Builder) -> ResultFrame:
     start = pd.Series(fit.estimate.value, spec.names)
     tests, deviance, aic = {}, [], []
     for name, code in _candidates(fit, scope).items():
-        wider, sample = build(f"{spec.formula} + {code}", table, spec.family, **keywords)
+        wider, sample = build(
+            f"{spec.formula} + {code}", table, spec.family, **keywords, **spec.formulas
+        )
         if sample.missing:
             raise DataError(
                 f"{listing(sample.gaps)} is missing in {count(sample.missing, 'row')} of those "
@@ -113,7 +113,7 @@ def _columns(sample: Sample, extra: Any) -> Array:
 def score_of_columns(fit: Fit, extra: Any) -> Test:
     """Return the score test that some more columns have no effect, at the fit's own dispersion."""
     spec, sample, tester = fit.spec, fit.sample, Tester.of(fit, "score")
-    if spec.constraints is not None or not isinstance(sample.table, Table):
+    if spec.constraints is not None or not isinstance(sample.table, DataTable):
         raise InputError(
             "exog_extra extends a model that was fitted, without constraints, to data in memory. "
             "Fit the larger model, and compare the two with glmstats.anova."

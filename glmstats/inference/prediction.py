@@ -9,13 +9,11 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array, Computed, Matrix, join, row_width, variances
-from glmstats.data.columns import Column
-from glmstats.data.frame import ONES
 from glmstats.data.sources import Block, is_dask, split
 from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, warn
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.fitted_model import FittedModel
-from glmstats.formula.encoders import Encoder, FormulaEncoder, MatrixEncoder
+from glmstats.formula.encoders import Encoder
 from glmstats.formula.new_rows import NewRows, encode, read_new
 from glmstats.formula.response import Response
 from glmstats.links.link import send_to_infinity, signs_of_each
@@ -91,8 +89,6 @@ class Predictions:
         family, linear = self.family, which == "linear"
         eta = self.eta(block, separately=linear)
         invalid = ~family.is_valid(eta) & (not linear)
-        if family.outcomes is not None and invalid.any():
-            eta[:, invalid] = np.nan
         value = eta if linear else family.mean(eta)
         if which == "var_unscaled":
             value = family.row_variance(eta)[None]
@@ -141,7 +137,7 @@ def offsets_for(spec: Specification, offset: Any, exposure: Any) -> dict[str, An
 
 def _refuse_second_offset(spec: Specification, given: dict[str, Any]) -> None:
     """Refuse what seems meant to replace the model's own offset, but would be added to it."""
-    own = [repr(factor.name) for factor in getattr(spec.encoder, "offsets", ())]
+    own = [repr(factor.name) for factor in spec.encoder.offsets]
     own += [f"{r}={spec.roles[r]!r}" for r in given if given[r] is None and r in spec.roles]
     for role, values in given.items():
         if own and values is not None and role not in spec.roles:
@@ -169,11 +165,7 @@ def _evaluate(predictions: Predictions, rows: NewRows, which: str, alpha: float 
             )
         )
     if invalid:
-        outcome = (
-            "The predicted mean is outside its possible range"
-            if predictions.family.outcomes is None
-            else "The prediction is NaN, because a probability would be negative,"
-        )
+        outcome = predictions.family.impossible_mean
         warn(
             InferenceWarning(
                 f"{outcome} in {count(invalid, 'row')}: the model does not extend so far."
@@ -182,41 +174,20 @@ def _evaluate(predictions: Predictions, rows: NewRows, which: str, alpha: float 
     return rows.scatter(np.concatenate(parts, axis=-1))
 
 
-def _as_matrix(spec: Specification) -> Encoder:
-    """Return an encoder that takes the columns of a model's X as they are, by position."""
-    if not isinstance(spec.encoder, FormulaEncoder):
-        return spec.encoder
-    if spec.encoder.offsets:
-        raise InputError(
-            f"A model matrix does not hold {spec.encoder.offsets[0].name!r}. Pass the variables "
-            "instead, with transform=True."
-        )
-    own = int(spec.parameters.equations[0].cuts)
-    given = spec.encoder.names[own:]
-    schema = dict.fromkeys(given, Column(np.empty(0), "real"))
-    return MatrixEncoder(given, False, (*[ONES] * own, *given), schema, spec.encoder.intercept)
+def _on_new_rows(encoder: Encoder, data: Any, roles: dict[str, Any]) -> Callable[..., Any]:
+    """Return a function that applies any ``f`` to some new rows, and labels it with ``columns``."""
+    if is_dask(data):
+        from glmstats.dask.dask_table import DaskTable  # Dask is optional, and slow to import
+
+        frame, given = DaskTable(data).attach(roles)
+        return partial(frame.map_new_rows, encoder, given)
+    table = encoder.table(data)
+    with numerics():
+        return partial(_in_memory, read_new(encoder, table, roles), encoder.row_labels(table))
 
 
-def _lazily(
-    f: Callable[[NewRows], Array], encoder: Encoder, table: Any, roles: Any, columns: Any
-) -> Any:
-    """Return ``f`` of each partition of a Dask frame, as a Dask collection on its index."""
-    from glmstats.dask.lazy_rows import detach
-
-    # A model of a plain matrix takes all the columns, by position.
-    by_position = isinstance(encoder, MatrixEncoder) and not encoder.named
-    needed = table.names if by_position else list(encoder.schema)
-    keys = table.empty.keys
-
-    def values(partition: pd.DataFrame) -> Array:
-        given = {
-            role: partition[keys[g]] if isinstance(g, str) else detach(g, partition)
-            for role, g in roles.items()
-        }
-        rows = encoder.table(partition[[keys[name] for name in needed]])
-        return f(read_new(encoder, rows, given))
-
-    return table.map_rows(values, [*needed, *roles.values()], columns)
+def _in_memory(rows: NewRows, index: Any, f: Callable[[NewRows], Array], columns: Any) -> Any:
+    return labelled(f(rows), index, columns)
 
 
 def _encoded(family: BaseFamily, response: Response, rows: Array) -> list[tuple[Array, Array]]:
@@ -245,8 +216,7 @@ def idle_values(
             if with_y and len(ok):
                 batches = [] if idle.response is None else _encoded(family, idle.response, ok)
             for rows, y in batches:
-                offset = None if idle.offset is None else idle.offset[rows]
-                out[:, rows] = f(replace(encode(encoder, idle.variables.take(rows), offset), y=y))
+                out[:, rows] = f(replace(encode(encoder, idle.variables.take(rows)), y=y))
         return out[0] if width == 1 else out
 
     return values
@@ -272,33 +242,21 @@ class Prediction:
         exposure: Any,
         transform: bool = True,
     ) -> None:
-        choose("which", which, ["mean", "linear", *["var_unscaled"] * (not fit.family.outcomes)])
+        choose("which", which, ["mean", "linear", "var_unscaled"])
         self._fit, self._which, self._frames = fit, which, dict[float, Any]()
-        self._rows: NewRows | None = None
-        self._lazy: Any = None
-        self._encoder = encoder = fit.spec.encoder if transform else _as_matrix(fit.spec)
-        if is_dask(data):
-            from glmstats.dask.lazy_rows import LazyTable  # Dask is optional, and slow to import
-
-            self._lazy = LazyTable(data).attach(offsets_for(fit.spec, offset, exposure))
-        elif data is not None:
-            table, roles = encoder.table(data), offsets_for(fit.spec, offset, exposure)
-            with numerics():
-                self._rows = read_new(encoder, table, roles)
-            plain = isinstance(encoder, MatrixEncoder) and not table.labelled
-            self._index = None if plain else table.index
+        self._new: Callable[..., Any] | None = None
+        encoder, cuts = fit.spec.encoder, fit.family.equations[0].cuts
+        encoder = encoder if transform else encoder.as_matrix(cuts)
+        if data is not None:
+            self._new = _on_new_rows(encoder, data, offsets_for(fit.spec, offset, exposure))
         elif offset is not None or exposure is not None:
             raise InputError("To predict with another offset or exposure, pass the data as well.")
 
     def _table(self, columns: Any, alpha: float | None) -> Any:
         fit, which = self._fit, self._which
         predictions = Predictions.of(fit, errors=alpha is not None)
-        if self._lazy is not None:
-            evaluate = partial(_evaluate, predictions, which=which, alpha=alpha)
-            table, roles = self._lazy
-            return _lazily(evaluate, self._encoder, table, roles, columns)
-        if self._rows is not None:
-            return labelled(_evaluate(predictions, self._rows, which, alpha), self._index, columns)
+        if self._new is not None:
+            return self._new(partial(_evaluate, predictions, which=which, alpha=alpha), columns)
 
         def values(block: Block) -> Array:
             return predictions.table(block, which, alpha)[0]
@@ -331,10 +289,9 @@ class Prediction:
             self._frames[alpha] = pd.DataFrame(table, columns=columns) if plain else table
         return self._frames[alpha].copy()
 
-    def _part(self, i: int, alpha: float = 0.05) -> Array:
+    def _part(self, i: int, alpha: float = 0.05) -> Computed:
         frame = self.summary_frame(alpha)
-        part = frame[frame.columns.unique(0)[i]]
-        return part.values if is_dask(part) else np.asarray(part)
+        return frame[frame.columns.unique(0)[i]].values
 
     @property
     def predicted_mean(self) -> Array:
@@ -355,12 +312,9 @@ class Prediction:
 
     def conf_int(self, alpha: float = 0.05) -> Computed:
         """Return the lower and upper confidence limits, along the last axis."""
-        limits = [self._part(2, alpha), self._part(3, alpha)]
-        if is_dask(limits[0]):
-            from dask.array import stack
-
-            return stack(limits, axis=-1, allow_unknown_chunksizes=True)
-        return np.stack(limits, axis=-1)
+        # This stacks them, and unlike np.stack it also takes Dask arrays of unknown length.
+        lower, upper = (self._part(i, alpha)[..., None] for i in (2, 3))
+        return np.where(np.array([True, False]), lower, upper)
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())

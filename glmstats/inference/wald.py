@@ -14,7 +14,7 @@ UNSEEN = "one row or cluster has leverage 1 for it, so a sandwich cannot see its
 NEGATIVE = "the crossed clusters give it a variance that is not positive"
 
 
-class Contrasts(Estimate):
+class ContrastEstimate(Estimate):
     """Linear contrasts. As in statsmodels, a single one has a plain statistic and p-value."""
 
     @property
@@ -60,7 +60,7 @@ def t_test(fit: FittedModel, given: Any, use_t: bool | None = None) -> Estimate:
     """Test the restrictions one at a time."""
     e = contrasts(fit, hypothesis(given, fit.spec))
     df = e.df if use_t is None else _t_df(fit, e) if use_t else np.inf
-    return Contrasts(e.value, e.root, e.known, e.names, df, e.null)
+    return ContrastEstimate(e.value, e.root, e.known, e.names, df, e.null)
 
 
 def wald_test(fit: FittedModel, given: Any, use_f: bool | None = None) -> Test:

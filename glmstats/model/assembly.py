@@ -1,8 +1,13 @@
-"""Put a recipe, a family and a table in memory together."""
+"""Prepare a model: select its rows, learn from them, specify it, and encode and measure them.
 
-from collections.abc import Mapping
+`assemble` takes these steps in order. A `Preparation` says only where the rows are kept.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,19 +15,21 @@ from glmstats.arrays import Array
 from glmstats.data import limits
 from glmstats.data.columns import Column
 from glmstats.data.design import Design
+from glmstats.data.frame import Frame
 from glmstats.data.kept import KeptTable
 from glmstats.data.labels import lookalikes
 from glmstats.data.sources import Block, split
-from glmstats.data.table import Table
+from glmstats.data.table import DataTable
 from glmstats.errors import InputError, nearest
 from glmstats.families.base import BaseFamily
 from glmstats.formula.encoders import Encoder
-from glmstats.formula.new_rows import total_offset
-from glmstats.formula.structure import too_wide
+from glmstats.formula.new_rows import given_offset
+from glmstats.formula.response import Response
+from glmstats.formula.structure import MEAN, too_wide
 from glmstats.model.parameters import Parameters
 from glmstats.model.recipes import Recipe
 from glmstats.model.sample import Sample
-from glmstats.model.selection import Rows, no_rows, select_rows
+from glmstats.model.selection import Request, RowCounts
 from glmstats.model.specification import Specification, require_log_link
 from glmstats.parallel import numerics
 
@@ -53,105 +60,179 @@ def as_family(family: Any) -> BaseFamily:
     return family
 
 
-def to_block(
-    rows: Rows, family: BaseFamily, X: Design, offset: Array | None, mean_weight: float
-) -> Block:
-    """Join encoded predictors to the response, the weights and the offset.
+class Measures(NamedTuple):
+    """What a fit must know of the encoded rows. Those of partitions add up, field by field.
 
-    Sampling weights, over their mean in all the rows, count in every sum as frequencies do.
+    Attributes
+    ----------
+    sizes : ndarray
+        The sum of squares of each column of X; ``peaks`` lists each partition's largest values.
+    tally, offset_sums : ndarray
+        As in `Sample`.
+    uncounted : int
+        Positive if the family's variance is that of counts, and the response is not made of any.
     """
-    y, trials = family.encode(rows.response)
-    w = rows.role("var_weights")
-    w = w if trials is None else trials if w is None else w * trials
-    offset = total_offset(offset, rows.offset, None)
-    sampling = rows.role("sample_weights")
-    f = rows.role("freq_weights") if sampling is None else sampling / mean_weight
-    return Block(X, y, w, f, offset, variables=rows.frame)
+
+    sizes: Array
+    peaks: list[Any]
+    tally: Array
+    offset_sums: Array
+    uncounted: int
+
+    @staticmethod
+    def of(block: Block, family: BaseFamily) -> "Measures":
+        offset = np.zeros(1) if block.offset is None else block.offset
+        return Measures(
+            block.X.sizes(),
+            [block.X.peaks()],
+            family.tally(block.y, block.weights),
+            np.array([offset.sum(), offset @ offset]),
+            int(family.lacks_counts(block.y, block.var_weights)),
+        )
 
 
-def drawn(size: int, gaps: Mapping[str, int], roles: Mapping[str, Any]) -> int:
-    """Count the rows that have a sampling weight, given the table's size and its gaps."""
-    if (given := roles.get("sample_weights")) is None:
-        return 0
-    return size - gaps.get(given if isinstance(given, str) else "sample_weights", 0)
+class Preparation(Protocol):
+    """The rows of a model, once they have been selected: in memory, or in Dask's partitions."""
+
+    counts: RowCounts
+    plain: bool  # whether the user gave plain arrays
+
+    @property
+    def request(self) -> Request[Recipe]: ...
+
+    def learn(self) -> tuple[Response, Encoder]:
+        """Return a response that holds all that a family learns from, and the encoder."""
+
+    def encode(self, family: BaseFamily) -> tuple[Measures, Callable[..., Sample]]:
+        """Encode the rows. Return their measures, and a `Sample` that lacks only the counts."""
 
 
-def specify(
-    recipe: Recipe,
-    encoder: Encoder,
-    family: BaseFamily,
-    roles: Mapping[str, Any],
-    n: float,
-    notes: list[Warning],
-    plain: bool = False,
+def assemble(rows: Preparation, family: BaseFamily) -> tuple[Specification, Sample]:
+    """Learn a model from its rows, and check and encode them."""
+    request, counts = rows.request, rows.counts
+    counts.require_rows()
+    response, encoder = rows.learn()
+    response.require_reference()
+    spec = _specify(request, encoder, family.learn(response), counts.n, rows.plain)
+    measures, sample = rows.encode(spec.family)
+    sampled = "sample_weights" in request.roles
+    spec = replace(spec, uncounted=True) if measures.uncounted else spec
+    return spec, sample(
+        rows=counts.fitted,
+        n=counts.n,
+        scale=np.sqrt(measures.sizes / counts.fitted),
+        peaks=reduce(np.maximum, measures.peaks),
+        tally=measures.tally,
+        offset_sums=measures.offset_sums,
+        missing=counts.missing,
+        gaps=dict(counts.gaps),
+        weightless=counts.weightless,
+        drawn=counts.size - counts.gaps[request.name_of("sample_weights")] if sampled else 0,
+    )
+
+
+def _specify(
+    request: Request[Recipe], encoder: Encoder, family: BaseFamily, n: float, plain: bool
 ) -> Specification:
-    """Describe a model of ``n`` observations, and refuse one with too many coefficients."""
-    if "exposure" in roles:
+    """Describe a model of ``n`` observations."""
+    recipe = request.recipe
+    if "exposure" in request.roles:
         require_log_link(family)
-    # The count is needed before the labels, which could be millions.
-    first = family.equations[0]
-    copies = 1 if first.cuts else first.size
-    if copies * len(encoder.names) > limits.COEFFICIENTS:
-        raise too_wide({name: copies * len(at) for name, at in encoder.terms.items()})
-    parameters = Parameters.of(family.equations, encoder.sides, encoder.names)
-    is_split = first.nonparallel and first.size * len(encoder.names) > 2 * limits.COEFFICIENTS
-    if is_split or len(parameters) > 2 * limits.COEFFICIENTS:
-        raise too_wide({name: family.K * len(at) for name, at in encoder.terms.items()})
+    parameters = _parameters(encoder, family)
     family.require_rows(n, recipe.name)
-    notes = notes + lookalikes(family.labels or (), recipe.name)
-    named = {role: given if isinstance(given, str) else None for role, given in roles.items()}
+    notes = (*encoder.notes(), *lookalikes(family.labels or (), recipe.name))
+    roles = {role: own if isinstance(own, str) else None for role, own in request.roles.items()}
     return Specification(
         encoder,
         family,
         parameters,
         recipe.name,
         recipe.formula,
-        named,
+        roles,
         plain,
-        tuple(notes),
+        notes,
         formulas=recipe.others,
     )
 
 
-def assemble(
-    recipe: Recipe,
-    table: Table,
-    columns: dict[str, Column],
+def _parameters(encoder: Encoder, family: BaseFamily) -> Parameters:
+    """Tabulate the parameters, unless there are too many."""
+    # The count is needed before the labels, which could be millions.
+    first, sides = family.equations[0], encoder.sides
+    copies = {e.name: e.size for e in family.equations[1:]}
+    copies[MEAN] = 1 if first.cuts else first.size
+    if sum(copies[name] * len(side.columns) for name, side in sides.items()) > limits.COEFFICIENTS:
+        raise too_wide(
+            {
+                term if name == MEAN else f"{name}_{term}": copies[name] * len(at)
+                for name, side in sides.items()
+                for term, at in side.terms.items()
+            }
+        )
+    parameters = Parameters.of(family.equations, sides, encoder.names)
+    is_split = first.nonparallel and first.size * len(encoder.names) > 2 * limits.COEFFICIENTS
+    if is_split or len(parameters) > 2 * limits.COEFFICIENTS:
+        raise too_wide({name: family.K * len(at) for name, at in encoder.terms.items()})
+    return parameters
+
+
+def to_block(
+    frame: Frame,
+    response: Response,
+    design: tuple[Design, Array | None],
     family: BaseFamily,
-    roles: Mapping[str, Any],
-    subset: Any,
-    missing: str,
-) -> tuple[Specification, Sample]:
-    """Copy, check and encode the rows."""
-    if not len(table):
-        raise no_rows(0, {}, False)
-    with numerics():
-        rows = select_rows(recipe, table, columns, roles, subset, missing)
-        if not rows.frame.size:
-            raise no_rows(len(table), rows.gaps, rows.idle is not None)
-        if "freq_weights" in roles:
-            rows = rows.with_response(recipe.response(rows.frame, rows.repeats))
-        rows.response.require_reference()
-        family = family.learn(rows.response)
-        encoder, X, offset, notes = recipe.learn(rows.frame, rows.repeats)
-        plain = recipe.formula is None and not table.labelled and not recipe.named
-        spec = specify(recipe, encoder, family, roles, rows.n, notes, plain)
-        block = to_block(rows, family, X, offset, rows.sampled / rows.frame.size)
-        spec = replace(spec, uncounted=family.lacks_counts(block.y, block.var_weights))
-        index = table.index if rows.complete is None else table.index[rows.complete]
-        return spec, Sample(
+    counts: RowCounts,
+) -> Block:
+    """Join X and the formula's offset to the response, the weights and any other offset.
+
+    Sampling weights, over their mean in all the rows, count in every sum as frequencies do.
+    """
+    y, trials = family.encode(response)
+    w = frame.role("var_weights")
+    w = w if trials is None else trials if w is None else w * trials
+    f, sampling = frame.role("freq_weights"), frame.role("sample_weights")
+    f = f if sampling is None else sampling / (counts.sampled / counts.fitted)
+    return Block(design[0], y, w, f, given_offset(frame, design[1]), variables=frame)
+
+
+class _MemoryPreparation:
+    """Rows in memory. They are one partition, which is encoded as it is learned from."""
+
+    def __init__(
+        self, request: Request[Recipe], table: DataTable, columns: Mapping[str, Column]
+    ) -> None:
+        if not len(table):
+            RowCounts(0, Counter()).require_rows()
+        self.request, self.rows = request, request.select(table, columns)
+        self.counts, self.rest = self.rows.counts, table.without(columns)
+        self.plain = not (table.labelled or request.recipe.named)
+
+    def learn(self) -> tuple[Response, Encoder]:
+        recipe, frame = self.request.recipe, self.rows.frame
+        if "freq_weights" in self.request.roles:
+            self.rows = self.rows.with_response(recipe.response(frame, weighted=True))
+        encoder, X, offset = recipe.learn(frame)
+        self.design = X, offset
+        return self.rows.response, encoder
+
+    def encode(self, family: BaseFamily) -> tuple[Measures, Callable[..., Sample]]:
+        rows = self.rows
+        block = to_block(rows.frame, rows.response, self.design, family, self.counts)
+        return Measures.of(block, family), partial(
+            Sample,
             source=split(block, family.K),
-            layout=X.layout,
-            rows=len(block),
-            n=rows.n,
-            scale=np.sqrt(X.sizes() / len(block)),
-            missing=rows.missing,
-            gaps=rows.gaps,
-            weightless=0 if rows.idle is None else int(rows.idle.mask.sum()),
-            table=KeptTable(table.without(columns), rows.frame, rows.positions, roles.values()),
-            index=None if plain else index,
+            layout=block.X.layout,
+            table=KeptTable(self.rest, rows.frame, rows.positions, self.request.roles.values()),
+            index=None if self.plain else rows.index,
             positions=rows.positions,
             idle=rows.idle,
-            peaks=X.peaks(),
-            drawn=drawn(len(table), rows.gaps, roles),
         )
+
+
+def in_memory(
+    table: DataTable, read: Callable[[str], Column], request: Request[Recipe], family: BaseFamily
+) -> tuple[Specification, Sample]:
+    """Prepare a model of a table in memory, given the way to ``read`` each variable."""
+    columns = {name: read(name) for name in request.recipe.variables}
+    with numerics():
+        return assemble(_MemoryPreparation(request, table, columns), family)

@@ -1,8 +1,8 @@
 """The options that a model is fitted with."""
 
 import copy
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -39,38 +39,23 @@ class Options:
         """What the errors are clustered by, or None."""
         return (self.cov_kwds or {}).get("groups")
 
-    def updated(self, changes: Mapping[str, Any]) -> "Options":
-        """Return the options with some changed, and refuse any that are unknown or invalid."""
+    def updated(self, changes: Mapping[str, Any], others: Sequence[str] = ()) -> "Options":
+        """Return the options with some changed, and refuse any that are unknown or invalid.
+
+        ``others`` are the caller's further keywords, for which a mistyped one may be meant.
+        """
         if not changes:
             return self
         if self.cov_type == "cluster" and changes.get("cluster", "") is None:
             changes = {"cov_type": None, **changes}
-        values, changes = dict(vars(self)), _with_clusters(changes)
+        changes = _with_clusters(changes)
         if "cov_type" in changes:
-            values["cov_kwds"] = None
-        for name, value in changes.items():
-            if name not in values or name == "penalty":
-                raise unknown_keyword(name, [*sorted(values.keys() - {"penalty"}), "cluster"])
-            spelt = name in _SPELLINGS and (name == "method" or isinstance(value, str))
-            values[name] = _spelt(name, value, _SPELLINGS[name]) if spelt else value
-        if changes.get("cov_kwds") is not None:
-            if not isinstance(changes["cov_kwds"], Mapping):
-                raise InputError("cov_kwds must be a dict, as in {'groups': 'firm'}.")
-            values["cov_kwds"] = {name: _own(value) for name, value in changes["cov_kwds"].items()}
-        values["firth"] = bool(values["firth"])
-        new = Options(**values)
-        if new.cov_type is not None:
-            choose("cov_type", new.cov_type, COVARIANCES)
-        choose("information", new.information, (None, "expected", "observed"))
-        for name in ("tol", "scale"):
-            value = getattr(new, name)
-            if not isinstance(value, str | None) and not (isinstance(value, Real) and value > 0):  # type: ignore[operator]
-                raise InputError(f"{name} must be a positive number, not {value!r}.")
-        if not (
-            new.maxiter is None or (isinstance(new.maxiter, int | np.integer) and new.maxiter >= 0)
-        ):
-            raise InputError(f"maxiter must be a whole number, not {new.maxiter!r}.")
-        return new
+            changes = {"cov_kwds": None, **changes}
+        known = sorted(vars(self).keys() - {"penalty"})
+        for name in changes:
+            if name not in known:
+                raise unknown_keyword(name, [*known, "cluster", *others])
+        return replace(self, **{name: _checked(name, value) for name, value in changes.items()})
 
     def same_maximum(self, other: "Options") -> bool:
         """Say whether the two differ only in what follows the fit."""
@@ -78,6 +63,26 @@ class Options:
             getattr(self, name) == getattr(other, name)
             for name in ("maxiter", "tol", "method", "firth")
         )
+
+
+def _checked(name: str, value: Any) -> Any:
+    """Return an option's value in its normal form, or refuse it."""
+    match name, value:
+        case "firth", _:
+            return bool(value)
+        case _, None if name != "method":
+            return None
+        case ("method" | "cov_type", _) | ("scale", str()):
+            return _spelt(name, value, _SPELLINGS[name])
+        case "information", _:
+            choose(name, value, (None, "expected", "observed"))
+        case "cov_kwds", _:
+            return _own_keywords(value)
+        case "tol" | "scale", _ if not (isinstance(value, Real) and float(value) > 0):
+            raise InputError(f"{name} must be a positive number, not {value!r}.")
+        case "maxiter", _ if not (isinstance(value, int | np.integer) and value >= 0):
+            raise InputError(f"maxiter must be a whole number, not {value!r}.")
+    return value
 
 
 def _with_clusters(changes: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -91,10 +96,16 @@ def _with_clusters(changes: Mapping[str, Any]) -> Mapping[str, Any]:
     return rest | {"cov_type": "cluster", "cov_kwds": {**keywords, "groups": changes["cluster"]}}
 
 
-def _own(groups: Any) -> Any:
+def _own_keywords(keywords: Any) -> dict[str, Any]:
     """Copy labels, or several sets of them, so that the user's later edits do not reach them."""
-    few = isinstance(groups, list | tuple) and len(groups) <= 6
-    return type(groups)(map(copy.copy, groups)) if few else copy.copy(groups)
+    if not isinstance(keywords, Mapping):
+        raise InputError("cov_kwds must be a dict, as in {'groups': 'firm'}.")
+
+    def own(groups: Any) -> Any:
+        few = isinstance(groups, list | tuple) and len(groups) <= 6
+        return type(groups)(map(copy.copy, groups)) if few else copy.copy(groups)
+
+    return {name: own(value) for name, value in keywords.items()}
 
 
 def _spelt(option: str, value: object, choices: tuple[str, ...]) -> str:

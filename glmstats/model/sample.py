@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +16,6 @@ from glmstats.errors import DataError
 from glmstats.formula.response import Response
 
 T = TypeVar("T")
-Tally = Callable[[Array, Array | None], Array]
 
 
 def labelled(values: Array, index: pd.Index | None, columns: Sequence[Any] | None = None) -> Any:
@@ -34,7 +32,6 @@ class Idle:
 
     mask: Array  # among the complete rows
     variables: Frame
-    offset: Array | None
     response: Response | None = None  # unchecked, since no row of weight zero is refused
 
     def among(self, fitted: Array, own: Callable[["Idle"], Array | float] | None) -> Array:
@@ -50,12 +47,6 @@ def row_labels(rows: Array, index: pd.Index | None, idle: Idle | None) -> list[A
     """Return the labels of some fitted rows, given those of the complete ones."""
     rows = rows if idle is None else np.flatnonzero(~idle.mask)[rows]
     return list((rows if index is None else index[rows]).tolist())
-
-
-def block_totals(tally: Tally, block: Block) -> tuple[Array, Array]:
-    """Return one block's share of `Sample.totals`."""
-    offset = np.zeros(1) if block.offset is None else block.offset
-    return tally(block.y, block.weights), np.array([offset.sum(), offset @ offset])
 
 
 def require_labels(column: Column, name: str) -> None:
@@ -77,6 +68,10 @@ class Sample:
         How many were fitted; ``n`` counts their frequencies.
     scale : ndarray
         The typical size of each column of X; ``peaks`` bounds the largest, where that is known.
+    tally : ndarray
+        The family's tally of the response. Any family that is derived from it tallies alike.
+    offset_sums : ndarray
+        The sum of the offset, and of its square.
     missing : float
         How many were dropped as incomplete; ``gaps`` counts them by column.
     drawn : int
@@ -93,6 +88,8 @@ class Sample:
     rows: int
     n: float
     scale: Array
+    tally: Array
+    offset_sums: Array
     missing: float
     gaps: Mapping[str, int]
     weightless: int
@@ -107,10 +104,6 @@ class Sample:
     def is_sampled(self) -> bool:
         """Whether the blocks' frequencies are sampling weights."""
         return self.drawn > 0
-
-    def totals(self, tally: Tally) -> tuple[Array, Array]:
-        """Sum a family's tally of the response, and the offset and its square."""
-        return self.source.sum(partial(block_totals, tally))  # type: ignore[no-any-return]
 
     def row_array(
         self,

@@ -14,7 +14,7 @@ from glmstats.data.frame import Frame
 from glmstats.data.learners import together
 from glmstats.data.quantiles import order_statistics
 from glmstats.data.sources import Block, Source, split
-from glmstats.data.table import Table
+from glmstats.data.table import DataTable
 from glmstats.errors import DataError, InputError, count
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula import algebra
@@ -33,7 +33,7 @@ Grouping = Callable[[Block], Column | None]
 Amounts = tuple[Array, Column | None]  # `_SUMS` by outcome, sum and row; and the rows' groups
 
 
-def _response_parts(fit: FittedModel, table: Table) -> tuple[Expression, ...]:
+def _response_parts(fit: FittedModel, table: DataTable) -> tuple[Expression, ...]:
     """Bind the left side of the formula to new rows, if they can hold all that the model reads."""
     spec = fit.spec
     if spec.formula is None:
@@ -74,7 +74,7 @@ def _exposed(fit: FittedModel, block: Block) -> Array:
     return np.flatnonzero(~idle)
 
 
-def _held_out(fit: FittedModel, table: Table) -> tuple[Source[Block], Array]:
+def _held_out(fit: FittedModel, table: DataTable) -> tuple[Source[Block], Array]:
     """Encode new rows with their response and weights. Also return where they are in the table."""
     spec, parts = fit.spec, _response_parts(fit, table)
     weights = {role: str(name) for role, name in spec.roles.items() if role.endswith("weights")}
@@ -99,7 +99,7 @@ def _grouping(fit: FittedModel, by: Any, table: Any, positions: Array | None) ->
         return lambda block: None
     if isinstance(by, str) and by in fit.spec.encoder.schema:
         return lambda block: None if block.variables is None else block.variables[by]
-    if not isinstance(table, Table):
+    if not isinstance(table, DataTable):
         raise InputError(
             "For a Dask frame, by must name a variable of the model. To group by another column, "
             "pass some rows that fit in memory as data=."
@@ -157,7 +157,7 @@ def _amounts(fit: FittedModel, by: Any, data: Any) -> Source[Amounts]:
         source, mean = fit.solution.maximum.objective.source, fit.goodness.mean
         table, positions = fit.sample.table, fit.sample.positions
     else:
-        table, predictions = Table(data), Predictions.of(fit)
+        table, predictions = DataTable(data), Predictions.of(fit)
         source, positions = _held_out(fit, table)
         mean = lambda block: predictions.table(block, "mean")[0]  # noqa: E731
     grouping = _grouping(fit, by, table, positions)

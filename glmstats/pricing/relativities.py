@@ -16,7 +16,7 @@ from glmstats.data.labels import place_of
 from glmstats.data.sources import Block, Source
 from glmstats.errors import InputError, nearest
 from glmstats.fitted.fitted_model import FittedModel
-from glmstats.formula.encoders import FormulaEncoder
+from glmstats.formula.encoders import Encoder
 from glmstats.formula.structure import MEAN, Strip
 from glmstats.inference.frames import ResultFrame
 from glmstats.parallel import numerics
@@ -34,8 +34,8 @@ def exposure_of(fit: FittedModel) -> Callable[[Block], Array]:
 
     def exposure(block: Block) -> Array:
         size = np.ones(len(block))
-        if block.variables is not None and "\0exposure" in block.variables:
-            size = block.variables["\0exposure"].values
+        if block.variables is not None and "exposure" in block.variables.roles:
+            size = block.variables.roles["exposure"].values
         elif logarithmic and block.offset is not None and block.var_weights is None:
             size = np.exp(block.offset)
         return size if block.weights is None else size * block.weights
@@ -55,7 +55,7 @@ class Tariff:
     subsets S of F. That does not depend on the contrasts that the model was fitted with.
     """
 
-    encoder: FormulaEncoder
+    encoder: Encoder
 
     @cached_property
     def strips(self) -> list[Strip]:
@@ -179,7 +179,7 @@ def relativities(fit: FittedModel, base: Any, alpha: float) -> pd.DataFrame:
             "Relativities multiply one mean, under the log link, or its odds, under the logit. "
             f"This model is {family.name} with the {family.link.name} link: use tidy()."
         )
-    if not isinstance(fit.spec.encoder, FormulaEncoder):
+    if fit.spec.formula is None:
         raise InputError("Relativities need the levels of factors, so fit with a formula.")
     tariff = Tariff(fit.spec.encoder)
     with numerics():

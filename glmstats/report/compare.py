@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Array
+from glmstats.data.frame import SPARSE
 from glmstats.data.sources import Block
 from glmstats.errors import InputError, choose, nearest
 from glmstats.fitted.fit import Fit
@@ -165,14 +166,16 @@ def _chosen(entries: Sequence[Entry], style: Style) -> dict[str, int]:
     return {name: rank for name, rank in ranks.items() if name not in dropped}
 
 
-def _fingerprint(fit: Fit, variables: Sequence[str]) -> float:
+def _fingerprint(fit: Fit, variables: Sequence[Any]) -> float:
     """Sum a hash in [0, 1) of each observation, which neither order nor row labels can change."""
 
     def total(block: Block) -> Array:
         assert block.variables is not None
         mixed = np.zeros(len(block), dtype=np.uint64)
         for name in variables:
-            column = block.variables[name]
+            column = (
+                block.variables.roles[name[0]] if isinstance(name, tuple) else block.variables[name]
+            )
             levels = np.array(column.levels, dtype=object)
             values = column.values.astype(float) + 0.0 if column.is_numeric else column.values
             if column.is_labelled:
@@ -187,11 +190,18 @@ def _fingerprint(fit: Fit, variables: Sequence[str]) -> float:
     return float(fit.sample.source.sum(total))
 
 
-def _variables(fit: Fit) -> set[str]:
-    """Name the columns that say which rows these are. Those of a plain matrix have no names."""
-    names = set(fit.sample.source.sum(lambda block: list(block.variables or ())))
-    named = getattr(fit.spec.encoder, "named", True)
-    return {name for name in names if name.startswith("\0endog") or (named and name[:1] != "\0")}
+def _variables(fit: Fit) -> set[Any]:
+    """Name the columns that say which rows these are. Those of a plain matrix have no names.
+
+    A response that was given beside a matrix is known by its role, in a tuple.
+    """
+
+    def names(block: Block) -> list[Any]:
+        assert block.variables is not None
+        endog = [(role,) for role in block.variables.roles if role not in fit.spec.roles]
+        return [*endog, *(v for v in block.variables if fit.spec.encoder.named and v != SPARSE)]
+
+    return set(fit.sample.source.sum(names))
 
 
 def _same_rows(fits: Sequence[FittedModel]) -> bool:
@@ -201,7 +211,7 @@ def _same_rows(fits: Sequence[FittedModel]) -> bool:
     held = [(fit.rows, _variables(fit.rows)) for fit in fits if fit.rows is not None]
     sums: dict[tuple[Any, ...], float] = {}
     for (a, in_a), (b, in_b) in combinations(held, 2):
-        shared = sorted(in_a & in_b)
+        shared = sorted(in_a & in_b, key=repr)
         for fit in (a, b):
             if (fit, *shared) not in sums:
                 sums[fit, *shared] = _fingerprint(fit, shared)

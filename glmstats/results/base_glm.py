@@ -87,7 +87,7 @@ class BaseGLM:
     def _roles(self, role: str) -> Array | None:
         if role not in self._spec.roles:
             return None
-        return self._gather(lambda block: block.variables[f"\0{role}"].values)
+        return self._gather(lambda block: block.variables.role(role))
 
     def _weights(self, role: str) -> Array:
         values = self._roles(role)
@@ -207,7 +207,7 @@ class BaseGLM:
             raise DataError(f"exog has {X.shape[1]} columns, but the model's are {listing(names)}.")
         roles = []
         for role, given in (("offset", offset), ("exposure", exposure)):
-            in_formula = role == "offset" and len(getattr(self._spec.encoder, "offsets", ())) > 0
+            in_formula = role == "offset" and len(self._spec.encoder.offsets) > 0
             if given is None and (role in self._spec.roles or in_formula):
                 raise DataError(
                     f"The model has an {role}, so these rows need theirs: pass {role}=."

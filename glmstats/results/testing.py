@@ -333,6 +333,6 @@ def var_power_conf_int(fit: FittedModel, alpha: float = 0.05) -> tuple[float, fl
     alpha : float, default 0.05
         One minus the coverage.
     """
-    if "var_power" not in fit.shape or not fit.spec.family.n_shape:
+    if fit.spec.family.shape_range is None:
         raise InputError("This needs a power that was estimated: use family=Tweedie().")
     return power_interval(fit.with_rows(), alpha)

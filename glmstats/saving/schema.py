@@ -16,8 +16,7 @@ from scipy import sparse
 
 from glmstats.data import limits
 from glmstats.data.columns import ALWAYS_WIDENED, Kind
-from glmstats.data.frame import ONES
-from glmstats.formula.encoders import SPARSE
+from glmstats.data.frame import ONES, SPARSE
 
 LABEL = 10_000  # the characters in a name or a label
 _MOST = 2 * limits.COEFFICIENTS

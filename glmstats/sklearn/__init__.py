@@ -24,7 +24,7 @@ from sklearn.utils.validation import (
 from glmstats.arrays import Array, Computed
 from glmstats.constructors import glm
 from glmstats.data.frame import Frame
-from glmstats.data.table import Table
+from glmstats.data.table import DataTable
 from glmstats.errors import (
     DataError,
     FormulaError,
@@ -80,7 +80,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _columns(self, X: Any, reset: bool) -> dict[str, Any]:
         """Return the columns by name. Those of an array are x0, x1, and so on."""
         named = hasattr(X, "columns") and all(
-            isinstance(name, str) for name in Table(X).keys.values()
+            isinstance(name, str) for name in DataTable(X).keys.values()
         )
         if not named and not hasattr(X, "columns"):
             X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
@@ -90,7 +90,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             validate_data(self, X, reset=reset, skip_check_array=True)
         default = [f"x{j}" for j in range(self.n_features_in_)]
         if named and hasattr(self, "feature_names_in_"):
-            table = Table(X)
+            table = DataTable(X)
             names, columns = table.names, [X[name] for name in table.names]
         else:
             names = getattr(self, "feature_names_in_", default)
@@ -144,7 +144,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         formula, response = self._formula(data)
         data[response] = y
         w = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
-        w, table = column_or_1d(w), Table(data)
+        w, table = column_or_1d(w), DataTable(data)
         options = self._options(None if sample_weight is None else w)
         offsets = [name for name in (self.offset, self.exposure) if name]
         recipe = FormulaRecipe.bind(formula, Scope(table, context), family, offsets)

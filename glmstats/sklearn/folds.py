@@ -24,7 +24,7 @@ def without_constants(recipe: FormulaRecipe, frame: Frame) -> str:
     constant = set()
     for expression in {e.code: e for term in recipe.terms for e in term}.values():
         if not (expression.is_column and frame[expression.columns[0]].is_numeric):
-            levels = learn(expression, frame, None)[0].levels
+            levels = learn(expression, frame)[0].levels
             if levels is not None and len(levels) == 1:
                 constant.add(expression.code)
     if not constant:

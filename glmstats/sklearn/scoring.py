@@ -10,7 +10,7 @@ import pandas as pd
 from glmstats.arrays import Array, product
 from glmstats.data.columns import Column
 from glmstats.data.sources import Block, split
-from glmstats.data.table import Table
+from glmstats.data.table import DataTable
 from glmstats.errors import (
     DataError,
     DataWarning,
@@ -66,7 +66,7 @@ class Scorer:
     levels: dict[str, tuple[tuple[Any, ...], int]]
 
     @staticmethod
-    def of(fit: FittedModel, table: Table, rows: Array, w: Array) -> "Scorer":
+    def of(fit: FittedModel, table: DataTable, rows: Array, w: Array) -> "Scorer":
         """Learn from the ``rows`` of a table that were fitted, which have weights ``w``."""
         encoder, levels = fit.spec.encoder, {}
         for name in filter(encoder.levelled.__contains__, encoder.schema):
@@ -95,7 +95,7 @@ class Scorer:
 
     def means(self, fit: FittedModel, data: dict[str, Any], unseen: str) -> Array:
         """Return the means, of shape (outcomes, rows), with a number for every row."""
-        table, roles = Table(data), offsets_for(fit.spec, None, None)
+        table, roles = DataTable(data), offsets_for(fit.spec, None, None)
         columns = {
             name: table[name] for name in (*fit.spec.encoder.schema, *roles.values()) if name
         }
@@ -111,7 +111,7 @@ class Scorer:
             return [mu], int(unknown.sum())
 
         with numerics():
-            block = read_new(fit.spec.encoder, Table(data), roles).block
+            block = read_new(fit.spec.encoder, DataTable(data), roles).block
             parts, unknown = split(block, fit.family.K).sum(means)
         if unknown:
             warn(

@@ -54,7 +54,7 @@ class Firth:
     @staticmethod
     def of(family: BaseFamily) -> "Firth":
         """Return the adjustment for a family, or say why it has none."""
-        if family.dispersion is None or family.n_shape:
+        if family.n_nuisance:
             raise InputError(
                 "firth=True is for families without a dispersion or shape to estimate (Binomial, "
                 f"Poisson, Multinomial and Ordinal), not {family.name}."

@@ -220,7 +220,7 @@ class Objective:
 
 def objective_for(sample: Sample, family: BaseFamily, parameters: Parameters) -> Objective:
     """Return the likelihood of some rows, in the user's parameters."""
-    tally, offsets = sample.totals(family.tally)
+    tally, offsets = sample.tally, sample.offset_sums
     (mean, square), column = offsets / sample.rows, parameters.column
     return Objective(
         sample.source,

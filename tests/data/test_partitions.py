@@ -11,8 +11,7 @@ from numpy.testing import assert_allclose
 
 from glmstats.dask import states
 from glmstats.dask.parcels import Parcel
-from glmstats.dask.partitions import Part, Partitioned, Store
-from glmstats.data import quantiles
+from glmstats.dask.partitions import Partition, Partitioned, Store
 from glmstats.data.learners import together
 from glmstats.data.sources import InMemory
 from glmstats.formula.functions import PROVIDED
@@ -37,14 +36,14 @@ def test_quantiles_are_those_of_the_repeated_values(seed, n, digits, in_order):
     x, w = np.sort(x) if in_order else x, rng.geometric(rng.choice([1, 0.5, 0.01], n))
     levels, cuts = np.linspace(0, 1, 8), np.sort(rng.integers(0, n, 5))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(quantiles, "SKETCH", 8)
-        found, _ = run(quantiles.quantiles(levels, -np.inf, np.inf), x, w * 1.0, cuts)
+        patch.setattr(states, "SKETCH", 8)
+        found, _ = run(states.quantiles(levels, -np.inf, np.inf), x, w * 1.0, cuts)
     assert_allclose(found, np.quantile(np.repeat(x, w), levels), rtol=1e-12, atol=1e-14)
 
 
 def test_quantiles_of_a_million_values_take_three_passes():
     x, levels = np.random.default_rng(0).lognormal(size=10**6), np.array([0.25, 0.5])
-    found, passes = run(quantiles.quantiles(levels, 0.5, 9), x, np.ones(len(x)), 4)
+    found, passes = run(states.quantiles(levels, 0.5, 9), x, np.ones(len(x)), 4)
     assert_allclose(found, np.quantile(x[(x >= 0.5) & (x <= 9)], levels), rtol=1e-15)
     assert passes <= 3
 
@@ -53,7 +52,7 @@ def test_quantiles_of_a_million_values_take_three_passes():
 def test_orthogonal_polynomials_take_one_pass(seed, degree):
     rng = np.random.default_rng(seed)
     x, poly, whole = np.sort(rng.lognormal(size=200).round(1)) + 2000, PROVIDED["poly"], {}
-    learner = states.learner_for(poly)(poly, degree)
+    learner = states.LEARNERS[poly](poly, degree)
     state, passes = run(learner, x, np.ones(200), np.sort(rng.integers(0, 200, 9)))
     assert_allclose(poly(x, degree, _state=state), poly(x, degree, _state=whole), atol=1e-9)
     assert passes == 1
@@ -63,7 +62,7 @@ def test_knots_among_very_many_distinct_values_do_not_depend_on_the_partitions(m
     monkeypatch.setattr(states, "DISTINCT", 2000)
     x, cr = np.random.default_rng(0).random(20_000), PROVIDED["cr"]
     a, b = (
-        run(states.learner_for(cr)(cr, df=4), values, np.ones(len(x)), cuts)[0]
+        run(states.LEARNERS[cr](cr, df=4), values, np.ones(len(x)), cuts)[0]
         for values, cuts in ((x, 2), (np.sort(x), 10))
     )
     assert a["knots"] == b["knots"]
@@ -83,7 +82,7 @@ def test_learners_share_passes():
 
 
 def numbers(n):
-    parts = [dask.delayed(Part)([2 * i, 2 * i + 1] if i % 5 else []) for i in range(n)]
+    parts = [dask.delayed(Partition)([2 * i, 2 * i + 1] if i % 5 else []) for i in range(n)]
     return Partitioned(Store(parts))
 
 

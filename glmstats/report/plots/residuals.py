@@ -49,10 +49,7 @@ class _Residuals(NamedTuple):
 
 def _has_rates(fit: FittedModel) -> bool:
     """Say whether an offset multiplies the mean. Counts would then show little but the exposure."""
-    given, own = (
-        fit.spec.roles.keys() & {"offset", "exposure"},
-        getattr(fit.spec.encoder, "offsets", ()),
-    )
+    given, own = fit.spec.roles.keys() & {"offset", "exposure"}, fit.spec.encoder.offsets
     return bool(given or own) and fit.family.link.name == "log" and not has_classes(fit.family)
 
 

@@ -1,6 +1,7 @@
 """Learn a formula's factors from rows in partitions, as if they were one table."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,10 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Array
-from glmstats.dask.census import MOST_LEVELS, Census
-from glmstats.dask.lazy_rows import labels_of
-from glmstats.dask.states import learner_for
+from glmstats.dask.census import MOST_LEVELS, Census, comparable
+from glmstats.dask.states import LEARNERS
 from glmstats.data.columns import Column
 from glmstats.data.frame import Frame, require_finite
 from glmstats.data.learners import Learner
@@ -24,8 +23,6 @@ from glmstats.formula.operands import Misuse, numbers
 from glmstats.formula.program import Apply, Reach
 from glmstats.formula.witnesses import Witnesses
 
-# A partition's rows, and how often each counts in what a transform learns.
-Counted = tuple[Frame, Array | None]
 _PER_PARTITION = 32  # rows on which a function of the user's is checked
 
 
@@ -65,8 +62,8 @@ def _first_unlearned(expression: Expression, frame: Frame) -> _Unlearned | None:
     return None
 
 
-def _input_of(expression: Expression, rows: Counted) -> Any:
-    call = _first_unlearned(expression, rows[0])
+def _input_of(expression: Expression, rows: Frame) -> Any:
+    call = _first_unlearned(expression, rows)
     assert call is not None
     return call.x
 
@@ -82,13 +79,13 @@ def _categories(expression: Expression) -> Learner[State]:
 def _state(expression: Expression, call: _Unlearned) -> Learner[State]:
     if call.step.operation is ATTRIBUTES["cat.codes"]:
         return (yield from _categories(expression))
-    if (learner := learner_for(call.step.operation)) is None:
+    if (learner := LEARNERS.get(call.step.operation)) is None:
         raise _not_rowwise(expression)
 
-    def of_rows(f: Any, rows: Counted) -> Any:
+    def of_rows(f: Any, rows: Frame) -> Any:
         x = np.asarray(numbers(_input_of(expression, rows)), dtype=float)
         require_finite(x.ravel(), expression.name)
-        return f(x, np.ones(len(x)) if rows[1] is None else rows[1])
+        return f(x, np.ones(len(x)) if (w := rows.role("freq_weights")) is None else w)
 
     sums = None
     try:
@@ -113,34 +110,34 @@ def _with_state(expression: Expression, specimen: Frame) -> Learner[Expression]:
     return expression
 
 
-def _as_rows(value: Value) -> Array:
+def _value(expression: Expression, frame: Frame) -> Value:
+    return factors.normalise(expression(frame), expression, frame)
+
+
+def _provisional(expression: Expression, value: Value) -> Factor:
+    """Return a factor with the levels or columns of a value, in which to compare other values."""
     if isinstance(value, dict):
-        return np.array(list(value.values())).T
-    return labels_of(value)[:, None]
+        return Factor(expression, fields=tuple(value))
+    return Factor(expression, None if value.is_numeric else value.labels().levels)
 
 
-def _observe(expression: Expression, most: int, rows: Counted) -> tuple[Any, ...]:
+def _observe(expression: Expression, most: int, rows: Frame) -> tuple[Any, ...]:
     """Return a census of a factor's values and, for the user's own code, some rows with theirs."""
-    frame = factors.inputs(expression, rows[0])
-    value = factors.normalise(expression(frame), expression, frame)
+    frame = rows.only(expression.columns)
+    value = _value(expression, frame)
     census = None if isinstance(value, dict) else Census.of(value, expression.name, most)
     if expression.reach is not Reach.UNKNOWN:
         return census, []
-    if isinstance(value, dict):
-        own = Factor(expression, fields=tuple(value))
-    else:
-        own = Factor(expression, None if value.is_numeric else value.labels().levels)
+    own = _provisional(expression, value)
     few = Witnesses.of(frame, own.encode(value, strict=True), _PER_PARTITION)
     if not few.confirm_apart(partial(own.values, strict=False)):
         raise _not_rowwise(expression)
-    return census, [
-        (few.frame, _as_rows(factors.normalise(expression(few.frame), expression, few.frame)))
-    ]
+    return census, [(few.frame, _value(expression, few.frame))]
 
 
 def _stacked(columns: Sequence[Column]) -> Column:
     if columns[0].is_labelled:
-        codes, levels = pd.factorize(np.concatenate([labels_of(c) for c in columns]))
+        codes, levels = pd.factorize(np.concatenate([comparable(c) for c in columns]))
         column = replace(columns[0], values=codes, levels=tuple(levels))
         shared = all(c.levels == columns[0].levels for c in columns)
         return column.with_levels(columns[0].levels) if shared else column
@@ -148,20 +145,15 @@ def _stacked(columns: Sequence[Column]) -> Column:
     return replace(columns[0], values=values.to_numpy() if columns[0].is_numeric else values.array)
 
 
-def _together(expression: Expression, few: list[tuple[Frame, Array]]) -> Frame:
+def _together(own: Factor, few: list[tuple[Frame, Value]]) -> Frame:
     """Join rows from all the partitions, which must get together the values that they got apart."""
-    columns = {name: _stacked([rows[name] for rows, _ in few]) for name in expression.columns}
+    columns = {name: _stacked([rows[name] for rows, _ in few]) for name in own.expression.columns}
     frame = Frame(columns, sum(rows.size for rows, _ in few))
-    together = _as_rows(factors.normalise(expression(frame), expression, frame))
-    if all(value.shape[1:] == together.shape[1:] for _, value in few):
-        apart = np.concatenate([value for _, value in few])
-        if together.dtype.kind != "f" and (together == apart).all():
+    with suppress(FormulaError):  # which says that the partitions got different columns
+        apart = np.hstack([own.encode(value, strict=False) for _, value in few])
+        if Witnesses.of(frame, apart, frame.size).confirm(partial(own.values, strict=False)):
             return frame
-        if together.dtype.kind == "f" and np.allclose(
-            together, apart, 1e-10, 1e-13 * np.abs(apart).mean(), equal_nan=True
-        ):
-            return frame
-    raise _not_rowwise(expression)
+    raise _not_rowwise(own.expression)
 
 
 @dataclass(frozen=True)
@@ -211,4 +203,5 @@ def learn(
         return Learned(expression, raw, value)
     found, few = yield partial(_observe, expression, min(most, MOST_LEVELS))
     value = value if found is None else found.column()
-    return Learned(expression, raw, value, _together(expression, few) if is_theirs else None)
+    rows = _together(_provisional(expression, value), few) if is_theirs else None
+    return Learned(expression, raw, value, rows)
