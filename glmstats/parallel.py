@@ -2,11 +2,11 @@
 
 import os
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
+from functools import cache
 from typing import Any, TypeVar
 from weakref import WeakSet, ref
 
@@ -16,12 +16,15 @@ from glmstats import blas
 
 T = TypeVar("T")
 
-# Threads cost more than they save on this few items, unless each takes this many seconds.
-_FEW, _SLOW = 4, 0.002
 
-# glibc hands freed memory back to the system, to be faulted in again by the next block, until it
-# has seen a larger array freed. This one is never touched, and saves up to a third of a fit.
-np.empty(24 * 2**20, dtype=np.uint8)
+@cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each block's working arrays back to the system, to be fetched again.
+
+    It does that until it has seen a larger array freed. This one is never touched, and saves up to
+    a third of a fit.
+    """
+    np.empty(24 * 2**20, dtype=np.uint8)
 
 
 class _Hold:
@@ -89,6 +92,7 @@ class numerics:
 
     def __enter__(self) -> int:
         if _THREAD.outer() is None:
+            _keep_freed_memory()
             self.quiet, _THREAD.outer = np.errstate(all="ignore"), ref(self)
             self.quiet.__enter__()
             try:
@@ -142,22 +146,14 @@ def _shared(f: Callable[[T], Any], items: Sequence[T], threads: int) -> Generato
         with numerics():  # each thread has its own error state, and perhaps its own BLAS limit
             deque(work(), 0)
 
-    turn, helpers, started = 0, list[Future[Any]](), time.perf_counter()
-
-    def call_helpers() -> None:
-        pool, count = _HOLD.helpers(threads - 1), min(threads, len(items) - turn) - 1
-        with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
-            helpers.extend(pool.submit(finish) for _ in range(count))
-
+    turn, helpers, pool = 0, list[Future[Any]](), _HOLD.helpers(threads - 1)
     try:
-        if len(items) > _FEW or _HOLD.pool is not None:
-            call_helpers()
+        with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
+            helpers.extend(pool.submit(finish) for _ in range(min(threads, len(items)) - 1))
         for _ in work():
             while turn in ready:
                 yield ready.pop(turn)
                 turn += 1
-            if turn == 1 and not helpers and time.perf_counter() - started > _SLOW:
-                call_helpers()
     finally:
         todo.clear()
         wait([helper for helper in helpers if not helper.cancel()])

@@ -1,6 +1,6 @@
 """From a specification, its rows and the user's options to a fit."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from glmstats.arrays import Array, Information
 from glmstats.errors import BoundaryWarning, ConvergenceError, DataError, InputError, count, listing
-from glmstats.families.base import BaseFamily
+from glmstats.families.base import BaseFamily, ShapeRange
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.goodness import Goodness
 from glmstats.fitted.penalised import relaxed, require_determined
@@ -21,7 +21,7 @@ from glmstats.progress import Progress
 from glmstats.solver.descent import FIRST_ORDER
 from glmstats.solver.firth import Firth
 from glmstats.solver.maximum import ILL_CONDITIONED, Control, StalledError, Visit
-from glmstats.solver.objective import objective_for
+from glmstats.solver.objective import Objective, objective_for
 from glmstats.solver.outer import OuterLoop, peak
 from glmstats.solver.penalty import Penalty
 from glmstats.solver.solution import Solution, solve
@@ -76,87 +76,77 @@ def not_converged(spec: Specification, stalled: StalledError) -> ConvergenceErro
     )
 
 
-def _cause(spec: Specification, sample: Sample) -> Exception | None:
-    """Return the error for a fit that failed, if the family can blame the response."""
-    return spec.family.explain_failure(sample.tally, spec.response)
-
-
-def _doubts(spec: Specification, sample: Sample) -> tuple[Warning, ...]:
-    """Return the family's warnings about a response that no likelihood would have allowed."""
-    if spec.family.has_likelihood:
-        return ()
-    return spec.family.doubts(sample.tally, spec.response)
-
-
 def _is_stranded(solution: Solution) -> bool:
     """Say whether the solver stopped only because some means had vanished in rounding error."""
     goodness = Goodness.at(solution.maximum)
     return bool(goodness.total(lambda y, eta, w: goodness.family.is_stranded(y, eta)))
 
 
-def _maximise(
-    spec: Specification,
-    sample: Sample,
-    options: Options,
-    control: Control,
-    family: BaseFamily,
-    given: Any,
-) -> Solution:
-    """Fit the rows under a family that has no shape for the outer loop, from a start or None."""
-    f, net = objective_for(sample, family, spec.parameters), options.penalty
-    if options.firth:
-        f = replace(f, adjustment=Firth.of(spec.family))
-    if net is not None and net.alpha.any():
+@dataclass(frozen=True)
+class Driver:
+    """Fits one model to its rows, with or without a penalty."""
+
+    spec: Specification
+    sample: Sample
+    options: Options
+    control: Control
+
+    @property
+    def cause(self) -> Exception | None:
+        """The error for a fit that has failed, if the family can blame the response."""
+        return self.spec.family.explain_failure(self.sample.tally, self.spec.response)
+
+    def _objective(self, family: BaseFamily) -> Objective:
+        f, net = objective_for(self.sample, family, self.spec.parameters), self.options.penalty
+        if self.options.firth:
+            return replace(f, adjustment=Firth.of(self.spec.family))
+        if net is None or not net.alpha.any():
+            return f
         alpha = f.n * np.pad(net.alpha, (0, len(f.shapes)))
-        f = replace(f, penalty=Penalty.diagonal(alpha * (1 - net.L1_wt), alpha * net.L1_wt))
-    try:
-        solution = solve(
-            f, control, starting_values(spec, given, f.eta0[family.K - len(f.shapes) :])
-        )
-        if net is None or f.penalty is None:
-            return solution
-        require_determined(
-            spec, solution.basis.null, "Give them a positive alpha, or leave one out."
-        )
-        return relaxed(spec, solution, control) if net.refit else solution
-    except StalledError as stalled:
-        cause = None if options.maxiter is not None else _cause(spec, sample)
-        raise cause or not_converged(spec, stalled) from None
+        return replace(f, penalty=Penalty.diagonal(alpha * (1 - net.L1_wt), alpha * net.L1_wt))
 
-
-def shape_profile(
-    spec: Specification, sample: Sample, options: Options, control: Control
-) -> OuterLoop[float]:
-    """Return the log-likelihood as a function of the shape that the outer loop holds."""
-
-    def fit(value: float, start: Array | None) -> Solution:
-        return _maximise(
-            spec, sample, options, control, spec.family.with_shape(np.array([value])), start
-        )
-
-    def llf(solution: Solution) -> float:
-        if not np.isfinite(value := Goodness.at(solution.maximum).llf):
-            name, low, high = spec.family.shape_range or ("", 0, 0)
-            raise DataError(
-                f"The model fits the response exactly, so {name} cannot be estimated. Give it, as "
-                f"in {spec.family.name}({name}={(low + high) / 2:g})."
+    def maximise(self, family: BaseFamily, given: Any) -> Solution:
+        """Fit under a family that has no shape for the outer loop, from a start or None."""
+        spec, f, net = self.spec, self._objective(family), self.options.penalty
+        start = starting_values(spec, given, f.eta0[family.K - len(f.shapes) :])
+        try:
+            solution = solve(f, self.control, start)
+            if net is None or f.penalty is None:
+                return solution
+            require_determined(
+                spec, solution.basis.null, "Give them a positive alpha, or leave one out."
             )
-        return value
+            return relaxed(spec, solution, self.control) if net.refit else solution
+        except StalledError as stalled:
+            cause = self.cause if self.options.maxiter is None else None
+            raise cause or not_converged(spec, stalled) from None
 
-    return OuterLoop(fit, llf)
+    def profile(self, shape: ShapeRange) -> OuterLoop[float]:
+        """Return the log-likelihood as a function of a shape that each fit holds fixed."""
+        family, quiet = self.spec.family, replace(self.control, report=None, observe=None)
 
+        def fit(value: float, start: Array | None) -> Solution:
+            return replace(self, control=quiet).maximise(
+                family.with_shape(np.array([value])), start
+            )
 
-def _choose_shape(
-    spec: Specification, sample: Sample, options: Options, control: Control
-) -> tuple[BaseFamily, tuple[Warning, ...]]:
-    """Fix any shape that needs the outer loop, and warn if it ends on a boundary."""
-    if (searched := spec.family.shape_range) is None:
-        return spec.family, ()
-    quietly = replace(control, report=None, observe=None)
-    value, se = peak(shape_profile(spec, sample, options, quietly), searched.low, searched.high)
-    family = spec.family.with_shape(np.array([value]), se)
-    is_at_end = value in (searched.low, searched.high)
-    return family, (BoundaryWarning(family.shape_at_boundary),) if is_at_end else ()
+        def llf(solution: Solution) -> float:
+            if not np.isfinite(value := Goodness.at(solution.maximum).llf):
+                raise DataError(
+                    f"The model fits the response exactly, so {shape.name} cannot be estimated. "
+                    f"Give it, as in {family.name}({shape.name}={(shape.low + shape.high) / 2:g})."
+                )
+            return value
+
+        return OuterLoop(fit, llf)
+
+    def choose_shape(self) -> tuple[BaseFamily, tuple[Warning, ...]]:
+        """Fix any shape that needs the outer loop, and warn if it ends on a boundary."""
+        if (shape := self.spec.family.shape_range) is None:
+            return self.spec.family, ()
+        value, se = peak(self.profile(shape), shape.low, shape.high)
+        family, is_at_end = self.spec.family.with_shape(np.array([value]), se), value in shape[1:]
+        return family, (BoundaryWarning(family.shape_at_boundary),) if is_at_end else ()
 
 
 def _control(spec: Specification, options: Options, progress: Progress) -> Control:
@@ -185,13 +175,15 @@ def _is_singular(solution: Solution, kind: Information | None) -> bool:
 def estimate(spec: Specification, sample: Sample, options: Options) -> Fit:
     """Maximise the likelihood, less any penalty."""
     with numerics(), Progress("Fitting", "passes") as progress:
-        control = _control(spec, options, progress)
-        family, notes = _choose_shape(spec, sample, options, control)
-        solution = _maximise(spec, sample, options, control, family, options.start_params)
-        doubted = _doubts(spec, sample)
-        failed = _is_singular(solution, control.report) or (doubted and _is_stranded(solution))
+        driver = Driver(spec, sample, options, _control(spec, options, progress))
+        family, notes = driver.choose_shape()
+        solution = driver.maximise(family, options.start_params)
+        doubted = spec.family.doubts(sample.tally, spec.response)
+        failed = _is_singular(solution, driver.control.report) or (
+            doubted and _is_stranded(solution)
+        )
     if failed:
-        raise _cause(spec, sample) or ConvergenceError(
+        raise driver.cause or ConvergenceError(
             "The information matrix is singular where the fit ended, so the data do not determine "
             "a maximum. Simplify the model, or try another link. The last iterate is this "
             "error's `params`.",

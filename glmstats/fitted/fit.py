@@ -75,9 +75,10 @@ class Fit(FittedModel):
         goodness, family = self.goodness, self.family
 
         def sums(block: Block) -> Array:
-            if block.divergence is None or not len(
-                at := np.flatnonzero(family.is_at_limit(block.divergence))
-            ):
+            at = np.flatnonzero(
+                block.divergence is not None and family.is_at_limit(block.divergence)
+            )
+            if not len(at):
                 return np.zeros(3)
             few = block.take(at)
             eta, w = goodness.eta(few), 1.0 if few.var_weights is None else few.var_weights
@@ -200,13 +201,7 @@ class Fit(FittedModel):
         if maximum.contact is None:
             return None
         with numerics():
-            if (factor := maximum.factor("expected")) is None:
-                return np.ones(len(self.spec.reported))
-            move = factor.solve(maximum.contact.normal)
-        f, flat = maximum.objective, maximum.contact.flat
-        move = move / (np.abs(move * f.x_scale).max() or 1) + (0 if flat is None else flat)
-        size = np.abs(move) * f.x_scale
-        move = f.direction(move * (size > 1e-8 * size.max()))
+            move = maximum.displacement()
         move = self._reported(move if lift is None else product(lift, move, 1e-7))
         return move if move.any() else None
 
@@ -233,7 +228,7 @@ class Fit(FittedModel):
             root = own.root
         else:
             with numerics():
-                root = self.solution.inverse_root(self.information, np.arange(size))
+                root = self.solution.covariance_root(self.information, np.arange(size))
                 if self.scale != 1:
                     root = (root if self.scale > 0 else dense(root)) * self.scale**0.5
         own_df, use_t = meat and meat.df, self.options.use_t
@@ -260,7 +255,9 @@ class Fit(FittedModel):
         maximum = self.solution.maximum
         with numerics():
             if self.information == "observed" and not self.is_robust:
-                return float(np.linalg.norm(dense(self.solution.inverse_root("observed", shapes))))
+                return float(
+                    np.linalg.norm(dense(self.solution.covariance_root("observed", shapes)))
+                )
             f = maximum.objective
             (H,) = f.likelihood(maximum.theta, "observed").information.diagonal()[f.shapes]
             M = H if self.meat is None else self.meat.matrix.diagonal()[f.shapes[0]]

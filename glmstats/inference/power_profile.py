@@ -3,7 +3,7 @@
 import numpy as np
 
 from glmstats.errors import InputError
-from glmstats.fitted.driver import shape_profile
+from glmstats.fitted.driver import Driver
 from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
 from glmstats.solver.maximum import Control
@@ -19,9 +19,9 @@ def power_interval(fit: Fit, alpha: float) -> tuple[float, float]:
             "The power's interval is a profile likelihood's, which sample_weights rule out."
         )
     assert fit.spec.family.shape_range is not None
-    name, low, high = fit.spec.family.shape_range
+    name, low, high = shape = fit.spec.family.shape_range
     z, (centre, se) = critical(alpha, np.inf), fit.shape[name]
-    profile = shape_profile(fit.spec, fit.sample, fit.options, Control(fit.options.tol))
+    profile = Driver(fit.spec, fit.sample, fit.options, Control(fit.options.tol)).profile(shape)
 
     def excess(p: float) -> float:
         drop = 0.0 if p == centre else fit.llf - profile(p)

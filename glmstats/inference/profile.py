@@ -61,7 +61,7 @@ class Curve:
         """A change that matters: the standard error if there is one."""
         fit, f = self.refits.fit, self.refits.objective
         with numerics():
-            root = fit.solution.inverse_root(fit.information, np.array([self.j]))
+            root = fit.solution.covariance_root(fit.information, np.array([self.j]))
         se = float(np.linalg.norm(dense(root)) * fit.scale**0.5)
         if np.isfinite(self.estimate) and 0 < se < np.inf:
             return se

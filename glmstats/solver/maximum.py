@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from glmstats.arrays import Array, Information, Matrix
 from glmstats.linalg.factorisation import Factorisation, factorise
 from glmstats.solver import boundaries
@@ -97,3 +99,14 @@ class Maximum:
         if (key := self.key(kind)) not in self.factors:
             self.factors[key] = factorise(self.information(kind))
         return self.factors[key]
+
+    def displacement(self) -> Array:
+        """Return a direction in which the active constraints have moved θ. It is H⁻¹a."""
+        f, contact, factor = self.objective, self.contact, self.factor("expected")
+        if contact is None or factor is None:
+            return np.ones(f.predictor.size)
+        move = factor.solve(contact.normal)
+        move = move / (np.abs(move * f.x_scale).max() or 1)
+        move = move if contact.flat is None else move + contact.flat
+        size = np.abs(move) * f.x_scale
+        return f.direction(move * (size > 1e-8 * size.max()))

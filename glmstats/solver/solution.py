@@ -40,7 +40,7 @@ class Solution:
         """The maximum, or its finite part, in the user's parameters."""
         return self.basis.to_user(self.maximum.theta)
 
-    def inverse_root(self, kind: Information, rows: Array) -> Matrix:
+    def covariance_root(self, kind: Information, rows: Array) -> Matrix:
         """Return a root of the inverse information, for just some of the user's parameters."""
         factor, f = self.maximum.factor(kind), self.maximum.objective
         if factor is None:

@@ -37,9 +37,9 @@ def test_the_penalty_fills_a_gap_and_enters_the_covariance():
     mu = np.exp(X @ solution.theta)
     assert not len(solution.basis.aliased)
     assert_allclose(X.T @ (y - mu), S @ solution.theta, atol=1e-9)
-    root = dense(solution.inverse_root("expected", np.arange(8)))
+    root = dense(solution.covariance_root("expected", np.arange(8)))
     assert_allclose(root @ root.T, V := np.linalg.inv(X.T * mu @ X + S), atol=1e-10)
-    few = solution.inverse_root("expected", np.array([1, 4]))
+    few = solution.covariance_root("expected", np.array([1, 4]))
     assert few.shape == (2, 2)
     assert_allclose(few @ few.T, V[np.ix_([1, 4], [1, 4])], atol=1e-10)
 
