@@ -1,6 +1,7 @@
 """Damage model files and write nonsense formulas, under caps on time and memory.
 
 Each case must end in a working model or in one of glmstats' own errors. Case i depends on i alone.
+The files are of every format version. `load` may only call one damaged, or ask for an object.
 
     python -m validation.fuzz files 0 50000
     python -m validation.fuzz formulas 0 50000
@@ -25,11 +26,13 @@ import pandas as pd
 
 import glmstats as gs
 from glmstats.formula.functions import ATTRIBUTES, LIBRARY, METHODS, PROVIDED
-from glmstats.saving.files import checksum
-from tests.saving.models import DATA, X
+from glmstats.saving.files import ModelFileError, checksum
+from glmstats.saving.values import NotHandedError
+from tests.saving.models import CONTEXT, DATA, X
 
 SECONDS, BYTES = 10, 3 * 2**30
 FILES = sorted(Path(__file__).parents[1].glob("tests/saving/*/*.model.json"))
+ONE_FACTOR = [file for file in FILES if file.name == "power.model.json"]
 INTERNALS = re.compile(r"ufunc|dtype|Token|ASTNode|formulaic|<locals>|object at 0x|__\w+__|ndarray")
 
 COLUMNS = ["x", "z", "g", "h", "f", "event", "day", "grade", "`dose 剂量`", "Q('x')"]
@@ -147,23 +150,28 @@ def damage(model, rng):
 
 
 def with_code(rng):
-    """Return a model whose one factor is some other code, with all else made to match."""
-    model = json.loads(CALL)
+    """Return a file whose one factor is some other code, with all else made to match."""
+    document = json.loads(rng.choice(ONE_FACTOR).read_text())
+    model, is_first = document["model"], document["version"] == 1
     text = f"I({expression(rng, rng.choice([1, 2, 3]))})".replace("`dose 剂量`", "z")
     kinds = {"x": "real", "z": "real", "g": "text", "h": "text", "f": "integer"}
     kinds |= {"event": "boolean", "day": "time", "grade": "category"}
     used = [v for v in kinds if re.search(rf"(?<![\w.]){v}\b(?!\()", text)]
-    dotted = re.findall(r"\b(?:np|pd|contr)\.\w+", text)
-    keys = {name: name.replace("np.", "numpy.").replace("pd.", "pandas.") for name in dotted}
+    called = re.findall(r"\b(?:np|pd|contr)\.\w+" if is_first else r"[A-Za-z][\w.]*", text)
+    keys = {name: name.replace("np.", "numpy.").replace("pd.", "pandas.") for name in called}
     names = {name: {"library": key} for name, key in keys.items() if key in LIBRARY}
-    model["predictors"]["variables"] = {v: [kinds[v], None] for v in used}
+    variables = {v: [kinds[v], None] if is_first else [kinds[v], None, 8] for v in used}
+    model["predictors"]["variables"] = variables
     model["predictors"]["factors"][0]["code"].update(
-        text=text, columns={"tuple": used}, names=names
+        text=text, is_name=False, columns={"tuple": used}, names=names
     )
-    model["names"][1] = text
+    if is_first:
+        model["names"][1] = text
+    else:
+        model["parameters"][1][1] = text
     if rng.random() < 0.3:
-        model["formula"] = f"{expression(rng, 2)} ~ x"
-    return model
+        (model if is_first else model["equations"][0])["formula"] = f"{expression(rng, 2)} ~ x"
+    return document
 
 
 def own_errors(*uses):
@@ -180,16 +188,15 @@ def own_errors(*uses):
 def try_file(seed, path):
     rng = random.Random(seed)
     if rng.random() < 0.35:
-        model = with_code(rng)
+        document = with_code(rng)
     else:
-        model = json.loads(rng.choice(FILES).read_text())["model"]
+        document = json.loads(rng.choice(FILES).read_text())
         for _ in range(rng.choice([1, 1, 1, 2, 3])):
-            damage(model, rng)
-    document = {"format": "glmstats model", "version": 1, "sha256": checksum(model), "model": model}
-    path.write_text(json.dumps(document))
+            damage(document["model"], rng)
+    path.write_text(json.dumps(document | {"sha256": checksum(document["model"])}))
     try:
-        res = gs.load(path)
-    except gs.InputError:
+        res = gs.load(path, CONTEXT)
+    except (ModelFileError, NotHandedError):
         return "refused"
     frame = DATA.head(5).assign(const=1.0)
     new = frame if res.model.formula or "const" in res.model.exog_names else X[:5]
@@ -252,13 +259,7 @@ def run(kind, start, stop):
     return outcomes
 
 
-def _call_model():
-    with tempfile.TemporaryDirectory() as folder:
-        gs.glm("amount ~ I(x)", DATA).save(path := Path(folder, "model.json"))
-        return json.dumps(json.loads(path.read_text())["model"])
-
-
-CASES, CALL = {"files": try_file, "formulas": try_formula}, _call_model()
+CASES = {"files": try_file, "formulas": try_formula}
 
 if __name__ == "__main__":
     found = run(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

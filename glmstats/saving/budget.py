@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from glmstats.data import limits
+from glmstats.formula.code import Code
 from glmstats.formula.factors import Factor
 from glmstats.formula.operands import LONGEST_TEXT
 from glmstats.formula.program import Constant, Name
-from glmstats.saving.schema import Code, require
+from glmstats.saving.schema import require
 
 STEPS = 100_000  # columns, literals and operations, in all the factors
 KNOTS = 50_000  # or terms of polynomials

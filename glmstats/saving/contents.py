@@ -1,156 +1,246 @@
-"""A fit as JSON: what summaries, Wald tests and predictions read, and nothing of the rows."""
+"""A fitted model in a file: what summaries, Wald tests and predictions read, and no rows."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 from msgspec.structs import asdict
 
-from glmstats.arrays import Array
-from glmstats.data import limits
-from glmstats.errors import DataWarning, GLMWarning
+from glmstats.errors import GLMWarning
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.fitted_model import FittedModel, Snapshot
-from glmstats.formula.encoders import Encoder
-from glmstats.linalg import cones
+from glmstats.formula.structure import MEAN
 from glmstats.model.elastic_net import ElasticNet
 from glmstats.model.hypotheses import Hypothesis
 from glmstats.model.options import Options
 from glmstats.model.parameters import Parameters
 from glmstats.model.specification import Specification
-from glmstats.saving import distributions, predictors, privacy, schema
-from glmstats.saving.values import pack, pack_fields, unpack
+from glmstats.saving import privacy
+from glmstats.saving.saved_family import SavedFamily, write_family
+from glmstats.saving.saved_predictors import SavedEquation, SavedPredictors, write_predictors
+from glmstats.saving.schema import LABEL, Position, Record, Text, Word, is_array, require
+from glmstats.saving.values import MOST, Section, pack, unpack
 from glmstats.solver.separation import Cone
 from glmstats.uncertainty.coefficients import Coefficients, Location
 
-_MODEL = ("response", "formula", "plain", "uncounted")
-_OPTIONS = ("method", "firth", "scale", "use_t", "information", "cov_type")
-_WARNINGS = {kind.__name__: kind for kind in GLMWarning.__subclasses__()}
+Note = Annotated[str, Meta(max_length=20 * LABEL)]
+Whole = Annotated[int, Meta(ge=0, le=2**62)]
+Count = Whole | Annotated[float, Meta(ge=0, le=1e300)]
+Role = Literal["offset", "exposure", "var_weights", "freq_weights", "sample_weights"]
+Option = Literal["method", "firth", "scale", "use_t", "information", "cov_type"]
+WARNINGS = {kind.__name__: kind for kind in GLMWarning.__subclasses__()}
 
 
-def _write_note(note: Warning) -> str:
-    return str(note) if isinstance(note, DataWarning) else f"{type(note).__name__}: {note}"
+class SavedAccount(Record):
+    """How the rows were used."""
+
+    rows: Whole
+    missing: Count
+    gaps: dict[Word, Count]
+    weightless: Count
+    iterations: Whole
+    separated: Count
+    on_boundary: Count
+    ridge: bool
 
 
-def _read_note(text: str) -> Warning:
-    kind, _, rest = text.partition(": ")
-    return _WARNINGS[kind](rest) if kind in _WARNINGS else DataWarning(text)
+class SavedStatistics(Record):
+    """What the summary prints. `FittedModel` describes each."""
+
+    n: Annotated[int, Meta(gt=0, le=2**63 - 1)] | Annotated[float, Meta(gt=0, le=1e300)]
+    rank: Annotated[int, Meta(ge=0, le=MOST)] | Annotated[float, Meta(ge=-1, le=MOST)]
+    deviance: float
+    null_deviance: float
+    pearson_chi2: float
+    llf: float
+    llnull: float
+    scale: float
+    shape: dict[Word, tuple[float, float]]
+    is_shape_bound: bool
+    covariance_label: Note
+    account: SavedAccount
+    df_lost: Annotated[int, Meta(ge=-MOST, le=2**62)] = 0
+    ignores_overdispersion: bool = False
+    caveats: list[Note] = msgspec.field(default_factory=list)
 
 
-def _essential(facets: Array) -> Array:
-    """Leave out the inequalities that follow from the others: each came from a fitted row."""
-    keep = np.ones(len(facets), dtype=bool)
-    for i, facet in enumerate(facets):
-        keep[i] = False
-        keep[i] = not keep.any() or cones.counterexample(facets[keep], facet)[0] is not None
-    return facets[keep]
+class SavedCone(Record):
+    """The directions in which the likelihood rises for ever."""
+
+    null: Any
+    facets: np.ndarray
+    inside: np.ndarray
+
+    def restored(self, p: int) -> Cone:
+        s = self.inside.size
+        require(s and is_array(self.inside, s), "the separation has no direction")
+        require(p and is_array(self.null, p, s), "the separation does not fit its direction")
+        require(is_array(self.facets, None, s), "the separation has no inequalities")
+        require(s <= 2 * len(self.facets) + 500, "the separation has too few inequalities")
+        require(abs(self.null).max() < 1e150, "a direction is too long to square")
+        require(abs(self.facets).max() <= 1 + 1e-9, "an inequality is not of unit length")
+        return Cone(**asdict(self))
 
 
-def _write_penalty(fit: FittedModel) -> dict[str, Any]:
-    own = pack_fields(fit.options.penalty, "alpha", "L1_wt", "refit")
-    return {**own, "edf": pack(fit.rank), "warnings": []}
+class SavedLocation(Record):
+    """A finite point, and what aliasing and separation leave undetermined."""
+
+    point: np.ndarray
+    aliased: np.ndarray
+    null: Any = None
+    cone: SavedCone | None = None
+
+    def restored(self, p: int) -> Location:
+        require(is_array(self.point, p), "the estimates are not finite numbers, one for each name")
+        at = self.aliased
+        is_listed = at.ndim == 1 and at.dtype.kind == "i" and np.isin(at, range(p)).all()
+        require(is_listed and len(set(at)) == len(at), "the aliased columns are not the model's")
+        require(self.null is None or is_array(self.null, p, None), "the aliasing does not fit")
+        return Location(
+            self.point, at, self.null, None if self.cone is None else self.cone.restored(p)
+        )
 
 
-def _write_covariance(own: Coefficients) -> dict[str, Any]:
+class SavedCovariance(Record):
+    """A root of the covariance, whose last ``negative`` columns subtract from it."""
+
+    root: Any
+    df: int | float
+    negative: Position = 0
+    withheld: np.ndarray | None = None
+    unseen: np.ndarray | None = None
+
+    def restored(self, location: Location, shapes: int) -> Coefficients:
+        root, k, p = self.root, self.negative, len(location.point)
+        require(is_array(root, p, None, finite=False), "the covariance does not fit the estimates")
+        require(root.shape[1] <= max(p + shapes, 1), "the covariance has too many columns")
+        require(k <= root.shape[1] * isinstance(root, np.ndarray), "it lacks its negative columns")
+        require(not abs(self.df) > 1e300 or self.df == np.inf, "the df is not a number")
+        for direction in (self.withheld, self.unseen):
+            fits = direction is None or is_array(direction, p, finite=False)
+            require(fits, "what is withheld does not fit the estimates")
+        root = np.hstack([root[:, :-k], 1j * root[:, -k:]]) if k else root
+        return Coefficients(location, root, self.withheld, self.df, self.unseen)
+
+
+class SavedPenalty(Record):
+    """A penalty, tagged with its kind."""
+
+    kind: Literal["elastic net"]
+    alpha: np.ndarray
+    L1_wt: Annotated[float, Meta(ge=0, le=1)]
+    refit: bool
+
+    def restored(self, p: int) -> ElasticNet:
+        require(is_array(self.alpha, p), "its penalty does not fit")
+        return ElasticNet(self.alpha, self.L1_wt, self.refit)
+
+
+class SavedConstraints(Record):
+    """The restrictions Rθ = q."""
+
+    R: Any
+    q: Any
+    labels: list[Text]
+
+    def restored(self, p: int) -> Hypothesis:
+        k = len(self.labels)
+        require(is_array(self.R, k, p) and is_array(self.q, k), "the constraints do not fit")
+        return Hypothesis(**asdict(self))
+
+
+class SavedModel(Record):
+    """The whole of a model. The table of ``parameters`` has each one's equation and name."""
+
+    response: Text
+    roles: dict[Role, Word | None]
+    plain: bool
+    family: SavedFamily
+    equations: Annotated[list[SavedEquation], Meta(min_length=1)]
+    predictors: SavedPredictors
+    parameters: Annotated[list[tuple[int, Text]], Meta(max_length=MOST)]
+    options: dict[Option, Word | bool | int | float | None]
+    estimates: SavedLocation
+    statistics: SavedStatistics
+    notes: list[tuple[Word, Note]]
+    uncounted: bool = False
+    covariance: SavedCovariance | None = None
+    penalty: SavedPenalty | None = None
+    constraints: SavedConstraints | None = None
+
+    def _specification(self, family: BaseFamily, context: Mapping[str, Any]) -> Specification:
+        (first, *later), equations = self.equations, family.equations
+        names = [MEAN, *(e.name for e in equations[1:] if e.reported)]
+        require([e.name for e in self.equations] == names, "its equations are not its family's")
+        encoder = self.predictors.restored(self.equations, context)
+        require(equations[0].size * (len(encoder.names) - 1) <= MOST, "it is too wide")
+        require(encoder.intercept or not equations[0].cuts, "it has no cut points")
+        return Specification(
+            encoder,
+            family,
+            Parameters.of(equations, encoder.sides, encoder.names),
+            self.response,
+            first.formula,
+            roles={str(role): column for role, column in self.roles.items()},
+            plain=self.plain,
+            notes=tuple(WARNINGS[kind](text) for kind, text in self.notes),
+            constraints=self.constraints and self.constraints.restored(len(self.parameters)),
+            uncounted=self.uncounted,
+            formulas={e.name: e.formula for e in later if e.formula},
+        )
+
+    def restored(self, context: Mapping[str, Any]) -> Snapshot:
+        require((self.covariance is None) != (self.penalty is None), "it has no one covariance")
+        p, (model, fitted) = len(self.parameters), self.family.restored(context)
+        spec, location = self._specification(model, context), self.estimates.restored(p)
+        require(self.parameters == _table(spec), "its coefficients do not match its terms")
+        penalty = None if self.penalty is None else self.penalty.restored(p)
+        options = Options(penalty=penalty).updated(dict[Any, Any](self.options))
+        coefficients = Coefficients.without_errors(location)
+        if self.covariance is not None:
+            coefficients = self.covariance.restored(location, len(spec.parameters.shapes))
+        statistics = asdict(self.statistics)
+        statistics["account"] = asdict(self.statistics.account)
+        return Snapshot(spec, options, fitted, location, coefficients, **statistics)
+
+
+def _table(spec: Specification) -> list[tuple[int, str]]:
+    return list(zip(spec.reported.equation.tolist(), spec.names, strict=True))
+
+
+def _write_covariance(own: Coefficients) -> Section:
     root, negative = own.root, 0
     if np.iscomplexobj(root):  # the imaginary columns are the last
         negative = root.shape[1] - int(np.append(root.imag.any(axis=0), True).argmax())
         root = root.real + root.imag
-    return {
-        "root": pack(root),
-        "negative": negative,
-        **pack_fields(own, "withheld", "df", "unseen"),
-    }
+    return SavedCovariance.of(own, root=root, negative=negative)
 
 
-def _read_covariance(data: schema.Covariance, location: Location) -> Coefficients:
-    root, k = data.root, data.negative
-    root = np.hstack([root[:, :-k], 1j * root[:, -k:]]) if k else root
-    k = len(location.point)
-    withheld, unseen = (
-        d[:k] if d is not None and d[:k].any() else None for d in (data.withheld, data.unseen)
-    )
-    return Coefficients(location, root[:k], withheld, data.df, unseen)
-
-
-def write(fit: FittedModel, context: dict[str, Any]) -> dict[str, Any]:
+def write(fit: FittedModel, context: dict[str, Any]) -> Any:
     """Return JSON for a fit, and note in ``context`` what `load` must be handed."""
     privacy.refuse_revealing(fit)
-    spec, cone = fit.spec, fit.location.cone
-    cone = cone and Cone(cone.null, _essential(cone.facets), cone.inside)
-    return {
-        **pack_fields(spec, *_MODEL, "names"),
-        "beside": pack(dict(spec.roles)),
-        "family": distributions.write(spec.family, fit.family, context),
-        "options": pack_fields(fit.options, *_OPTIONS),
-        "predictors": predictors.write(spec.encoder, context),
-        "constraints": spec.constraints and pack_fields(spec.constraints, "R", "q", "labels"),
-        "notes": pack([_write_note(note) for note in spec.notes]),
-        "statistics": pack_fields(fit, *privacy.STATISTICS),
-        "estimates": pack_fields(fit.location, "point", "aliased", "null"),
-        "separation": cone and pack_fields(cone, "null", "facets", "inside"),
-        **(
-            {"penalty": _write_penalty(fit)}
-            if fit.options.penalty is not None
-            else {"covariance": _write_covariance(privacy.discreet(fit))}
-        ),
-    }
-
-
-def _specification(data: schema.Model, model: BaseFamily, encoder: Encoder) -> Specification:
-    schema.require(
-        model.K * len(encoder.names) <= 2 * limits.COEFFICIENTS + model.K, "it is too wide"
-    )
-    schema.require(encoder.intercept or not model.equations[0].cuts, "it has no cut points")
-    spec = Specification(
-        encoder,
-        model,
-        Parameters.of(model.equations, encoder.sides, encoder.names),
-        roles={str(role): name for role, name in data.beside.items()},
-        notes=tuple(_read_note(note) for note in data.notes),
-        constraints=data.constraints and Hypothesis(**asdict(data.constraints)),
-        **{name: getattr(data, name) for name in _MODEL},
-    )
-    matches = spec.names == data.names and len(data.estimates.point) <= len(spec.parameters)
-    schema.require(matches, "its coefficients do not match its terms")
-    return spec
-
-
-def read(document: Any, context: Mapping[str, Any]) -> FittedModel:
-    """Check the whole of a model's JSON, and then rebuild the fit, without rows."""
-    data = msgspec.convert(unpack(document), schema.Model)
-    model, family = distributions.read(data.family, context)
-    spec = _specification(data, model, predictors.read(data.predictors, context))
-    k = len(spec.reported)
-    cone = (
-        None
-        if data.separation is None
-        else Cone(data.separation.null[:k], data.separation.facets, data.separation.inside)
-    )
-    null = None if data.estimates.null is None else data.estimates.null[:k]
-    location = Location(data.estimates.point[:k], data.estimates.aliased, null, cone)
-    options = Options().updated(asdict(data.options))
-    rank: float = k - len(location.aliased) - (len(data.constraints.q) if data.constraints else 0)
-    if (net := data.penalty) is not None:
-        options = replace(options, penalty=ElasticNet(net.alpha, net.L1_wt, net.refit))
-        rank, coefficients = net.edf, Coefficients.without_errors(location)
-    else:
-        assert data.covariance is not None
-        coefficients = _read_covariance(data.covariance, location)
-    statistics: dict[str, Any] = asdict(data.statistics) | {
-        "account": asdict(data.statistics.account)
-    }
-    statistics["caveats"] = list(statistics["caveats"])
-    is_bound = len(spec.parameters.shapes) > 0 and data.family.shape[0] == 0
-    return Snapshot(
+    spec, cone, penalty = fit.spec, fit.location.cone, fit.options.penalty
+    predictors, equations = write_predictors(spec, context)
+    separation = cone and SavedCone.of(cone, facets=privacy.essential(cone.facets))
+    model = SavedModel.of(
         spec,
-        options,
-        family,
-        location,
-        coefficients,
-        rank=rank,
-        is_shape_bound=is_bound,
-        **statistics,
+        family=write_family(spec.family, fit.family, context),
+        equations=equations,
+        predictors=predictors,
+        parameters=list(map(list, _table(spec))),
+        options=Section({name: getattr(fit.options, name) for name in get_args(Option)}),
+        estimates=SavedLocation.of(fit.location, cone=separation),
+        statistics=SavedStatistics.of(fit, account=Section(fit.account)),
+        notes=[[type(note).__name__, str(note)] for note in spec.notes],
+        covariance=None if penalty else _write_covariance(privacy.discreet(fit)),
+        penalty=penalty and SavedPenalty.of(penalty, kind="elastic net"),
+        constraints=spec.constraints and SavedConstraints.of(spec.constraints),
     )
+    return pack(model)
+
+
+def read(model: Any, context: Mapping[str, Any]) -> Snapshot:
+    """Check the whole of a model's JSON against the schema, and then restore the model."""
+    return msgspec.convert(unpack(model), SavedModel).restored(context)

@@ -9,26 +9,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from glmstats.errors import FormulaError, InputError, LimitError
-from glmstats.fitted.fitted_model import FittedModel
+from glmstats.errors import InputError, LimitError
+from glmstats.fitted.fitted_model import FittedModel, Snapshot
 from glmstats.parallel import numerics
-from glmstats.saving import contents
+from glmstats.saving import contents, version1
 from glmstats.saving.values import DEPTH, NotHandedError
 
-FORMAT, VERSION = "glmstats model", 1
+FORMAT, VERSION = "glmstats model", 2
 BYTES = 10**9
 PARTS = 10**7  # lists, objects and pieces of text, which take far more memory than their bytes
-_DAMAGE = (
-    msgspec.ValidationError,
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    ArithmeticError,
-    RecursionError,
-)
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 class ModelFileError(InputError):
@@ -85,9 +75,8 @@ def save(fit: FittedModel, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str], context: Mapping[str, Any]) -> FittedModel:
-    """Read a fit, or say what is wrong with the file."""
-    name = repr(os.fspath(path))
+def _document(path: str | os.PathLike[str], name: str) -> dict[str, Any]:
+    """Read a file's JSON, and see that it is a model of a version that this release knows."""
     with Path(path).open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         text = b"" if size > BYTES else file.read(size or BYTES + 1)  # a pipe has no size
@@ -101,19 +90,27 @@ def load(path: str | os.PathLike[str], context: Mapping[str, Any]) -> FittedMode
         raise ModelFileError(f"{name} is truncated, or is not JSON: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ModelFileError(f"{name} is not a model that glmstats saved.")
-    if (version := document.get("version")) != VERSION or version is True:
+    if (version := document.get("version")) not in (1, VERSION) or version is True:
         newer = isinstance(version, int) and version > VERSION
         raise ModelFileError(
-            f"{name} has format version {version!r:.20}, and glmstats reads version {VERSION}. "
+            f"{name} has format version {version!r:.20}, and glmstats reads up to {VERSION}. "
             + ("It is from a newer release: upgrade glmstats." if newer else "It has been edited.")
         )
+    return document
+
+
+def load(path: str | os.PathLike[str], context: Mapping[str, Any]) -> Snapshot:
+    """Read a fit, or say what is wrong with the file."""
+    name, cause = repr(os.fspath(path)), "has been edited or damaged"
+    document = _document(path, name)
     try:
-        if checksum(document["model"]) != document["sha256"]:
+        if checksum(model := document["model"]) != document["sha256"]:
             raise ValueError("its checksum does not match")
+        cause = "has been edited, or needs a newer release of glmstats"
         with numerics():
-            return contents.read(document["model"], context)
-    except (NotHandedError, FormulaError):
+            model = version1.upgraded(model) if document["version"] == 1 else model
+            return contents.read(model, context)
+    except NotHandedError:
         raise
     except _DAMAGE as error:
-        reason = str(error)[:500].rstrip(".")
-        raise ModelFileError(f"{name} has been edited or damaged: {reason}.") from error
+        raise ModelFileError(f"{name} {cause}: {str(error)[:600].rstrip('.')}.") from error

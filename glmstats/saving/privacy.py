@@ -13,16 +13,11 @@ from glmstats.arrays import Array, Computed, dense, row_squares, scale_rows
 from glmstats.data.sources import Block
 from glmstats.errors import InputError, listing
 from glmstats.fitted.fitted_model import FittedModel
-from glmstats.formula.encoders import FormulaEncoder
-from glmstats.linalg.cones import unit_rows
+from glmstats.linalg.cones import counterexample, unit_rows
+from glmstats.model.parameters import CONSTANT
 from glmstats.parallel import numerics
 from glmstats.solver.separation import Cone
 from glmstats.uncertainty.coefficients import Coefficients, Location
-
-STATISTICS = (
-    *("n", "deviance", "null_deviance", "pearson_chi2", "llf", "llnull", "scale", "shape"),
-    *("covariance_label", "account", "df_lost", "caveats", "ignores_overdispersion"),
-)
 
 
 def _measured(fit: FittedModel, parameters: Array) -> list[str]:
@@ -30,10 +25,11 @@ def _measured(fit: FittedModel, parameters: Array) -> list[str]:
     encoder = fit.spec.encoder
     if fit.rows is None:  # it holds nothing that has not been written out already
         return []
-    columns = set(fit.spec.reported.column[parameters].tolist()) & set(range(len(encoder.names)))
-    columns -= {encoder.intercept[0]} if encoder.intercept else set()
-    if isinstance(encoder, FormulaEncoder):
-        columns &= {j for s in encoder.structure.strips if s.numeric for j in s.position.tolist()}
+    columns = set(fit.spec.reported.column[parameters].tolist()) - {CONSTANT}
+    for side in encoder.sides.values():
+        strips = (strip for term in side.strips.values() for strip in term if not strip.numeric)
+        columns -= {j for strip in strips for j in strip.position.tolist()}
+        columns -= {side.intercept[0]} if side.intercept else set()
     at = sorted(columns)
 
     def others(block: Block) -> Computed:
@@ -41,11 +37,8 @@ def _measured(fit: FittedModel, parameters: Array) -> list[str]:
         chunks = (dense(X.matrix()[:, at]) for _, X in block.X.chunks(len(encoder.names)))
         return sum((((2 * x) % 1 != 0) | (np.abs(x) > 2)).sum(axis=0) for x in chunks)
 
-    return (
-        [encoder.names[at[j]] for j in np.flatnonzero(fit.rows.sample.source.sum(others))]
-        if at
-        else []
-    )
+    counts = fit.rows.sample.source.sum(others) if at else []
+    return [encoder.names[at[j]] for j in np.flatnonzero(counts)]
 
 
 def separating_measurements(fit: FittedModel) -> list[str]:
@@ -62,6 +55,15 @@ def refuse_revealing(fit: FittedModel) -> None:
             "values of the rows that border the gap. Fit with firth=True or a penalty, or put "
             "those columns in bands. To keep the rows on purpose, pickle the results."
         )
+
+
+def essential(facets: Array) -> Array:
+    """Leave out the inequalities that follow from the others: each came from a fitted row."""
+    keep = np.ones(len(facets), dtype=bool)
+    for i, facet in enumerate(facets):
+        keep[i] = False
+        keep[i] = not keep.any() or counterexample(facets[keep], facet)[0] is not None
+    return facets[keep]
 
 
 def discreet(fit: FittedModel) -> Coefficients:

@@ -24,16 +24,20 @@ from glmstats.data import limits
 from glmstats.errors import InputError
 
 DEPTH = 50  # lists and objects within one another
-_RECORDS = ("variables", "names", "settings")  # whose keys are the user's, and are never kinds
+MOST = 2 * limits.COEFFICIENTS  # parameters, names or factors
 
 _Short = Annotated[str, Meta(max_length=100)]
-_Side = Annotated[int, Meta(ge=0, le=2 * limits.COEFFICIENTS)]
+_Side = Annotated[int, Meta(ge=0, le=MOST)]
 _Index = Annotated[int, Meta(ge=0, lt=2**31)]
 _Shape = Annotated[list[_Index], Meta(max_length=2)]
 _Unit = Annotated[str, Meta(pattern=r"^(datetime|timedelta)64\[[A-Za-z]{1,2}\]$")]
 _Decimal = Annotated[
     str, Meta(pattern=r"^-?([0-9]{1,999}(\.[0-9]{1,999})?(E[-+]?[0-9]{1,4})?|Infinity|NaN)$")
 ]
+
+
+class Section(dict[str, Any]):
+    """A JSON object whose keys belong to the format, and so cannot be mistaken for a kind."""
 
 
 def pack(value: Any) -> Any:
@@ -49,20 +53,32 @@ def pack(value: Any) -> Any:
             return [pack(item) for item in value]
         case tuple():
             return {"tuple": pack(list(value))}
+        case Section():
+            return {key: pack(item) for key, item in value.items() if item is not None}
         case Mapping():
             return {"dict": [[pack(key), pack(item)] for key, item in value.items()]}
-        case np.ndarray() if value.dtype.kind in "biuf":
-            # The order in memory decides the order of sums, and so their last digit.
-            order: Any = "F" if value.flags.fnc else "C"
-            flat = value.ravel(order).tolist()
-            flat = flat if np.isfinite(value).all() else pack(flat)
-            return {"array": [value.dtype.kind.replace("u", "i"), list(value.shape), order, flat]}
-        case object(dtype=np.dtype(kind="M" | "m")):
-            return {"times": [str(value.dtype), pack(np.asarray(value).astype(np.int64))]}
         case set() | frozenset():
             return {"set": pack(sorted(value, key=repr))}
-        case np.ndarray() | pd.Index() | pd.Series():
-            return pack(value.tolist())
+    return _pack_array(value) if hasattr(value, "dtype") else _pack_label(value)
+
+
+def _pack_array(A: Any) -> Any:
+    if sparse.issparse(A):
+        A = sparse.csr_array(A)
+        return {"sparse": [list(A.shape), A.indptr.tolist(), A.indices.tolist(), pack(A.data)]}
+    if isinstance(A.dtype, np.dtype) and A.dtype.kind in "Mm":
+        return {"times": [str(A.dtype), pack(np.asarray(A).astype(np.int64))]}
+    if isinstance(A, np.ndarray) and A.dtype.kind in "biuf":
+        # The order in memory decides the order of sums, and so their last digit.
+        order: Any = "F" if A.flags.fnc else "C"
+        flat = A.ravel(order).tolist()
+        flat = flat if np.isfinite(A).all() else pack(flat)
+        return {"array": [A.dtype.kind.replace("u", "i"), list(A.shape), order, flat]}
+    return pack(A.tolist()) if isinstance(A, np.ndarray | pd.Index | pd.Series) else _pack_label(A)
+
+
+def _pack_label(value: Any) -> Any:
+    match value:
         case pd.Interval():
             return {"interval": [pack(value.left), pack(value.right), value.closed]}
         case pd.Period():
@@ -75,9 +91,6 @@ def pack(value: Any) -> Any:
             return {"timedelta": pd.Timedelta(value).isoformat()}
         case decimal.Decimal():
             return {"decimal": str(value)}
-    if sparse.issparse(value):
-        A = sparse.csr_array(value)
-        return {"sparse": [list(A.shape), A.indptr.tolist(), A.indices.tolist(), pack(A.data)]}
     raise InputError(f"A value of type {type(value).__name__} cannot be saved: {value!r:.60}.")
 
 
@@ -90,30 +103,22 @@ def _zone_name(zone: Any) -> str | None:
 def _array(kind: str, shape: list[int], order: Any, flat: list[Any]) -> Array:
     if dict in set(map(type, flat)):
         flat = [_tagged(v, DEPTH - 2) if isinstance(v, dict) else v for v in flat]
-    if math.prod(shape) != len(flat) or max(shape, default=0) > max(
-        len(flat), 2 * limits.COEFFICIENTS
-    ):
+    if math.prod(shape) != len(flat) or max(shape, default=0) > max(len(flat), MOST):
         raise ValueError(f"an array of shape {shape} has {len(flat)} values")
     own = {"b": bool, "i": int, "f": float}[kind]
     return np.array(msgspec.convert(flat, list[own]), own).reshape(shape, order=order)  # type: ignore[valid-type]
 
 
 def _sparse(shape: tuple[int, int], pointers: list[int], indices: list[int], data: Any) -> Any:
-    """Build a sparse matrix. Compiled code trusts its indices, which SciPy checks in part."""
-    if not (
-        isinstance(data, np.ndarray)
-        and data.shape == (len(indices),)
-        and len(pointers) == shape[0] + 1
-        and (pointers[0], pointers[-1]) == (0, len(indices))
-        and (np.diff(pointers) >= 0).all()
-        and max(indices, default=-1) < shape[1]
-    ):
+    """Compiled code trusts the indices of a sparse matrix, and SciPy checks only their number."""
+    A = sparse.csr_array((data.astype(float), np.array(indices, dtype=int), pointers), shape)
+    if (np.diff(pointers) < 0).any() or max(indices, default=-1) >= shape[1]:
         raise ValueError("a sparse matrix has indices that do not fit its shape")
-    return sparse.csr_array((data.astype(float), np.array(indices, dtype=int), pointers), shape)
+    return A
 
 
 def _times(unit: str, counts: Any) -> Any:
-    if not (isinstance(counts, np.ndarray) and counts.dtype.kind == "i"):
+    if counts.dtype.kind != "i":
         raise ValueError("dates are not whole numbers")
     return counts.astype(unit)[()]
 
@@ -141,26 +146,18 @@ def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     return dict(pairs)
 
 
-_KINDS: dict[str, tuple[Any, Callable[[Any], Any]]] = {
+# Each kind's content, and what builds it. A tuple holds the builder's arguments.
+_KINDS: dict[str, tuple[Any, Callable[..., Any]]] = {
     "float": (Literal["inf", "-inf", "nan"], float),
     "tuple": (list[Any], tuple),
     "dict": (list[tuple[Any, Any]], _mapping),
     "set": (list[Any], set),
-    "array": (
-        tuple[Literal["b", "i", "f"], _Shape, Literal["C", "F"], list[Any]],
-        lambda p: _array(*p),
-    ),
-    "times": (tuple[_Unit, Any], lambda p: _times(*p)),
-    "sparse": (tuple[tuple[_Side, _Side], list[_Index], list[_Index], Any], lambda p: _sparse(*p)),
-    "interval": (
-        tuple[Any, Any, Literal["left", "right", "both", "neither"]],
-        lambda p: pd.Interval(*p),
-    ),
-    "period": (tuple[_Short, _Short], lambda p: pd.Period(*p)),
-    "timestamp": (
-        tuple[_Short, Annotated[str, Meta(max_length=300)] | None],
-        lambda p: _timestamp(*p),
-    ),
+    "array": (tuple[Literal["b", "i", "f"], _Shape, Literal["C", "F"], list[Any]], _array),
+    "times": (tuple[_Unit, np.ndarray], _times),
+    "sparse": (tuple[tuple[_Side, _Side], list[_Index], list[_Index], np.ndarray], _sparse),
+    "interval": (tuple[Any, Any, Literal["left", "right", "both", "neither"]], pd.Interval),
+    "period": (tuple[_Short, _Short], pd.Period),
+    "timestamp": (tuple[_Short, Annotated[str, Meta(max_length=300)] | None], _timestamp),
     "date": (_Short, datetime.date.fromisoformat),
     "time": (_Short, datetime.time.fromisoformat),
     "timedelta": (_Short, pd.Timedelta),
@@ -172,13 +169,12 @@ def _tagged(data: dict[str, Any], depth: int) -> Any:
     ((kind, content),) = data.items()
     declared, build = _KINDS[kind]
     # An array's values are many, and `_array` checks them at once.
-    return build(
-        msgspec.convert(content if kind == "array" else unpack(content, depth + 1), declared)
-    )
+    content = msgspec.convert(content if kind == "array" else unpack(content, depth + 1), declared)
+    return build(*content) if isinstance(content, tuple) else build(content)
 
 
-def unpack(data: Any, depth: int = 0, is_record: bool = False) -> Any:
-    """Return the value that `pack` wrote, or a record of such values."""
+def unpack(data: Any, depth: int = 0) -> Any:
+    """Return the value that `pack` wrote. A section becomes a dict."""
     if depth > DEPTH:
         raise ValueError(f"it nests over {DEPTH} levels, the limit")
     if isinstance(data, list):
@@ -187,17 +183,18 @@ def unpack(data: Any, depth: int = 0, is_record: bool = False) -> Any:
         data.encode()  # JSON can spell half of a character, which pandas cannot hold
     if not isinstance(data, dict):
         return data
-    if len(data) == 1 and not is_record and next(iter(data)) in _KINDS:
+    if len(data) == 1 and next(iter(data)) in _KINDS:
         return _tagged(data, depth)
-    return {
-        unpack(key): unpack(v, depth + 1, key in _RECORDS and not is_record)
-        for key, v in data.items()
-    }
+    return {unpack(key): unpack(value, depth + 1) for key, value in data.items()}
 
 
-def pack_fields(source: Any, *names: str) -> dict[str, Any]:
-    """Return a JSON object of some attributes."""
-    return {name: pack(getattr(source, name)) for name in names}
+def is_data(value: Any) -> bool:
+    """Say whether a file can hold a value. Any other must be handed to `load`."""
+    try:
+        pack(value)
+    except InputError:
+        return False
+    return True
 
 
 class NotHandedError(InputError):

@@ -2,6 +2,7 @@
 
 `python -m tests.saving.models` adds files for any that have none in the current version's folder.
 A file that is there is never rewritten: every later release must open it and give its answers.
+version1 is from glmstats 0.1.0, and version1-extended has the keys that format 1 gained after it.
 """
 
 import json
@@ -15,6 +16,7 @@ from scipy import sparse
 import glmstats as gs
 from glmstats.saving.files import VERSION
 from tests.conftest import MODELS, simulate
+from tests.families.two_parts import LocationScale
 
 DATA = simulate(5).assign(
     total=lambda d: d.x + d.z,
@@ -24,6 +26,7 @@ DATA = simulate(5).assign(
     **{"dose 剂量": lambda d: d.z},
 )
 X = np.column_stack([np.ones(len(DATA)), DATA.x, DATA.f == 0, DATA.f == 1])
+CONTEXT = {"LocationScale": LocationScale}
 KNOTS = [-0.5, 0.5]
 TERMS = "ns(x, 3) + bs(z, df=4) + C(g, Sum) * h"
 TRANSFORMS = (
@@ -39,6 +42,14 @@ def _family(name):
 
 def _poisson(formula, **options):
     return lambda: gs.glm(formula, DATA, gs.Poisson(), **options)
+
+
+def _negative_binomial(formula, **options):
+    return lambda: gs.glm(formula, DATA, gs.NegativeBinomial(), **options)
+
+
+def _two_parts(formula, **options):
+    return lambda: gs.glm(formula, DATA, LocationScale(), **options)
 
 
 RECIPES = {
@@ -68,6 +79,22 @@ RECIPES = {
     "frame": lambda: gs.GLM(DATA.amount, gs.add_constant(DATA[["x", "z"]])).fit(),
     "array": lambda: gs.GLM(DATA.rating.to_numpy(), X[:, 1:], gs.Ordinal()).fit(),
     "sparse": lambda: gs.GLM(DATA.amount.to_numpy(), sparse.csr_array(X)).fit(),
+    "sampled": _poisson("count ~ x + g", sample_weights="z"),
+    "crossed": _poisson("count ~ x + z + g", cluster=["f", "h"]),
+    "splines": _poisson("count ~ cc(x, df=3) + standardize(z) + cut(amount, 2) + I(f - f.mean())"),
+    "nb-zero": _negative_binomial("rating ~ x + g", information="observed"),
+    "nb-separated": _negative_binomial("none ~ x + g"),
+    "nb-aliased": _negative_binomial("count ~ x + z + total"),
+    "nb-sandwich": _negative_binomial("count ~ x + g", cov_type="HC1"),
+    "lasso-nb-zero": lambda: _negative_binomial("rating ~ x + g")().fit_regularized(0.01),
+    "lasso-power": lambda: gs.glm("rating ~ x + g", DATA, gs.Tweedie()).fit_regularized(0.01),
+    "lasso-boundary": lambda: RECIPES["boundary"]().fit_regularized(0.01),
+    "lasso-aliased": lambda: RECIPES["aliased"]().fit_regularized(0.0),
+    "two-parts": _two_parts(
+        "amount ~ ns(x, 2) + g + offset(z)", sigma="~ poly(z, 2) + C(g, Sum) + offset(log(z))"
+    ),
+    "two-parts-constant": _two_parts("amount ~ x"),
+    "two-parts-array": lambda: gs.GLM(DATA.amount.to_numpy(), X, LocationScale()).fit(),
 }
 
 
@@ -78,16 +105,28 @@ def fit(name):
 
 def answers(name, res, rows=slice(None)):
     """Return all the numbers that a loaded model must give, in one array."""
-    new = {"array": X[:, 1:], "sparse": X, "frame": gs.add_constant(DATA[["x", "z"]])}.get(
-        name, DATA
-    )
+    frame = gs.add_constant(DATA[["x", "z"]])
+    new = {"array": X[:, 1:], "sparse": X, "two-parts-array": X, "frame": frame}.get(name, DATA)
     if isinstance(res, gs.RegularizedResults):
         parts = [res.predict(new[rows]), res.params, res.edf, res.aic, res.bic, res.null_deviance]
         return np.concatenate([np.ravel(part) for part in parts])
     last = np.eye(np.size(res.params))[-1]
     with warnings.catch_warnings(action="ignore", category=gs.InferenceWarning):
         parts = [res.get_prediction(new[rows]).summary_frame(), res.wald_test(last).pvalue]
-    parts += [res.tidy(), res.aic, res.bic, res.null_deviance, res.scale, res.df_resid, res.llnull]
+    if name.startswith("two-parts"):
+        parts.append(res.predict(new[rows], "linear"))
+    if name == "sampled":  # it has no likelihood
+        parts += [res.tidy(), res.null_deviance, res.scale, res.df_resid]
+    else:
+        parts += [
+            res.tidy(),
+            res.aic,
+            res.bic,
+            res.null_deviance,
+            res.scale,
+            res.df_resid,
+            res.llnull,
+        ]
     return np.concatenate([np.ravel(part).astype(float) for part in parts])
 
 
@@ -95,7 +134,12 @@ def freeze(folder):
     path = folder / "answers.json"
     frozen = json.loads(path.read_text()) if path.exists() else {}
     for name in RECIPES.keys() - frozen.keys():
-        res = fit(name)
+        # A separation along a measurement is saved only from a file that already holds it.
+        res = (
+            gs.load(folder.with_name("version1") / "complete.model.json")
+            if name == "complete"
+            else fit(name)
+        )
         res.save(folder / f"{name}.model.json")
         frozen[name] = [f"{value:.12g}" for value in answers(name, res, slice(3))]
     path.write_text(json.dumps(frozen, sort_keys=True, separators=(",", ":")) + "\n")

@@ -16,7 +16,7 @@ from scipy import special
 import glmstats as gs
 from glmstats.saving import files, values
 from tests.conftest import simulate
-from tests.saving.models import DATA, RECIPES, answers, fit
+from tests.saving.models import CONTEXT, DATA, RECIPES, answers, fit
 
 RELEASED = sorted(Path(__file__).parent.glob("version*/*.model.json"))
 
@@ -32,7 +32,7 @@ def test_a_loaded_model_is_identical(name, path):
     res.save(path)
     text = path.read_text()
     json.loads(text, parse_constant=pytest.fail)
-    loaded = gs.load(path)
+    loaded = gs.load(path, CONTEXT)
     assert_array_equal(answers(name, loaded), answers(name, res))
     assert type(loaded) is type(res)
     if isinstance(res, gs.GLMResults):
@@ -48,7 +48,7 @@ def test_a_loaded_model_is_identical(name, path):
 def test_released_files_still_give_their_answers(file):
     name = file.name.removesuffix(".model.json")
     frozen = json.loads((file.parent / "answers.json").read_text())[name]
-    res = gs.load(file)
+    res = gs.load(file, CONTEXT)
     assert_allclose(answers(name, res, slice(3)), np.array(frozen, dtype=float), 1e-9, 1e-12)
     assert res.model.endog_names in str(res.summary())
 
@@ -172,14 +172,19 @@ def rewrite(path, change):
     ],
 )
 @pytest.mark.parametrize("names", [{}, {"open": {"library": "builtins.open"}}])
-def test_code_in_a_file_is_refused(code, names, path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_code_in_a_file_is_refused(code, names, version, path):
     marker = path.with_name("written")
-    gs.glm("amount ~ I(z)", DATA).save(path)
+    released = Path(__file__).parent / f"version{version}" / "power.model.json"
+    path.write_text(released.read_text().replace('"x"', '"z"'))
 
     def change(model):
         text = code.replace("FILE", marker.as_posix())
-        model["predictors"]["factors"][0]["code"].update(text=text, names=names)
-        model["names"][1] = text
+        model["predictors"]["factors"][0]["code"].update(text=text, names=names, is_name=False)
+        if version == 1:
+            model["names"][1] = text
+        else:
+            model["parameters"][1][1] = text
 
     rewrite(path, change)
     with pytest.raises(ValueError, match=r"may not|not part of glmstats"):
@@ -193,7 +198,7 @@ def test_code_in_a_file_is_refused(code, names, path):
         (lambda text: text[: len(text) // 2], "truncated"),
         (lambda text: "", "truncated"),
         (lambda text: "[]", "not a model"),
-        (lambda text: text.replace('"version":1', '"version":2'), "newer release"),
+        (lambda text: text.replace('"version":2', '"version":3'), "newer release"),
         (lambda text: text.replace('"n":300', '"n":301'), "edited"),
         (lambda text: text.replace('"n":300', '"n":NaN'), "edited"),
         (lambda text: text.replace('"sha256"', '"sha"'), "edited"),

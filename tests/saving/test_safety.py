@@ -3,6 +3,7 @@
 import builtins
 import datetime as dt
 import json
+import re
 import subprocess
 import sys
 import warnings
@@ -14,6 +15,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import glmstats as gs
+from glmstats.formula.functions import LIBRARY
 from glmstats.saving import budget, files
 from tests.saving.models import DATA, fit
 
@@ -58,9 +60,12 @@ def edited(path, change):
 
 
 def with_code(text, **fields):
+    names = {name: {"library": name} for name in re.findall(r"(\w+)\(", text) if name in LIBRARY}
+    fields["names"] = names | fields.get("names", {})
+
     def change(model):
         model["predictors"]["factors"][0]["code"].update(text=text, **fields)
-        model["names"][1] = text
+        model["parameters"][1][1] = text
 
     return change
 
@@ -83,11 +88,11 @@ def with_code(text, **fields):
         with_code(f"I(ifelse(z > 2, '{'A' * 9000}', 'b').str.upper() == 'B')"),
         lambda m: m.update(response="\ud800"),
         with_code("I(z - z.mean())"),
-        with_code("ns(z)", state={"dict": [[1, {"dict": [["knots", list(range(9999))]]}]]}),
+        with_code("ns(z)", learned=[{"place": 1, "knots": list(range(9999))}]),
         with_code("I(" + "-" * 5000 + "z)"),
         with_code("pmax(" + "z.isin(K), " * 300 + "z)", names={"K": {"constant": [0] * 9999}}),
-        lambda m: m.update(formula="z.to_csv('x') ~ z"),
-        lambda m: m.update(formula="open('x', 'w').write(z) ~ z"),
+        lambda m: m["equations"][0].update(formula="z.to_csv('x') ~ z"),
+        lambda m: m["equations"][0].update(formula="open('x', 'w').write(z) ~ z"),
         lambda m: m["covariance"].update(root={"array": ["f", [0, 10**9], "C", []]}),
         lambda m: m["covariance"].update(
             root={"sparse": [[2, 2], [0, 10**9, 0], [], {"array": ["f", [0], "C", []]}]}
