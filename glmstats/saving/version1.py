@@ -103,6 +103,7 @@ def _code(old: JSON, code: Code) -> JSON:
     if code.is_name:
         return new | {"learned": []}
     names = {code.resolve(n): origin for n, origin in old["names"].items()}
+    # Format 1 held each state in the form that the transforms take.
     state = {place: own for place, own in unpack(old["state"]).items() if own}
     expression = Expression(code, tuple(unpack(old["columns"])), state=state)
     objects = _built_in(expression, names, old.get("centred", True))
