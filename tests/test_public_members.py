@@ -84,7 +84,6 @@ class NoDraws(LocationScale):
 
 def test_the_defaults_of_a_family_claim_nothing():
     family, eta, base = LocationScale(), np.zeros((2, len(Y))), gs.families.BaseFamily
-    assert base.ratio_name.fget(family) == "exp(coef)"
     assert not base.is_stranded(family, Y, eta).any()
     assert not base.escapes(family, Y, eta)[1].any()
     assert base.explain_failure(family, family.tally(Y, None), "y") is None

@@ -1,6 +1,7 @@
 """A family and its link in a file, by name and settings."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -11,6 +12,7 @@ from glmstats import families, links
 from glmstats.arrays import Array
 from glmstats.data import limits
 from glmstats.data.columns import Column
+from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily
 from glmstats.formula.response import Response
 from glmstats.links.link import Value
@@ -103,12 +105,13 @@ class SavedFamily(Record):
 
 
 def _fingerprint(family: BaseFamily) -> Array:
-    """Return some means, variances and later parameters, by which to know a handed family."""
+    """Return some means, later parameters and variances, by which to know a handed family."""
     eta = np.array([[-0.7, 0.2, 0.6]]) + np.arange(family.K)[:, None]
     with np.errstate(all="ignore"):
-        mu = family.mean(eta)[0]
-        variance: Any = family.variance(mu) if isinstance(family, families.Family) else []
-        return np.hstack([mu, variance, *(e.link.inverse(eta[0]) for e in family.equations[1:])])
+        values = [family.mean(eta)[0], *(e.link.inverse(eta[0]) for e in family.equations[1:])]
+        with suppress(InputError):  # classes have no single variance
+            values.append(family.row_variance(eta))
+    return np.hstack(values)
 
 
 def _write_setting(name: str, value: Any, context: dict[str, Any]) -> Section:
