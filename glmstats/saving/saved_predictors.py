@@ -11,9 +11,9 @@ from scipy import sparse
 
 from glmstats.data import limits
 from glmstats.data.columns import Column, Kind
-from glmstats.data.frame import ONES
+from glmstats.data.frame import ONES, SPARSE
 from glmstats.formula.contrasts import Coding, Contrasts
-from glmstats.formula.encoders import SPARSE, Encoder, FormulaEncoder, MatrixEncoder
+from glmstats.formula.encoders import Encoder, FormulaEncoder, MatrixEncoder
 from glmstats.formula.factors import Factor
 from glmstats.formula.structure import MEAN, Formula
 from glmstats.model.specification import Specification
