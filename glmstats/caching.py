@@ -1,7 +1,7 @@
 """Attributes that are computed when first read."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -19,7 +19,3 @@ class cached_property(Generic[T]):
         if instance is None:
             return self  # type: ignore[return-value]
         return instance.__dict__.setdefault(self.name, self.compute(instance))  # type: ignore[no-any-return]
-
-    if TYPE_CHECKING:  # so that it can stand for a plain attribute of a base class
-
-        def __set__(self, instance: Any, value: T) -> None: ...

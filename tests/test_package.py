@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from collections import Counter
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
@@ -101,6 +102,15 @@ def exported(entry):
     if not inspect.ismodule(entry):
         return {entry}
     return {value for name in entry.__all__ for value in exported(getattr(entry, name))}
+
+
+def test_no_two_modules_or_classes_share_a_name():
+    files = list(Path(glmstats.__file__).parent.rglob("*.py"))
+    modules = [path.stem for path in files if path.stem != "__init__"]
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in files]
+    classes = [node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
+    for names in (modules, classes):
+        assert [name for name, count in Counter(names).items() if count > 1] == []
 
 
 def test_the_reference_covers_every_public_name():

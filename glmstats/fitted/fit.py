@@ -1,6 +1,5 @@
 """A fitted model with its rows, from which it computes each statistic when that is first read."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,14 +24,14 @@ from glmstats.uncertainty import sandwich
 from glmstats.uncertainty.coefficients import Coefficients, Location
 
 
-@dataclass(frozen=True, eq=False)
 class Fit(FittedModel):
     """A specification, its rows and their maximum. `FittedModel` describes the attributes."""
 
-    spec: Specification
-    options: Options
     sample: Sample
     solution: Solution
+
+    def __init__(self, spec: Specification, options: Options, sample: Sample, solution: Solution):
+        vars(self).update(spec=spec, options=options, sample=sample, solution=solution)
 
     @property
     def rows(self) -> "Fit":

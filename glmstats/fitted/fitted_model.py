@@ -1,6 +1,5 @@
 """A fitted model, apart from its rows: all that summaries, Wald tests and predictions read."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -28,11 +27,11 @@ def no_rows_error() -> InputError:
     )
 
 
-class FittedModel(ABC):
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel:
     """A model's estimates and measures of fit. Its vectors and matrices leave out any shapes.
 
-    A `Fit` computes these attributes from its rows when they are first read, and a `Snapshot`
-    holds their values.
+    This is what a model file holds. A `Fit` computes the same attributes from its rows.
 
     Attributes
     ----------
@@ -77,9 +76,9 @@ class FittedModel(ABC):
     account: dict[str, Any]
 
     @property
-    @abstractmethod
     def rows(self) -> "Fit | None":
         """The fit with its rows, if they are at hand."""
+        return None
 
     def with_rows(self) -> "Fit":
         """Return the fit with its rows, or refuse."""
@@ -87,9 +86,11 @@ class FittedModel(ABC):
             raise no_rows_error()
         return self.rows
 
-    def snapshot(self) -> "Snapshot":
+    def snapshot(self) -> "FittedModel":
         """Compute every attribute, and return them without the rows."""
-        return Snapshot(**{field.name: getattr(self, field.name) for field in fields(Snapshot)})
+        return FittedModel(
+            **{field.name: getattr(self, field.name) for field in fields(FittedModel)}
+        )
 
     # Counts
 
@@ -170,33 +171,3 @@ class FittedModel(ABC):
         known, own = estimate.known.copy(), Terms(self.spec).parameters(self.absorbed)
         known[own[row_squares(self.location.null)[own] > 0]] = False
         return replace(estimate, known=known)
-
-
-@dataclass(frozen=True, eq=False)
-class Snapshot(FittedModel):
-    """The values of a fitted model's attributes. This is what a model file holds."""
-
-    spec: Specification
-    options: Options
-    family: BaseFamily
-    location: Location
-    coefficients: Coefficients
-    covariance_label: str
-    n: float
-    rank: float
-    df_lost: float
-    deviance: float
-    null_deviance: float
-    pearson_chi2: float
-    llf: float
-    llnull: float
-    scale: float
-    shape: dict[str, tuple[float, float]]
-    is_shape_bound: bool
-    caveats: list[str]
-    ignores_overdispersion: bool
-    account: dict[str, Any]
-
-    @property
-    def rows(self) -> None:
-        return None

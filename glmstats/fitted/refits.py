@@ -288,4 +288,5 @@ def constrain(fit: Fit, h: Hypothesis) -> Fit:
             "can make up for it. Remove them from the model first."
         )
     held = Refits(fit).restrict(h.R, h.q).as_fit()
-    return replace(held, spec=with_rivals(replace(fit.spec, constraints=h), held.solution))
+    spec = with_rivals(replace(fit.spec, constraints=h), held.solution)
+    return Fit(spec, fit.options, fit.sample, held.solution)

@@ -57,6 +57,8 @@ class Encoder(Protocol):
         """The position and the value of the first equation's constant column."""
 
     @property
+    def formulas(self) -> tuple[Formula[int], ...]: ...
+    @property
     def factors(self) -> tuple[Factor, ...]:
         """What the terms cross. Each column of a matrix, but for the constant, is one."""
 
@@ -396,7 +398,7 @@ class MatrixEncoder:
     schema: Mapping[str, Column]
     intercept: tuple[int, float] | None
     levelled: Container[str] = ()
-    offsets = ()
+    formulas = offsets = ()
 
     @classmethod
     def learn(

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from glmstats.errors import GLMWarning
 from glmstats.families.base import BaseFamily
-from glmstats.fitted.fitted_model import FittedModel, Snapshot
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.structure import MEAN
 from glmstats.model.elastic_net import ElasticNet
 from glmstats.model.hypotheses import Hypothesis
@@ -191,7 +191,7 @@ class SavedModel(Record):
             formulas={e.name: e.formula for e in later if e.formula},
         )
 
-    def restored(self, context: Mapping[str, Any]) -> Snapshot:
+    def restored(self, context: Mapping[str, Any]) -> FittedModel:
         require((self.covariance is None) != (self.penalty is None), "it has no one covariance")
         p, (model, fitted) = len(self.parameters), self.family.restored(context)
         spec, location = self._specification(model, context), self.estimates.restored(p)
@@ -203,7 +203,7 @@ class SavedModel(Record):
             coefficients = self.covariance.restored(location, len(spec.parameters.shapes))
         statistics = asdict(self.statistics)
         statistics["account"] = asdict(self.statistics.account)
-        return Snapshot(spec, options, fitted, location, coefficients, **statistics)
+        return FittedModel(spec, options, fitted, location, coefficients, **statistics)
 
 
 def _table(spec: Specification) -> list[tuple[int, str]]:
@@ -241,6 +241,6 @@ def write(fit: FittedModel, context: dict[str, Any]) -> Any:
     return pack(model)
 
 
-def read(model: Any, context: Mapping[str, Any]) -> Snapshot:
+def read(model: Any, context: Mapping[str, Any]) -> FittedModel:
     """Check the whole of a model's JSON against the schema, and then restore the model."""
     return msgspec.convert(unpack(model), SavedModel).restored(context)

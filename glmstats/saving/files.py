@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from glmstats.errors import InputError, LimitError
-from glmstats.fitted.fitted_model import FittedModel, Snapshot
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.parallel import numerics
 from glmstats.saving import contents, version1
 from glmstats.saving.values import DEPTH, NotHandedError
@@ -99,7 +99,7 @@ def _document(path: str | os.PathLike[str], name: str) -> dict[str, Any]:
     return document
 
 
-def load(path: str | os.PathLike[str], context: Mapping[str, Any]) -> Snapshot:
+def load(path: str | os.PathLike[str], context: Mapping[str, Any]) -> FittedModel:
     """Read a fit, or say what is wrong with the file."""
     name, cause = repr(os.fspath(path)), "has been edited or damaged"
     document = _document(path, name)

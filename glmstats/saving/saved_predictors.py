@@ -155,7 +155,7 @@ def write_predictors(spec: Specification, context: dict[str, Any]) -> tuple[Sect
     names = [MEAN, *(equation.name for equation in spec.reported.equations[1:])]
     equations = {name: Section(name=name, formula=texts.get(name)) for name in names}
     variables = {name: _write_variable(column) for name, column in encoder.schema.items()}
-    if not isinstance(encoder, FormulaEncoder):
+    if spec.formula is None:
         return Section(variables=variables, matrix=SavedMatrix.of(encoder)), [*equations.values()]
     factors = [_write_factor(factor, context) for factor in encoder.factors + encoder.offsets]
     for name, terms, offsets in encoder.formulas:
