@@ -20,7 +20,8 @@ class Equation:
         The keyword for its formula, and the prefix of its coefficients.
     link : Link
     labels : tuple
-        If it has several linear predictors, such as one for each class, their names.
+        If it has several linear predictors, such as one for each class, their names. Only the
+        first equation can.
     cuts : bool
         Whether each predictor is a cut point less xβ, so that the cuts replace the intercept.
     nonparallel : tuple of str, or bool

@@ -67,10 +67,10 @@ def starting_values(spec: Specification, given: Any, default: Array) -> Array | 
 def not_converged(spec: Specification, stalled: StalledError) -> ConvergenceError:
     """Return the error for a solver that gave up, with its last iterate."""
     history = as_history(spec, stalled.history)
+    remedy = "Raise maxiter, or try" if "maxiter" in str(stalled) else "Try"
     return ConvergenceError(
         f"The fit did not converge after {count(history['iteration'], 'iteration')}: "
-        f"{stalled}. Raise maxiter, or try another link. The last iterate is this error's "
-        "`params`.",
+        f"{stalled}. {remedy} another link. The last iterate is this error's `params`.",
         shaped(spec, history["params"][-1]) if stalled.history else None,
         history,
     )

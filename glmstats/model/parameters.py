@@ -8,16 +8,21 @@ import numpy as np
 
 from glmstats.arrays import Array, Computed
 from glmstats.caching import cached_property
-from glmstats.errors import FormulaError, nearest
+from glmstats.errors import FormulaError, InputError, nearest
 from glmstats.families.equation import Equation
 from glmstats.formula.structure import MEAN, RightSide
 
 SLOPE, INTERCEPT, CUT, SHAPE = range(4)
-ALL = -1  # as a predictor: the parameter is in each of its equation's
+ALL = -1  # as a predictor: the parameter is in all of its equation's linear predictors
 CONSTANT = -1  # as a column: the parameter multiplies none
 
 # Some parameters' labels, and an array with their predictors, columns and roles.
 _Entries = tuple[list[Any], Array]
+
+
+def term_key(name: str) -> frozenset[str]:
+    """Return what tells terms apart, whatever the spaces or the order of the factors."""
+    return frozenset(str(name).replace(" ", "").split(":"))
 
 
 def _table(predictor: Any, column: Any, role: Any) -> Array:
@@ -30,14 +35,14 @@ def _nonparallel(equation: Equation, side: RightSide) -> Array:
     """Return the columns that have a slope at each cut."""
     if isinstance(equation.nonparallel, bool):
         return side.columns if equation.nonparallel else side.columns[:0]
-    known = {name.replace(" ", ""): columns for name, columns in side.terms.items()}
+    known = {term_key(name): columns for name, columns in side.terms.items()}
     found = [side.columns[:0]]
     for name in equation.nonparallel:
-        if name.replace(" ", "") not in known:
+        if term_key(name) not in known:
             raise FormulaError(
                 f"nonparallel names {name!r}, not a term. {nearest(name, side.terms)}"
             )
-        found.append(known[name.replace(" ", "")])
+        found.append(known[term_key(name)])
     return np.concatenate(found)
 
 
@@ -99,6 +104,8 @@ class Parameters:
     ) -> "Parameters":
         """Tabulate some equations, given their formulas by name and the names of X's columns."""
         own = (sides[MEAN], *(sides.get(equation.name) for equation in equations[1:]))
+        if any(equation.labels for equation in equations[1:]):
+            raise InputError("Only a family's first equation can have several linear predictors.")
         labels, tables = list[Any](), []
         for e, (equation, side) in enumerate(zip(equations, own, strict=True)):
             found, table = _entries(equation, side, names)

@@ -13,7 +13,7 @@ from glmstats.arrays import Array, Matrix, compact, row_squares, selection
 from glmstats.caching import cached_property
 from glmstats.errors import InputError, nearest
 from glmstats.formula.structure import Strip
-from glmstats.model.parameters import ALL, CONSTANT
+from glmstats.model.parameters import ALL, CONSTANT, term_key
 from glmstats.model.specification import Specification
 
 # The numeric columns that a part of the model multiplies, and the factors that it varies with.
@@ -101,17 +101,13 @@ class Terms:
 
     def named(self, given: Any) -> list[str]:
         """Return the terms that the user means, whatever the spaces or the order of factors."""
-
-        def key(name: str) -> frozenset[str]:
-            return frozenset(str(name).replace(" ", "").split(":"))
-
-        known, found = {key(name): name for name in self.names}, []
+        known, found = {term_key(name): name for name in self.names}, []
         for name in [given] if isinstance(given, str) else given:
-            if key(name) not in known:
+            if term_key(name) not in known:
                 raise InputError(
                     f"{name!r} is not a term of the model. {nearest(name, self.names)}"
                 )
-            found.append(name if name in self.names else known[key(name)])
+            found.append(name if name in self.names else known[term_key(name)])
         return found
 
     def relatives(self, term: str) -> list[str]:

@@ -72,9 +72,11 @@ class _SeparationWatch:
             x, d = self.anchor.copy(), np.zeros(len(self.anchor))
             x[known.free], d[known.free] = state.x, state.step.d
         # A step that is damped or has failed says nothing of which rows are running off.
-        is_blind = is_last or state.stuck or (state.converged and not state.step.curvature.exact)
+        is_uninformed = (
+            is_last or state.stuck or (state.converged and not state.step.curvature.exact)
+        )
         marked, self.is_rising = nominate(
-            self.f, x, None if is_blind and len(x) < 500 else d, known
+            self.f, x, None if is_uninformed and len(x) < 500 else d, known
         )
         found = separate(self.f, x, marked)
         if found is None or (known is not None and found.contrasts <= known.contrasts):
@@ -134,7 +136,7 @@ class Ascent:
         control, here = self.control, _Restart(self.f, x)
         watch = _SeparationWatch(self.f, len(self.history) + (2 if warm else 7), x)
         first: Information = "expected" if control.method == "irls" and not warm else "observed"
-        # A penalised fit has no last pass for a covariance, which also polishes the estimates.
+        # Without a last pass for the covariance, the last step needs fresh information.
         reuse = control.method != "newton" and (self.f.penalty is None or self.f.rows >= MANY_ROWS)
         while True:
             g, outcome = here.f, None

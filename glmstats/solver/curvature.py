@@ -34,6 +34,11 @@ class Curvature:
     altered: bool = False
     rate: float = 1.0
 
+    @property
+    def is_current(self) -> bool:
+        """Whether it is this objective's own information, and not a stand-in from another fit."""
+        return self.rate == 1
+
     @staticmethod
     def of(
         factor: Factorisation, mass: float, exact: bool = True, rate: float = 1.0

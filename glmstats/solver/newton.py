@@ -1,7 +1,8 @@
 """The one solver: Newton's method with a line search, which on expected information is IRLS.
 
 It stops on the Newton decrement √(gᵀH⁻¹g / φ), which has no units and bounds the distance to the
-maximum, in standard errors, of every coefficient and contrast.
+maximum, in standard errors, of every coefficient and contrast. If rounding error stops all progress
+first, a decrement within 100 times the tolerance is accepted.
 """
 
 import math
@@ -12,7 +13,7 @@ from glmstats.arrays import Array
 from glmstats.solver.curvature import Curvature
 from glmstats.solver.line_search import line_search
 from glmstats.solver.objective import Objective
-from glmstats.solver.passes import Passes
+from glmstats.solver.passes import CLOSE, Passes
 from glmstats.solver.proximal import ProximalStep
 from glmstats.solver.steps import ConstrainedStep, PlainStep, Step
 
@@ -46,13 +47,13 @@ def newton(f: Objective, x: Array, tol: float, passes: Passes | None = None) -> 
 
         passes.plan_next(x, planned, tol, converged)
         step, trial = rule.attempt(x, q, planned, passes.evaluate)
-        if step is not planned and step.excess(tol) <= 1:  # only a boundary lay ahead
+        if step is not planned and step.excess(tol) <= 1:  # x is on a boundary already
             q = passes.repeat(q)
         elif moved := line_search(f, x, q, step, trial, passes.evaluate):
             x, q = moved
         elif not passes.pace.is_fresh:  # the curvature may be out of date
             q = passes.refresh(x)
         else:
-            is_close = step.excess(tol) < 1e4 or q.loss == 0  # an exact fit cannot be bettered
+            is_close = step.excess(tol) < CLOSE or q.loss == 0  # an exact fit cannot be bettered
             yield Iterate(x, q.loss, replace(step, d=0 * x), is_close, stuck=True)
             return

@@ -17,7 +17,11 @@ from glmstats.solver.objective import Objective, Quadratic
 from glmstats.solver.steps import Step
 
 MANY_ROWS = 150_000  # from here on, a pass costs enough to be worth saving
-_UNSEEN = 1e-8  # a relative change in the weights that standard errors may ignore
+_NEGLIGIBLE = 1e-8  # a relative change in the weights that standard errors may ignore
+# An excess is the squared decrement over its goal. These are 100, 1,000 and 10⁷ times tol.
+CLOSE = 1e4  # enough, once rounding error stops all progress
+_ONE_STEP = 1e6  # near enough for one step to be trusted unseen
+_FAR = 1e14  # at least two passes are still to come
 
 
 def _is_final(excess: float, shift: float, rate: float) -> bool:
@@ -25,9 +29,9 @@ def _is_final(excess: float, shift: float, rate: float) -> bool:
 
     It does if the squared decrement is within its goal (``excess`` is their ratio). With many
     rows it does a little sooner: once the step is sure to reach the goal at the present ``rate``,
-    and is too short to change any row's weight, and so any standard error.
+    and is judged too short to change any row's weight, and so any standard error.
     """
-    return excess <= 1 or (excess <= 1e6 and excess * rate**2 <= 0.1 and shift <= _UNSEEN)
+    return excess <= 1 or (excess <= _ONE_STEP and excess * rate**2 <= 0.1 and shift <= _NEGLIGIBLE)
 
 
 def _information_cost(f: Objective) -> float:
@@ -58,7 +62,7 @@ def _largest_change(f: Objective, d: Array) -> float:
 
 def _allows_single(f: Objective, curvature: Curvature, excess: float) -> bool:
     """Say whether the next information will only steer, and single precision will do for that."""
-    if excess < 1e14 or f.rows * f.size**2 < 1e7 or f.is_bounded or f.has_l1 or f.adjustment:
+    if excess < _FAR or f.rows * f.size**2 < 1e7 or f.is_bounded or f.has_l1 or f.adjustment:
         return False
     factor = curvature.factor
     return curvature.exact and np.abs(np.log10(factor.scale)).max() < 10 and factor.inflation < 1e4
@@ -88,7 +92,7 @@ class _Pace:
         rate = step.curvature.rate if is_first else math.sqrt(step.squared / self.squared)
         # A fresh factorisation squares the rate. Kept for a second step, it about doubles it.
         ahead = min(rate**2 if is_fresh else 2 * rate if self.is_fresh else rate, 1.0)
-        stalls = self.stalls + 1 if is_fresh and rate > 0.9 and excess < 1e4 else 0
+        stalls = self.stalls + 1 if is_fresh and rate > 0.9 and excess < CLOSE else 0
         return _Pace(step.squared or math.inf, is_fresh, ahead, stalls)
 
     def passes_left(self, excess: float) -> float:
@@ -132,12 +136,12 @@ class Passes:
         self.pace, self.shift = _Pace(), math.inf  # the planned step's change in the weights
         self.anchor: Array | None = None  # where the steering information was computed
         self._reported: Factorisation | None = None
-        self._aside: Matrix | None = None  # information that is to be reported, and not to steer
+        self._spare_information: Matrix | None = None  # to be reported, and not to steer
 
     def evaluate(self, x: Array) -> Quadratic:
         """Make the pass that is planned. Only information that is to steer is returned."""
         q = (replace(self.f, single=True) if self.single else self.f)(x, self.kind)
-        self._aside = None if self.steers or self.kind is None else q.information
+        self._spare_information = None if self.steers or self.kind is None else q.information
         return q if self.steers else q._replace(information=None)
 
     def is_last(self, x: Array, step: Step, tol: float) -> bool:
@@ -154,32 +158,34 @@ class Passes:
 
     def _shift(self, d: Array, excess: float) -> float:
         """Return by how much a step changes the weights, if that could spare a pass."""
-        if self.f.rows < MANY_ROWS or self.f.adjustment is not None or excess > 1e14:
+        if self.f.rows < MANY_ROWS or self.f.adjustment is not None or excess > _FAR:
             return math.inf
-        shift = 0.0 if self._is_lasting else _weight_shift(self.f, d)
-        has_reported = self._reported is not None or self._aside is not None
-        if has_reported and excess > 1 and _UNSEEN < shift < 30 * _UNSEEN:
+        shift = 0.0 if self._has_fixed_factor else _weight_shift(self.f, d)
+        has_reported = self._reported is not None or self._spare_information is not None
+        if has_reported and excess > 1 and _NEGLIGIBLE < shift < 30 * _NEGLIGIBLE:
             return _largest_change(self.f, d)  # cheaper than the information again
         return shift
 
     @property
-    def _is_lasting(self) -> bool:
+    def _has_fixed_factor(self) -> bool:
         return self.is_fixed and self._reported is not None
 
     def _note_reported(self, curvature: Curvature) -> None:
         """Keep the steering factorisation, if it is also the one that the covariance needs."""
-        if self._is_lasting:
+        if self._has_fixed_factor:
             return
         is_right_kind = self.kind == self.report or self.is_canonical
-        is_current = self.steers and is_right_kind and not self.single
-        is_constant = self.is_quadratic and curvature.rate == 1
+        is_from_this_pass = self.steers and is_right_kind and not self.single
+        is_constant = self.is_quadratic and curvature.is_current
         is_unaltered = curvature.exact and not curvature.altered and self.f.adjustment is None
-        self._reported = curvature.factor if is_unaltered and (is_current or is_constant) else None
+        self._reported = (
+            curvature.factor if is_unaltered and (is_from_this_pass or is_constant) else None
+        )
 
     def reported(self) -> Factorisation | None:
         """Return the factored information that was asked for, if the last pass gave it."""
-        if self._aside is not None and self.f.adjustment is None:
-            return factorise(self._aside)
+        if self._spare_information is not None and self.f.adjustment is None:
+            return factorise(self._spare_information)
         return self._reported
 
     def plan_next(self, x: Array, step: Step, tol: float, converged: bool) -> None:
@@ -187,12 +193,12 @@ class Passes:
         f, excess, ahead = self.f, step.excess(tol), self.pace.ahead
         left, cost = self.pace.passes_left(excess), _information_cost(f)
         is_next_last = not converged and _is_final(excess * ahead**2, self.shift * ahead, ahead)
-        if self.is_quadratic and (step.curvature.rate == 1 or left < cost):
+        if self.is_quadratic and (step.curvature.is_current or left < cost):
             self._plan(None)
         elif np.abs((x + step.d - self.anchor) * f.x_scale).max(initial=0) > f.unit:
             self._plan("observed")  # some rows' weights may be nothing like they were
         elif self.report and is_next_last:
-            self._plan(None if self._is_lasting else self.report)
+            self._plan(None if self._has_fixed_factor else self.report)
         else:
             self._plan(None if self.reuse and left < cost + 1 and not converged else "observed")
         is_steering = self.kind == "observed" and not self.is_quadratic
@@ -204,7 +210,7 @@ class Passes:
     def repeat(self, q: Quadratic) -> Quadratic:
         """Return the last quadratic, to take another step from it with no pass between."""
         self._plan(None)
-        self.pace, self._aside = replace(self.pace, squared=math.inf), None
+        self.pace, self._spare_information = replace(self.pace, squared=math.inf), None
         return q._replace(information=None)
 
     def refresh(self, x: Array) -> Quadratic:

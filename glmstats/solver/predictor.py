@@ -2,7 +2,7 @@
 
 η = L · BXᵀ + A · a + offsets. B has a row for each set of slopes, and a holds the constants. Their
 entries are parameters, which may be shared, or are held at zero. So one class serves Xβ, the
-multinomial's XB, the ordinal cut − Xβ and any tuple of equations, and no other knows this layout.
+multinomial's XB, the ordinal cut − Xβ and any tuple of equations, and no other knows B and a.
 The equations share one X, in which a column that several of them use stands once.
 """
 
@@ -134,10 +134,10 @@ class Predictor:
     @cached_property
     def _is_direct(self) -> bool:
         """Whether η is BXᵀ itself."""
-        return not self.A.size and self.L.trace() == len(self.L) == self.L.size**0.5
+        return not self.A.size and np.array_equal(self.L, np.eye(len(self.L)))
 
     @cached_property
-    def _tie(self) -> Matrix | None:
+    def _expansion(self) -> Matrix | None:
         """The matrix from θ to the entries of B and a, or None for the identity."""
         index = self._loadings.entries
         if len(index) == self.size and (index == np.arange(self.size)).all():
@@ -151,16 +151,19 @@ class Predictor:
 
     def unpack(self, theta: Array) -> tuple[Array, Array]:
         """Return B and a. For several θ as rows, their B are stacked."""
-        raw, (J, p) = theta if self._tie is None else (self._tie @ theta.T).T, self._B_shape
+        raw, (J, p) = (
+            theta if self._expansion is None else (self._expansion @ theta.T).T,
+            self._B_shape,
+        )
         copies = 1 if theta.ndim == 1 else len(theta)
         return raw[..., : J * p].reshape(copies * J, p), raw[..., J * p :]
 
     def pack(self, in_B: Array, in_a: Array | None = None) -> Computed:
         """Turn gradients in the entries of B, flattened, and of a into gradients in θ."""
         g = in_B if in_a is None else np.concatenate([in_B, in_a], axis=-1)
-        if self._tie is None:
+        if self._expansion is None:
             return g
-        return (g.reshape(-1, g.shape[-1]) @ self._tie).reshape(*g.shape[:-1], self.size)
+        return (g.reshape(-1, g.shape[-1]) @ self._expansion).reshape(*g.shape[:-1], self.size)
 
     def bind(self, theta: Array) -> Bound:
         """Prepare θ, or several as rows, for `eta` and `change`."""
@@ -205,7 +208,7 @@ class Predictor:
         L, A, M = self.L[: len(c)], self.A[: len(c)] * constants, X.matrix()
         parts = [scale_rows(M, s) for s in L.T @ c] + [c.T @ A] * (A.size > 0)
         J = parts[0] if len(parts) == 1 else join([parts])
-        return J if self._tie is None else J @ self._tie
+        return J if self._expansion is None else J @ self._expansion
 
     def directions(self, equation: int | None = None) -> Array:
         """Return, as rows, the directions in which a column of X can move η, or one equation's."""
@@ -324,4 +327,4 @@ class Predictor:
             W[self.pairs] = W[self.pairs[::-1]] = sums[2]
             side = cross.reshape(len(cross), J * p)
             H = join([[H, side.T], [side, A.T @ W @ A]])
-        return H if self._tie is None else self._tie.T @ H @ self._tie
+        return H if self._expansion is None else self._expansion.T @ H @ self._expansion

@@ -26,7 +26,7 @@ class Solution:
     ----------
     objective : Objective
         Of full rank and well conditioned, and without any limit taken: restrict this to refit.
-    others : tuple of Summit
+    others : tuple of LocalMaximum
         Any lower maxima that a search found, in the user's parameters.
     """
 

@@ -19,6 +19,7 @@ from glmstats.solver.passes import Passes
 from glmstats.solver.penalty import Penalty
 
 PILOT_ROWS = 50_000
+_PRIOR_ROWS = 4  # with fewer, the rare levels of a factor start far off
 
 
 class InfeasibleError(InputError):
@@ -113,8 +114,10 @@ def pilot(f: Objective, x: Array, few: Objective | None) -> Pilot | None:
         W = f.family.weight(block.y, f.eta(block, bound), block.weights)
         return float(W[0].sum())
 
-    # One row's worth of prior keeps levels that the fraction misses, or separates, in place.
-    prior = Penalty.diagonal(few.source.sum(weight) / few.rows * f.scale**2, centre=f.theta(x))
+    # A few rows' worth of prior keeps levels that the fraction misses, or separates, in place.
+    prior = Penalty.diagonal(
+        _PRIOR_ROWS * few.source.sum(weight) / few.rows * f.scale**2, centre=f.theta(x)
+    )
     few, last = replace(few, penalty=prior if few.penalty is None else few.penalty + prior), None
     for last in islice(newton(few, x, 0.0, Passes(few, first="expected")), 12):
         if last.step.decrement < f.size**0.5 or last.stuck:

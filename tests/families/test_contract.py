@@ -376,3 +376,11 @@ def test_a_users_link_need_not_be_defined_at_infinity(kind):
     data = simulated(kind().learn(CLASSES))
     own, built_in = fit("y ~ x", data, kind(TextbookLogit())), fit("y ~ x", data, kind())
     assert_allclose(own.tidy(), built_in.tidy(), rtol=1e-6)
+
+
+def test_nonparallel_terms_may_cross_in_any_order():
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({"y": rng.integers(3, size=600), "x": rng.random(600), "z": rng.random(600)})
+    a, b = (glm("y ~ x * z", d, families.Ordinal(nonparallel=[t])).params for t in ("x:z", "z : x"))
+    assert "x:z[0/1]" in a
+    assert a.equals(b)

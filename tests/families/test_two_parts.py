@@ -151,3 +151,9 @@ def test_a_negative_deviance_is_kept():
 def test_a_later_formula_has_no_left_side(sigma):
     with pytest.raises(gs.FormulaError, match="sigma= takes a formula"):
         fit(sigma=sigma)
+
+
+def test_a_later_equation_has_one_predictor():
+    family = LocationScale().evolve(equations=(gs.Equation(), gs.Equation("s", labels=("a", "b"))))
+    with pytest.raises(gs.InputError, match="first equation"):
+        gs.glm("y ~ x", DATA, family)

@@ -88,7 +88,7 @@ EXPECTED = {
     "large logit": {"double": 2.1, "expected": 1.1, "observed": 1.1, "score": 2.0},
     "wide logit": {"double": 1.1, "expected": 1.1, "observed": 1.1, "score": 3.0, "single": 1.1},
     "large probit": {"double": 1.1, "expected": 1.1, "observed": 2.1, "score": 1.0, "single": 2.0},
-    "factor": {"double": 3.1, "expected": 2.1, "observed": 2.1, "score": 1.0, "single": 1.1},
+    "factor": {"double": 2.1, "expected": 1.1, "observed": 2.1, "score": 2.0, "single": 1.1},
     "gamma": {"double": 1.2, "expected": 1.1, "observed": 1.1, "score": 2.0, "single": 1.0},
     "negative binomial": {"double": 3.3, "expected": 1.2, "observed": 2.2, "score": 1.1},
     "multinomial": {"double": 1.1, "expected": 1.1, "observed": 1.1, "score": 2.0, "single": 1.1},
