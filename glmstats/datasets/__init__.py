@@ -7,20 +7,33 @@
 True
 """
 
+import tomllib
+from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import pandas as pd
 
-from glmstats.datasets.catalogue import CATALOGUE
-from glmstats.datasets.description import Description
+from glmstats.datasets.description import Description, Legend
 from glmstats.errors import InputError
 
 __all__ = ["Description", "describe", "load", "names"]
 
 
+def _legend(entry: str | dict[str, Any]) -> Legend:
+    if isinstance(entry, str):
+        return Legend(entry)
+    return Legend(entry["meaning"], tuple(entry["levels"]), entry.get("ordered", False))
+
+
+@cache
+def _catalogue() -> dict[str, Any]:
+    return tomllib.loads((files(__name__) / "catalogue.toml").read_text(encoding="utf-8"))
+
+
 def names() -> list[str]:
     """The names that `load` and `describe` accept, in alphabetical order."""
-    return sorted(CATALOGUE)
+    return sorted(_catalogue())
 
 
 def describe(name: str) -> Description:
@@ -36,9 +49,11 @@ def describe(name: str) -> Description:
     Description
         It prints as a short page of text.
     """
-    if name not in CATALOGUE:
+    if name not in _catalogue():
         raise InputError(f"There is no data set named {name!r}. Use one of: {', '.join(names())}.")
-    return CATALOGUE[name]
+    entry = _catalogue()[name]
+    columns = {label: _legend(column) for label, column in entry["columns"].items()}
+    return Description(**entry | {"columns": columns})
 
 
 def load(name: str) -> pd.DataFrame:
