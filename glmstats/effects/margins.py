@@ -37,13 +37,29 @@ class Plan:
     questions: Sequence[Question]
     method: str
     direct: Mapping[str, int]
+    notes: Sequence[str]
 
     @staticmethod
-    def of(population: Population, questions: Sequence[Question], method: str) -> "Plan":
+    def of(population: Population, chosen: Any, method: str, dummy: bool, count: bool) -> "Plan":
+        choose("method", method, METHODS)
+        if (dummy or count) and method.endswith("ex"):
+            raise InputError(
+                f"dummy and count ask for discrete changes, but {method!r} is per relative change "
+                "in x. Use 'dydx' or 'eydx'."
+            )
+        variables = population.variables
+        names = variables.predictors if chosen is None else variables.several(chosen)
+        questions, notes = ask(population, names, dummy, count)
+        if not questions:
+            raise InputError(" ".join(["There is no variable whose effect can be found.", *notes]))
         quick = population.theta.is_determined  # or each variable has its own estimability
         slopes = [q.name for q in questions if quick and isinstance(q, Slope)]
-        columns = zip(slopes, map(population.variables.linear_column, slopes), strict=True)
-        return Plan(questions, method, {name: j for name, j in columns if j is not None})
+        columns = zip(slopes, map(variables.linear_column, slopes), strict=True)
+        return Plan(questions, method, {name: j for name, j in columns if j is not None}, notes)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [label for q in self.questions for label in q.labels]
 
     @property
     def log(self) -> bool:
@@ -134,41 +150,18 @@ def _by_column(variables: Variables, atexog: Any) -> dict[Any, Any]:
             f"atexog must be a dict, or one value for each of the {len(names)} columns of X."
         )
     constant = {int(s.position[0]) for s in variables.strips if not (s.numeric or s.categorical)}
-    return {
-        name: x
-        for j, (name, x) in enumerate(zip(names, row.flat, strict=True))
-        if j not in constant
-    }
-
-
-def _plan(
-    population: Population, chosen: Any, method: str, dummy: bool, count: bool
-) -> tuple[Plan, list[str]]:
-    choose("method", method, METHODS)
-    if (dummy or count) and method.endswith("ex"):
-        raise InputError(
-            f"dummy and count ask for discrete changes, but {method!r} is per relative change in "
-            "x. Use 'dydx' or 'eydx'."
-        )
-    variables = population.variables
-    names = variables.predictors if chosen is None else variables.several(chosen)
-    questions, notes = ask(population, names, dummy, count)
-    if not questions:
-        raise InputError(" ".join(["There is no variable whose effect can be found.", *notes]))
-    return Plan.of(population, questions, method), notes
+    return {names[j]: x for j, x in enumerate(row.flat) if j not in constant}
 
 
 def _flat(plan: Plan, effects: Averages) -> list[str]:
     """Note the transforms, such as floor(x), whose slope is zero only because they jump."""
-    if not any(isinstance(q, Slope) and q.span for q in plan.others):
-        return []
-    labels = [(q, label) for q in plan.questions for label in q.labels]
-    moves: Any = effects.gradient.any(axis=(1, 2)).reshape(-1, len(labels)).any(axis=0)
+    transformed = [q.name for q in plan.others if isinstance(q, Slope) and q.span]
+    moves = effects.gradient.reshape(-1, len(plan.labels), effects.gradient[0].size)
     return [
         f"The slope in {label!r} is 0 whatever the coefficients, because its transform is flat "
         "in these rows. Compare two of its values with average_contrasts()."
-        for (q, label), moving in zip(labels, moves, strict=True)
-        if isinstance(q, Slope) and q.span and not moving
+        for label in transformed
+        if not moves[:, plan.labels.index(label)].any()
     ]
 
 
@@ -192,7 +185,7 @@ def margins(
         settings = _by_column(variables, atexog) | (dict(at) if isinstance(at, Mapping) else {})
         population = posed(fit, population, settings, as_list(chosen))
         grid = Grid(population.variables.settings(settings))
-        plan, notes = _plan(population, chosen, method, dummy, count)
+        plan = Plan.of(population, chosen, method, dummy, count)
 
         def totals(rows: Scenarios) -> tuple[Averages, ...]:
             return tuple(plan.totals(one) for one in rows.over(grid, most=1))
@@ -200,6 +193,7 @@ def margins(
         groups = population.average(totals, others, grid.axes)
         effects = Averages.stack([plan.effects(t.finish()) for g in groups.values() for t in g])
         estimate = effects.estimate(fit.coefficients)
+    notes = list(plan.notes)
     if others == "overall" and not grid.axes and fit.location.cone is None:
         notes += _flat(plan, effects)
     notes = Gaps.of(fit).reasons(estimate, [*notes, *effects.notes])
@@ -207,7 +201,7 @@ def margins(
     axes = (
         tables.group_axis(population.by, groups),
         tables.grid_axis(grid),
-        tables.label_axis("variable", [label for q in plan.questions for label in q.labels]),
+        tables.label_axis("variable", plan.labels),
         tables.label_axis("outcome", fit.family.outcomes),
     )
     return Margins(estimate, axes, [PER_UNIT] * bool(population.held) + notes)
@@ -225,15 +219,16 @@ def row_margins(
         grid = Grid(variables.settings(settings))
         if grid.size > 1:
             raise InputError("With at='all', atexog takes one value for each variable.")
-        plan, notes = _plan(population, chosen, method, dummy, count)
+        plan = Plan.of(population, chosen, method, dummy, count)
 
         def effects(block: Block) -> Array:
             base = Scenarios(variables, theta, WeightedRows(np.ones(len(block)), block))
             values = plan.by_row(replace(base, changes=grid.columns))
             return values.swapaxes(0, 1).reshape(-1, len(block))
 
-        names = tables.label_axis("variable", [label for q in plan.questions for label in q.labels])
-        labels = tables.as_index(tables.label_axis("outcome", fit.family.outcomes), names)
+        labels: Any = plan.labels
+        if outcomes := fit.family.outcomes:
+            labels = pd.MultiIndex.from_product([outcomes, labels], names=["outcome", "variable"])
         table = fit.sample.per_row(fit.sample.source, effects, labels)
-    tables.caution(notes)
+    tables.caution(plan.notes)
     return pd.DataFrame(table, columns=labels) if isinstance(table, np.ndarray) else table

@@ -13,7 +13,7 @@ from glmstats.effects.averages import OUTSIDE, Averages, Gaps, Means
 from glmstats.effects.exposure import posed
 from glmstats.effects.linear import Linear
 from glmstats.effects.populations import Population
-from glmstats.effects.predictions import contrast_names, contrast_table, mean_table
+from glmstats.effects.predictions import contrast_axis, contrast_table, mean_table
 from glmstats.effects.reference_grid import WEIGHTS, ReferenceGrid, with_own_factors
 from glmstats.effects.response_scale import ResponseScale, response_scale
 from glmstats.effects.scenarios import Grid
@@ -41,18 +41,20 @@ def _affine(eta: Linear, C: Array) -> Averages:
     return Averages(offset, L, np.ones(offset.shape, dtype=bool))
 
 
-def _on_the_link_scale(grid: ReferenceGrid) -> tuple[list[Averages | None], tables.Axis]:
-    """Average the linear predictors over the grid. A cell without rows gives None."""
+def _averaged(grid: ReferenceGrid, affine: bool) -> tuple[Averages, tables.Axis]:
+    """Average the linear predictors over the grid if ``affine``, and else the means themselves."""
     theta = grid.population.theta
-    C, labels, heading = theta.family.link_contrasts(len(theta.predictor.directions()) == 1)
-    parts = [None if eta is None else _affine(eta, C) for eta in grid.predictors()]
-    return parts, tables.label_axis(heading, labels)
-
-
-def _on_the_response_scale(grid: ReferenceGrid) -> tuple[list[Averages | None], tables.Axis]:
-    """Average the means themselves over the grid."""
-    parts = [None if s is None else Means(s).total().finish() for s in grid.scenarios()]
-    return parts, tables.label_axis("outcome", grid.population.theta.family.outcomes)
+    if affine:
+        C, labels, heading = theta.family.link_contrasts(len(theta.predictor.directions()) == 1)
+        parts = [None if eta is None else _affine(eta, C) for eta in grid.predictors()]
+    else:
+        labels, heading = theta.family.outcomes, "outcome"
+        parts = [None if s is None else Means(s).total().finish() for s in grid.scenarios()]
+    axis = tables.label_axis(heading, labels)
+    blank = np.full((1, axis[0]), np.nan)
+    gradient = np.zeros((*blank.shape, theta.predictor.size))
+    empty = Averages(blank, gradient, blank > 0, notes=(_EMPTY,))
+    return Averages.stack([part or empty for part in parts]), axis
 
 
 def _reference_grid(
@@ -61,10 +63,8 @@ def _reference_grid(
     """Return the grid, and those of its groups and of the levels that are compared in each."""
     whole = Population.of(fit)
     made = [s.name for s in whole.variables.inputs if s.levels and not s.is_variable]
-    setting, asking = (
-        [v for v in vs if v not in made] for vs in (at, as_list(specs) + as_list(by))
-    )
-    original = posed(fit, whole, setting, asking)
+    asking = [v for v in as_list(specs) + as_list(by) if v not in made]
+    original = posed(fit, whole, [v for v in at if v not in made], asking)
     population = with_own_factors(original, at)
     variables = population.variables
     specs, by = variables.several(specs), variables.several(by)
@@ -203,14 +203,12 @@ class GridMeans:
 
     def pairwise(self, adjust: str | None, reverse: bool, alpha: float) -> pd.DataFrame:
         """Return the table of `MarginalMeans.pairwise`."""
-        adjust = "tukey" if str(adjust).lower() == "tukey" else _method(adjust)
+        adjust = _method(adjust)
         size, (first, second) = self.levels.size, self._pairs(reverse)
         starts = size * np.arange(self.by.size)[:, None]
         exponent = None if self.back is None else self.back.exponent(self.family.link.name)
         ratio = exponent is not None
-        names = tables.label_axis(
-            "contrast", contrast_names(_cells(self.levels), first, second, ratio)
-        )
+        names = contrast_axis(_cells(self.levels), first, second, ratio)
         labels = tables.crossed(tables.grid_axis(self.by), names, self.outcomes)
         with numerics():
             changes = self.averages.differences((starts + first).ravel(), (starts + second).ravel())
@@ -223,9 +221,7 @@ class GridMeans:
             table = contrast_table(labels, contrasts, pvalue, c, ratio)
         tables.caution(self.gaps.reasons(contrasts, changes.notes))
         note = self.back.note if ratio and self.back else ""
-        adjusted = _adjustment(
-            adjust, size, len(self.averages.value) > size or self.outcomes[0] > 1
-        )
+        adjusted = _adjustment(adjust, size, self.by.size > 1 or self.outcomes[0] > 1)
         return table.titled(self._title(ratio)).noted([*self.grid, note, adjusted])
 
 
@@ -242,7 +238,7 @@ def _adjustment(adjust: str, size: int, in_groups: bool) -> str:
 
 def _method(adjust: str | None) -> str:
     try:
-        return multiplicity.method_named(adjust)
+        return "tukey" if str(adjust).lower() == "tukey" else multiplicity.method_named(adjust)
     except InputError:
         known = ("tukey", *multiplicity.METHODS)
         raise InputError(f"There is no adjustment {adjust!r}. {nearest(adjust, known)}") from None
@@ -257,11 +253,7 @@ def grid_means(fit: Fit, specs: Any, by: Any, at: Any, scale: str, weights: str)
     affine = scale == "link" or family.mean_link is not None
     with numerics():
         grid, groups, levels = _reference_grid(fit, specs, by, as_mapping(at), weights)
-        parts, axis = (_on_the_link_scale if affine else _on_the_response_scale)(grid)
-        blank = np.full((1, axis[0]), np.nan)
-        gradient = np.zeros((*blank.shape, len(fit.spec.reported)))
-        empty = Averages(blank, gradient, blank > 0, notes=(_EMPTY,))
-        averages = Averages.stack([part or empty for part in parts])
+        averages, axis = _averaged(grid, affine)
         back = response_scale(fit) if affine and scale == "response" else None
     link, of = family.link.name, fit.spec.response
     of += f", on the {link} scale" if affine and link != "identity" else ""

@@ -27,6 +27,7 @@ from glmstats.uncertainty.clusters import groupings
 
 TYPICAL = ("mean", "median", "zero")
 Key = tuple[tuple[Any, Any], ...]  # for each grouping, what the group sorts by and its label
+Summary = Callable[[dict[str, Column], Array], Any]  # of some variables, given the rows' weights
 
 
 def _split(block: Block, columns: Sequence[Column]) -> list[tuple[Key, Block]]:
@@ -144,11 +145,6 @@ class Population:
                 w = w * self.exposure(block.variables).values
             yield key, WeightedRows(w, block)
 
-    def _read(self, rows: WeightedRows, names: Sequence[str]) -> dict[str, Column]:
-        assert rows.block is not None
-        assert rows.block.variables is not None
-        return self.variables.read(rows.block.variables, names)
-
     def sum(self, f: Callable[[WeightedRows], Any]) -> dict[Key, Any]:
         """Add up ``f`` of the rows within each group. The groups are in order."""
         found = self.source.sum(lambda item: [(key, f(rows)) for key, rows in self._groups(item)])
@@ -159,14 +155,11 @@ class Population:
             totals[key] = add(totals.get(key), value)
         return {key: totals[key] for key in sorted(totals, key=lambda k: [rank for rank, _ in k])}
 
-    def gather(
-        self, names: Iterable[str], f: Callable[[dict[str, Column], Array], Any]
-    ) -> dict[Key, Any]:
+    def gather(self, names: Sequence[str], f: Summary) -> dict[Key, Any]:
         """Add up ``f`` of some variables and the weights, within each group."""
-        names = list(names)
-        return self.sum(lambda rows: f(self._read(rows, names), rows.weights))
+        return self.sum(lambda rows: f(rows.read(self.variables, names), rows.weights))
 
-    def overall(self, names: Iterable[str], f: Callable[[dict[str, Column], Array], Any]) -> Any:
+    def overall(self, names: Sequence[str], f: Summary) -> Any:
         """Add up ``f`` of some variables and the weights, over all the groups."""
         return reduce(add, self.gather(names, f).values())
 
@@ -188,7 +181,7 @@ class Population:
             return {
                 (_labels(key), name): (column.numbers(name), rows.weights)
                 for key, rows in self._groups(item)
-                for name, column in self._read(rows, names).items()
+                for name, column in rows.read(self.variables, names).items()
             }
 
         learners = [median(methodcaller("get", (_labels(k), v))) for k in keys for v in names]
@@ -202,11 +195,11 @@ class Population:
 
         totals = self.gather(names if kind == "mean" else (), sums)
         if kind == "median":
-            centres = list(self._medians(list(totals), names))
+            centres = self._medians(list(totals), names)
+        elif kind == "mean":
+            centres = np.array([t[1:] / t[0] for t in totals.values()])
         else:
-            centres = [
-                t[1:] / t[0] if kind == "mean" else np.zeros(len(names)) for t in totals.values()
-            ]
+            centres = np.zeros((len(totals), len(names)))
         return {
             key: {v: Column(own[j : j + 1], "real") for j, v in enumerate(names)}
             for key, own in zip(totals, centres, strict=True)
@@ -232,9 +225,7 @@ class Population:
             centres = {key: centres[key] | c for key, c in self.centres("mean", roles).items()}
         if kind == "mean" and discrete:
             return {
-                key: WeightedRows(
-                    rows.weights, None, centres[key] | dict(rows.columns), pooled=True
-                )
+                key: replace(rows, columns=centres[key] | dict(rows.columns), pooled=True)
                 for key, rows in self.cells(discrete).items()
             }
         for name in discrete:

@@ -1,6 +1,6 @@
 """Average predictions, and their differences and ratios."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -52,9 +52,42 @@ def mean_table(
 
 
 def average_predictions(
-    fit: Fit, at: Any, by: Any, others: str, weighted: bool, alpha: float
+    fit: Fit,
+    at: Mapping[str, Any] | str | None = None,
+    by: Any = None,
+    *,
+    others: str = "observed",
+    weighted: bool = False,
+    alpha: float = 0.05,
 ) -> pd.DataFrame:
-    """Return the table of `GLMResults.average_predictions`."""
+    """Return the average prediction, Σ wᵢ μ(xᵢ) / Σ wᵢ, with some variables set in every row.
+
+    Parameters
+    ----------
+    at : dict or str, optional
+        A value or a list of values for each variable that is set. Every combination is
+        used. ``{"exposure": 1}`` gives rates, whether the model has an exposure, an offset
+        under the log link, or a rate with weights. A factor's name stands for all its levels.
+    by : str, Series, array or list of them, optional
+        Average within these groups of rows. A name may be any column of the data.
+    others : {"observed", "mean", "median", "zero"}
+        Leave the other variables as they are in each row or, which is far quicker, hold them
+        at typical values within each group. At "mean", each factor enters η with the shares
+        of its levels; at "median", with its commonest level; at "zero", with its reference.
+    weighted : bool
+        Whether wᵢ includes the variance weights or the binomial trials, and the row's own
+        exposure. The means are then per unit of exposure, unless ``at`` sets that. wᵢ always
+        includes frequency and sampling weights.
+    alpha : float
+        The intervals have level 1 − alpha. They are built on the link scale or, for classes,
+        on the logit, so that they stay within the possible means.
+
+    Returns
+    -------
+    DataFrame
+        The columns of ``by`` and ``at``, ``outcome`` for classes, and then ``estimate``,
+        ``std_error``, ``conf_low`` and ``conf_high``.
+    """
     with numerics():
         population = Population.of(fit, by, weighted)
         variables = population.variables
@@ -82,10 +115,11 @@ def _pairs(pairs: str, size: int, reference: int) -> Array:
     return np.array(choices[pairs]).T
 
 
-def contrast_names(labels: Sequence[Any], first: Array, second: Array, ratio: bool) -> list[str]:
+def contrast_axis(labels: Sequence[Any], first: Array, second: Array, ratio: bool) -> tables.Axis:
     """Name comparisons as "b - a" or "b / a"."""
     text = [f"({t})" if "-" in t or "/" in t else t for t in map(tables.text, labels)]
-    return [f"{text[i]} {'-/'[ratio]} {text[j]}" for i, j in zip(first, second, strict=True)]
+    names = [f"{text[i]} {'-/'[ratio]} {text[j]}" for i, j in zip(first, second, strict=True)]
+    return tables.label_axis("contrast", names)
 
 
 def contrast_table(
@@ -135,16 +169,41 @@ def _on_scale(averages: Averages, scale: links.Link) -> Averages:
 def average_contrasts(
     fit: Fit,
     variable: str,
-    values: Any,
-    kind: str,
-    pairs: str,
-    at: Any,
-    by: Any,
-    others: str,
-    weighted: bool,
-    alpha: float,
+    values: Any = None,
+    *,
+    kind: str = "difference",
+    pairs: str = "reference",
+    at: Mapping[str, Any] | None = None,
+    by: Any = None,
+    others: str = "observed",
+    weighted: bool = False,
+    alpha: float = 0.05,
 ) -> pd.DataFrame:
-    """Return the table of `GLMResults.average_contrasts`."""
+    """Compare the average predictions m₁ and m₀ that two values of a variable give.
+
+    This is standardisation, or the g-formula: for a binary response, it gives the adjusted
+    risk difference or risk ratio.
+
+    Parameters
+    ----------
+    variable : str
+    values : list, optional
+        The values to compare, with the reference first. By default, the levels of a factor
+        or of a variable that takes two values.
+    kind : {"difference", "ratio", "odds_ratio"}
+        m₁ − m₀, m₁ / m₀, or the ratio of m / (1 − m). A ratio is tested against 1, and its
+        interval is built, on the log scale; its ``std_error`` is that of the ratio itself.
+    pairs : {"reference", "sequential", "all"}
+        Compare each value with the reference, with the one before it, or with all before it.
+    at, by, others, weighted, alpha
+        As for `average_predictions`.
+
+    Returns
+    -------
+    DataFrame
+        The columns of ``by`` and ``at``, ``contrast``, ``outcome`` for classes, and then
+        ``estimate``, ``std_error``, ``statistic``, ``pvalue``, ``conf_low`` and ``conf_high``.
+    """
     choose("kind", kind, _SCALES)
     with numerics():
         population = posed(fit, Population.of(fit, by, weighted), [*as_mapping(at), variable])
@@ -161,13 +220,9 @@ def average_contrasts(
         starts = np.arange(0, len(averages.value), size)[:, None]
         changes = averages.differences((starts + first).ravel(), (starts + second).ravel())
         contrasts, ratio = changes.estimate(fit.coefficients), scale is not None
-        names = contrast_names(labels_of(column), first, second, ratio)
-        labels = tables.crossed(
-            groups,
-            tables.grid_axis(Grid(settings)),
-            tables.label_axis("contrast", names),
-            tables.label_axis("outcome", fit.family.outcomes),
-        )
+        names = contrast_axis(labels_of(column), first, second, ratio)
+        outcomes = tables.label_axis("outcome", fit.family.outcomes)
+        labels = tables.crossed(groups, tables.grid_axis(Grid(settings)), names, outcomes)
         c = critical(alpha, contrasts.df)
         table = contrast_table(labels, contrasts, contrasts.pvalue, c, ratio)
     tables.caution(Gaps.of(fit).reasons(contrasts, averages.notes))

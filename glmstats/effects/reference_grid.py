@@ -1,10 +1,9 @@
 """The grid of values that marginal means are averaged over, as R's emmeans builds it."""
 
-import operator
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from glmstats.effects.scenarios import Grid, Scenarios, WeightedRows
 from glmstats.effects.variables import Input, Variables, labels_of
 
 WEIGHTS = ("equal", "proportional", "outer", "cells", "flat")
+_INDEPENDENT = ("equal", "outer")  # a combination's weight is the product of its values' weights
 
 
 def _two_valued(population: Population, names: Sequence[str]) -> set[str]:
@@ -170,11 +170,6 @@ class ReferenceGrid:
         """The variables that are averaged over."""
         return [name for name, column in self.others.items() if len(column.values) > 1]
 
-    @property
-    def independent(self) -> bool:
-        """Whether a combination's weight is the product of its values' weights."""
-        return self.weights in ("equal", "outer")
-
     def _cells(self, names: Sequence[str]) -> WeightedRows:
         """Return the combinations on the grid that the data holds, with their total weights."""
         if not names:
@@ -195,31 +190,28 @@ class ReferenceGrid:
             shares[name] = np.bincount(places, cells.weights, len(shares[name]))
         return shares
 
-    def _crossed(self, names: Sequence[str], cells: WeightedRows) -> WeightedRows:
+    def _crossed(self, names: Sequence[str], cells: WeightedRows, pooled: bool) -> WeightedRows:
         """Cross some cells with every combination of other variables. The rest have one value."""
         size = len(cells.weights)
         grid = Grid(
             {"cells": Column(np.arange(size), "integer")} | {f" {v}": self.others[v] for v in names}
         )
         cell = grid.places["cells"]
-        w = reduce(
-            operator.mul,
-            (self._shares[v][grid.places[f" {v}"]] for v in names),
-            cells.weights[cell],
-        )
+        shares = (self._shares[v][grid.places[f" {v}"]] for v in names)
+        w = math.prod(shares, start=cells.weights[cell])
         columns = {v: c for v, c in self.others.items() if len(c.values) == 1}
         columns |= {v: c.take(cell) for v, c in cells.columns.items()}
-        return WeightedRows(w, columns=columns | {v: grid.columns[f" {v}"] for v in names})
+        columns |= {v: grid.columns[f" {v}"] for v in names}
+        return WeightedRows(w, columns=columns, pooled=pooled)
 
-    def scenarios(self) -> Iterator[Scenarios | None]:
+    def scenarios(self, pooled: bool = False) -> Iterator[Scenarios | None]:
         """Yield the focal combinations with the rows of their averages, or None for no rows."""
         variables, theta = self.population.variables, self.population.theta
-        joint = [v for v in self.averaged if v in self.counted and not self.independent]
+        joint = [v for v in self.averaged if v in self.counted and self.weights not in _INDEPENDENT]
         rest = [v for v in self.averaged if v not in joint]
         if self.weights not in ("cells", "flat"):
-            yield from Scenarios(variables, theta, self._crossed(rest, self._cells(joint))).over(
-                self.focal
-            )
+            rows = self._crossed(rest, self._cells(joint), pooled)
+            yield from Scenarios(variables, theta, rows).over(self.focal)
             return
         cells = self._cells(self.counted)
         if self.weights == "flat":
@@ -232,28 +224,24 @@ class ReferenceGrid:
             for name, places in own.items():
                 inside &= places == self.focal.places[name][i]
             changes = {v: c.take(slice(i, i + 1)) for v, c in self.focal.columns.items()}
-            rows = self._crossed(rest, _subset(cells, inside)) if inside.any() else None
-            yield None if rows is None else Scenarios(variables, theta, rows, changes=changes)
+            part = self._crossed(rest, _subset(cells, inside), pooled) if inside.any() else None
+            yield None if part is None else Scenarios(variables, theta, part, changes=changes)
 
     def predictors(self) -> Iterator[Linear | None]:
         """Yield the average η for the focal combinations."""
-        if not self.independent:
-            for scenario in self.scenarios():
-                yield (
-                    None
-                    if scenario is None
-                    else replace(scenario, rows=replace(scenario.rows, pooled=True)).eta
-                )
+        if self.weights not in _INDEPENDENT:
+            yield from (None if s is None else s.eta for s in self.scenarios(pooled=True))
             return
         # With independent weights, each term needs the grid of its own variables only.
         variables, one = self.population.variables, WeightedRows(np.ones(1))
         terms: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for s, strip in enumerate(variables.strips):
-            terms[tuple(v for v in self.averaged if v in variables.behind(strip))].append(s)
+        made_from = {v: variables.strips_of(v) for v in self.averaged}
+        for s in range(len(variables.strips)):
+            terms[tuple(v for v, strips in made_from.items() if s in strips)].append(s)
         shifting = {v for f in variables.offsets for v in variables.inputs[f].reads}
         parts = [(names, strips, range(0)) for names, strips in terms.items()]
         parts.append((tuple(v for v in self.averaged if v in shifting), [], variables.offsets))
-        grids = [replace(self._crossed(names, one), pooled=True) for names, _, _ in parts]
+        grids = [self._crossed(names, one, pooled=True) for names, _, _ in parts]
         widest = max(grids, key=lambda rows: len(rows.weights))
         for batch in Scenarios(variables, self.population.theta, widest).over(self.focal):
             each = [replace(batch, rows=rows) for rows in grids]
@@ -262,6 +250,5 @@ class ReferenceGrid:
 
 
 def _subset(rows: WeightedRows, kept: Array) -> WeightedRows:
-    return WeightedRows(
-        rows.weights[kept], columns={v: c.take(kept) for v, c in rows.columns.items()}
-    )
+    columns = {v: c.take(kept) for v, c in rows.columns.items()}
+    return WeightedRows(rows.weights[kept], columns=columns)

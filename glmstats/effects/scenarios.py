@@ -1,7 +1,7 @@
 """Rows whose variables are set to other values, in several ways at once."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from glmstats.effects.linear import Linear, Rest, Stripe, Theta
 from glmstats.effects.variables import Variables
 from glmstats.errors import DataError, InputError, LimitError
 from glmstats.formula.structure import Strip
+from glmstats.parallel import add
 
 GRID_ROWS = 10**6
 _BATCH_VALUES = 2**17
@@ -69,6 +70,13 @@ class WeightedRows:
     columns: Mapping[str, Column] = field(default_factory=dict)
     pooled: bool = False
 
+    def read(self, variables: Variables, names: Sequence[str]) -> dict[str, Column]:
+        """Return some variables in these rows."""
+        if self.block is None:
+            return {name: self.columns[name] for name in names}
+        assert self.block.variables is not None
+        return variables.read(self.block.variables, names)
+
 
 @dataclass(frozen=True)
 class Scenarios:
@@ -109,16 +117,10 @@ class Scenarios:
             changes |= {v: c.take(slice(start, start + step)) for v, c in grid.columns.items()}
             yield replace(self, size=size, changes=changes)
 
-    def frame(self, names: Iterable[str]) -> tuple[Frame, tuple[int, int]]:
+    def frame(self, names: Sequence[str]) -> tuple[Frame, tuple[int, int]]:
         """Return some variables, over only the axes along which they vary, and that shape."""
-        names, block = list(names), self.rows.block
         columns = {v: self.changes[v] for v in names if v in self.changes}
-        others = [v for v in names if v not in columns]
-        if block is None:
-            own = {v: self.rows.columns[v] for v in others}
-        else:
-            assert block.variables is not None
-            own = self.variables.read(block.variables, others)
+        own = self.rows.read(self.variables, [v for v in names if v not in columns])
         S, n = (max((len(c.values) for c in d.values()), default=1) for d in (columns, own))
         if columns and n > 1:
             columns = {v: c.take(np.repeat(np.arange(S), n)) for v, c in columns.items()}
@@ -190,10 +192,8 @@ class Scenarios:
         changed.update(self.forced)
         strips = sorted({s for f in changed for s in variables.holders.get(f, ())})
         moves = not changed.isdisjoint(variables.offsets)
-        part, kept = (
-            self.part(strips, variables.offsets if moves else ()),
-            np.ones(len(variables.columns)),
-        )
+        part = self.part(strips, variables.offsets if moves else ())
+        kept = np.ones(len(variables.columns))
         for s in strips:
             kept[variables.strips[s].position] = 0
         offset = part.offset if moves or block.offset is None else block.offset[None]
@@ -234,16 +234,15 @@ class Scenarios:
         self, name: str, smooth: list[int], span: tuple[float, float] | None, elastic: bool
     ) -> Linear:
         """Return ∂η/∂x, or x ∂η/∂x if ``elastic``, through the inputs that are ``smooth``."""
-        variables, pieces, terms = self.variables, list[Stripe | Rest](), []
+        variables, pieces, offset = self.variables, list[Stripe | Rest](), None
         for f in smooth:
             d = self._derivative(f, name, span)
             if elastic:
                 x = self.numbers(name)
                 d = np.where(x == 0, 0.0, d * x)
             if f in variables.offsets:
-                terms.append(d[0])
+                offset = add(offset, d[0])
             for strip in map(variables.strips.__getitem__, variables.holders.get(f, ())):
                 product = [d[j] if g == f else self.values(g)[j] for g, j in strip.numeric]
                 pieces.append(self._stripe(strip, product))
-        offset = sum(terms[1:], terms[0]) if terms else None
         return self.pool(Linear(self.theta, pieces, offset, self.shape, is_slope=True))

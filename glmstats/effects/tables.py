@@ -53,13 +53,6 @@ def crossed(*axes: Axis) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.RangeIndex(places.shape[1]))
 
 
-def as_index(*axes: Axis) -> Any:
-    """Return `crossed` as the labels of columns: a MultiIndex, or a list if there is one axis."""
-    named = {name: values for _, labels in axes for name, values in labels.items()}
-    index = pd.MultiIndex.from_product(named.values(), names=list(named))
-    return index if index.nlevels > 1 else index.get_level_values(0).tolist()
-
-
 def with_statistics(labels: pd.DataFrame, **statistics: Array) -> ResultFrame:
     """Append columns of statistics to the labels."""
     return ResultFrame(pd.concat([labels, pd.DataFrame(statistics)], axis=1))

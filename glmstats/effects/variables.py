@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,7 +18,6 @@ from glmstats.data.reading import read
 from glmstats.errors import DataError, InputError, nearest
 from glmstats.formula.factors import Factor
 from glmstats.formula.new_rows import conform
-from glmstats.formula.structure import Strip
 from glmstats.model.specification import Specification
 
 
@@ -111,13 +110,12 @@ class Variables:
                 self.readers[name].append(f)
         self.holders: dict[int, list[int]] = defaultdict(list)
         for s, strip in enumerate(self.strips):
-            for f in _held(strip):
+            for f in (*strip.categorical, *(f for f, _ in strip.numeric)):
                 self.holders[f].append(s)
         self.predictors = [v for v, inputs in self.readers.items() if inputs[0] < self._factors]
 
-    def read(self, frame: Frame, names: Iterable[str]) -> dict[str, Column]:
+    def read(self, frame: Frame, names: Sequence[str]) -> dict[str, Column]:
         """Return some variables, given the frame of a block."""
-        names = list(names)
         own = self._encoder.read(frame, [name for name in names if name not in self._derived])
         return {name: own[name] if name in own else self._derived[name](frame) for name in names}
 
@@ -139,9 +137,9 @@ class Variables:
         """Return the distinct variables that one name, or a list of them, stands for."""
         return list(dict.fromkeys(map(self.named, as_list(names))))
 
-    def behind(self, strip: Strip) -> set[str]:
-        """Return the variables that a strip is made from."""
-        return {name for f in _held(strip) for name in self.inputs[f].reads}
+    def strips_of(self, name: str) -> set[int]:
+        """Return the strips that are made from a variable."""
+        return {s for f in self.readers[name] for s in self.holders.get(f, ())}
 
     def factor_of(self, name: str) -> Factor | None:
         """Return the factor that has a level for each of a variable's values, if there is one."""
@@ -249,17 +247,11 @@ def as_list(names: Any) -> list[Any]:
     return [] if names is None else list(names) if pd.api.types.is_list_like(names) else [names]
 
 
-def _held(strip: Strip) -> tuple[int, ...]:
-    """Return the inputs that a strip multiplies together."""
-    return (*strip.categorical, *(f for f, _ in strip.numeric))
-
-
 def labels_of(column: Column) -> list[Any]:
     """Return a column's values as the user wrote them."""
     if column.is_labelled:
         return [column.levels[code] for code in column.values.tolist()]
     if column.width < 8:
         return labels_of(column.labels())
-    return list(
-        column.values.astype(bool).tolist() if column.kind == "boolean" else column.values.tolist()
-    )
+    values = column.values.astype(bool) if column.kind == "boolean" else column.values
+    return list(values.tolist())

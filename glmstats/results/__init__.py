@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from glmstats.data.sources import is_dask
+from glmstats.effects.predictions import average_contrasts, average_predictions
 from glmstats.errors import InferenceWarning, InputError, choose, warn
 from glmstats.fitted.driver import estimate, shaped
 from glmstats.fitted.fit import Fit
@@ -290,8 +291,8 @@ class GLMResults:
 
     get_margeff = on_rows(marginal.get_margeff)
     marginal_means = on_rows(marginal.marginal_means)
-    average_predictions = on_rows(marginal.average_predictions)
-    average_contrasts = on_rows(marginal.average_contrasts)
+    average_predictions = on_rows(average_predictions)
+    average_contrasts = on_rows(average_contrasts)
 
     # Diagnostics
 

@@ -97,12 +97,12 @@ def _require_few(by: str | None, groups: int) -> None:
         raise InputError(f"{by!r} has {groups:,} groups, too many to draw. Choose some with at=.")
 
 
-def _averages(fit: Fit, *question: Any) -> pd.DataFrame:
+def _averages(fit: Fit, at: Any, by: Any, **options: Any) -> pd.DataFrame:
     """Return `average_predictions`, with no warning that a penalised fit's have no errors."""
     if fit.options.penalty is None:
-        return average_predictions(fit, *question)
+        return average_predictions(fit, at, by, **options)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        table = average_predictions(fit, *question)
+        table = average_predictions(fit, at, by, **options)
     for note in caught:
         if rest := str(note.message).partition("Some estimates have no standard error")[0]:
             warn(note.category(rest.strip()))
@@ -176,7 +176,8 @@ def plot_effects(
     grid = _settings(fit, population, x, by, at)
     if classes and by is not None and ax is not None:
         raise InputError("Classes in groups need a panel for each group. Leave out ax, or by.")
-    table = _averages(fit, grid, None if by in grid else by, others, weighted, alpha)
+    groups = None if by in grid else by
+    table = _averages(fit, grid, groups, others=others, weighted=weighted, alpha=alpha)
     _require_few(by, 1 if by is None else table[by].nunique())
 
     smooth = variables.is_measured(x) and table[x].nunique() > 2
