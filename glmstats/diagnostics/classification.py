@@ -22,7 +22,7 @@ from glmstats.diagnostics.observations import (
 )
 from glmstats.errors import InputError, NotApplicableError
 from glmstats.families.base import BaseFamily
-from glmstats.families.classes import Classes
+from glmstats.families.support import Classes
 from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
 from glmstats.uncertainty.estimate import Test

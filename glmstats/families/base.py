@@ -13,11 +13,10 @@ import numpy as np
 
 from glmstats.arrays import Array, Computed, Information, Numbers
 from glmstats.errors import InputError, NotApplicableError
-from glmstats.families.classes import Classes
 from glmstats.families.equation import Equation
-from glmstats.families.support import Support
+from glmstats.families.support import Classes, Support
 from glmstats.formula.response import Response
-from glmstats.links.link import Link, Sign, Value
+from glmstats.links.link import Link, Value
 
 if TYPE_CHECKING:
     from glmstats.families.scalar import Family
@@ -294,11 +293,6 @@ class BaseFamily(Value, ABC):
         """Whether the observed information is, too."""
         return self.has_fixed_weights and self.is_canonical
 
-    @property
-    def unit(self) -> float:
-        """1 if η is a pure number, and 0 if it has units."""
-        return float(self.link.unit)
-
     def bias_score(self, eta: Array, Q: Array) -> Array:
         """Return Firth's addition to the score at unit weight, given η's covariance Q."""
         raise InputError(f"The {self.name} family has no bias reduction. Use firth=False.")
@@ -344,17 +338,9 @@ class BaseFamily(Value, ABC):
         """Whether any row can ever escape."""
         return True
 
-    def divergence(self, sign: Sign) -> Computed:
-        """Summarise where each row's η goes under separation, for `limit`."""
-        return self.link.divergence(self.K, sign)
-
     def is_at_limit(self, divergence: Array) -> Computed:
         """Mark the rows that separation leaves with no residual to estimate a dispersion from."""
         return divergence[0] != 0
-
-    def limit(self, eta: Array, divergence: Array) -> Computed:
-        """Return an η at which the means take their limits."""
-        return self.link.limit(eta, divergence)
 
     # Means and fit
 

@@ -3,15 +3,15 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy  # loads scipy.stats, which is slow, only when it is used
 from scipy import special
 
 from glmstats import links
 from glmstats.arrays import Array, Computed, Information, Numbers
 from glmstats.data.columns import Column
 from glmstats.errors import DataError, listing
-from glmstats.families.counts import are_fractional
-from glmstats.families.lattice import Lattice
-from glmstats.families.power_variance import poisson_peak, stats
+from glmstats.families.counts import Lattice, are_fractional
+from glmstats.families.power_variance import poisson_peak
 from glmstats.families.scalar import Family
 from glmstats.families.support import Support
 from glmstats.formula.response import Response
@@ -124,7 +124,7 @@ class Binomial(Family):
 
     def distribution(self, mu: Array, phi: Numbers = 1.0) -> Any:
         trials = Lattice(None, phi).count(np.ones_like(mu))
-        return Lattice(stats().binom(trials.astype(int), mu), phi)
+        return Lattice(scipy.stats.binom(trials.astype(int), mu), phi)
 
     def anscombe(self, y: Array, mu: Array) -> Computed:
         a = 2 / 3

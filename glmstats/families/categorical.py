@@ -21,8 +21,8 @@ from glmstats.errors import (
     nearest,
 )
 from glmstats.families.base import BaseFamily, Boundary, LinkContrasts, Residual, RowTerms, weighted
-from glmstats.families.classes import Classes
 from glmstats.families.equation import Equation
+from glmstats.families.support import Classes
 from glmstats.formula.response import Response
 from glmstats.links.multinomial import CategoricalLink
 from glmstats.links.names import as_link

@@ -7,15 +7,16 @@ smooth through α = 0, the Poisson limit, and loses no digits for large counts.
 from typing import Any, Self
 
 import numpy as np
+import scipy  # loads scipy.stats, which is slow, only when it is used
 from scipy import special
 
 from glmstats import links
 from glmstats.arrays import Array, Computed, Information, Numbers
 from glmstats.errors import DataError, InputError
 from glmstats.families.base import BaseFamily, Boundary, RowTerms, weighted
+from glmstats.families.counts import Lattice
 from glmstats.families.equation import Equation
-from glmstats.families.lattice import Lattice
-from glmstats.families.power_variance import Poisson, by_value, poisson_peak, stats
+from glmstats.families.power_variance import Poisson, by_value, poisson_peak
 from glmstats.families.scalar import Family
 from glmstats.families.support import Support
 from glmstats.formula.response import Response
@@ -62,6 +63,7 @@ class NegativeBinomial(Family):
     support = Support(0.0)
     default_link = links.Log
     dispersion: float | None = 1.0
+    may_overdisperse = True
     ratio_names = Poisson.ratio_names
     rival_remedy = "Compare fits with alpha fixed near each, or use Poisson() with cov_type='HC3'."
     shape_at_boundary = (
@@ -74,10 +76,6 @@ class NegativeBinomial(Family):
         if alpha is not None and not 0 <= alpha < np.inf:
             raise InputError(f"alpha must be zero or a positive number, not {alpha}.")
         self.alpha = None if alpha is None else float(alpha)
-
-    @property
-    def may_overdisperse(self) -> bool:
-        return True
 
     @property
     def _alpha(self) -> float:
@@ -133,7 +131,8 @@ class NegativeBinomial(Family):
     def distribution(self, mu: Array, phi: Numbers = 1.0) -> Any:
         if not self._alpha:
             return Poisson().distribution(mu, phi)
-        return Lattice(stats().nbinom(1 / (self._alpha * phi), 1 / (1 + self._alpha * mu)), phi)
+        counts = scipy.stats.nbinom(1 / (self._alpha * phi), 1 / (1 + self._alpha * mu))
+        return Lattice(counts, phi)
 
     def anscombe(self, y: Array, mu: Array) -> Array:
         def primitive(t: Array) -> Computed:

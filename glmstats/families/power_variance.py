@@ -3,23 +3,16 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy  # loads scipy.stats, which is slow, only when it is used
 
 from glmstats import links
 from glmstats.arrays import Array, Computed, Numbers
 from glmstats.caching import cached_property
 from glmstats.families.base import Total
-from glmstats.families.counts import are_fractional
-from glmstats.families.lattice import Lattice
+from glmstats.families.counts import Lattice, are_fractional
 from glmstats.families.scalar import Family
 from glmstats.families.support import End, Support
 from glmstats.special import LOG_2PI, log_positive, stirling_error
-
-
-def stats() -> Any:
-    """Return scipy.stats, which takes longer to import than the rest of the package."""
-    import scipy.stats
-
-    return scipy.stats
 
 
 class PowerVariance(Family):
@@ -137,7 +130,7 @@ class Gaussian(_NormalDeviance):
         return (y - mu) ** 2
 
     def distribution(self, mu: Array, phi: Numbers) -> Any:
-        return stats().norm(mu, np.sqrt(phi))
+        return scipy.stats.norm(mu, np.sqrt(phi))
 
 
 class Poisson(PowerVariance):
@@ -172,7 +165,7 @@ class Poisson(PowerVariance):
         return poisson_peak(y / phi) - misfit
 
     def distribution(self, mu: Array, phi: Numbers = 1.0) -> Any:
-        return Lattice(stats().poisson(mu / phi), phi)
+        return Lattice(scipy.stats.poisson(mu / phi), phi)
 
 
 def by_value(f: Any, y: Array) -> Computed:
@@ -218,7 +211,7 @@ class Gamma(PowerVariance):
         return -0.5 * (misfit + LOG_2PI + np.log(phi)) - stirling_error(phi) - np.log(y)
 
     def distribution(self, mu: Array, phi: Numbers) -> Any:
-        return stats().gamma(1 / phi, scale=mu * phi)
+        return scipy.stats.gamma(1 / phi, scale=mu * phi)
 
     def ml_dispersion(self, total: Total, deviance: float, n: float) -> float:
         # The score equation is D = Σ (φ + 2 (φ²/w) S′(φ/w)), which is convex and rising in φ.
@@ -254,4 +247,4 @@ class InverseGaussian(_NormalDeviance):
         return (y / mu - 1) ** 2 / y
 
     def distribution(self, mu: Array, phi: Numbers) -> Any:
-        return stats().invgauss(mu * phi, scale=1 / phi)
+        return scipy.stats.invgauss(mu * phi, scale=1 / phi)

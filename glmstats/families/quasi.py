@@ -197,11 +197,10 @@ class _QuasiFunction(Quasi):
         return Integrator(self.variance, *self.support[:2])
 
     def unit_deviance(self, y: Array, mu: Array) -> Array:
-        half, diverges = self._integrator(y, mu)
-        return np.where(diverges, np.inf, 2 * half)
+        return np.where(self._integrator.diverges(y), np.inf, 2 * self._loss(y, mu))
 
     def _loss(self, y: Array, mu: Array) -> Array:
-        return self._integrator(y, mu)[0]
+        return self._integrator(y, mu)
 
     def row_deviance(self, y: Array, eta: Array) -> Array:
         endless = self._integrator.diverges(y) & (self.mean(eta)[0] != y)

@@ -68,8 +68,8 @@ class Integrator:
         """Mark the responses at an end where V vanishes too fast for the integral to exist."""
         return np.isin(y, [end for end, _, p in self._ends() if not p < 2 - 1e-6])
 
-    def __call__(self, y: Array, mu: Array) -> tuple[Array, Array]:
-        """Return the integral and `diverges`. Where it diverges, it stops at a fixed point."""
+    def __call__(self, y: Array, mu: Array) -> Array:
+        """Return the integral. Where it `diverges`, it stops at a fixed point."""
         shape = np.broadcast(y, mu).shape
         y, mu = (np.broadcast_to(np.asarray(a, dtype=float), shape).ravel() for a in (y, mu))
         stop, rest, diverges = y.copy(), np.zeros(len(y)), self.diverges(y)
@@ -79,4 +79,4 @@ class Integrator:
             stop[at] = end + inward * np.maximum(1e-8 * np.abs(mu[at] - end), 1e-10 * abs(end))
             rest[at] = (stop[at] - end) ** 2 / self.variance(stop[at]) / (2 - p)
         stop[diverges] = self._shrink(np.zeros(1))[0]
-        return (self._between(y, mu, stop) + rest).reshape(shape), diverges.reshape(shape)
+        return (self._between(y, mu, stop) + rest).reshape(shape)

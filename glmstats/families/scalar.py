@@ -11,8 +11,7 @@ from glmstats.arrays import EPS, Array, Computed, Information, Numbers
 from glmstats.caching import cached_property
 from glmstats.errors import InputError
 from glmstats.families.base import BaseFamily, Boundary, Residual, RowTerms, Total, weighted
-from glmstats.families.classes import Classes
-from glmstats.families.support import End
+from glmstats.families.support import Classes, End
 from glmstats.links.link import Link, derivative
 from glmstats.links.names import as_link
 
@@ -235,7 +234,7 @@ class Family(BaseFamily):
         edge = np.flatnonzero(~((low.eta < eta) & (eta < high.eta)))
         gone, finite = edge[np.isinf(eta[edge])], np.abs(eta[np.isfinite(eta)])
         # The slope on a boundary is its limit from inside.
-        inset = 1e-13 * max(finite.max(initial=0), self.unit) or 1e-30
+        inset = 1e-13 * max(finite.max(initial=0), self.link.unit) or 1e-30
         z[gone] = self.start(np.array([1.0, 0.5, 0.5]))
         z[edge] = np.clip(z[edge], low.eta + inset, high.eta - inset)
         loss, u, W = self._interior(y, z, information)
@@ -340,7 +339,7 @@ class Family(BaseFamily):
     def is_valid(self, eta: Array) -> Computed:
         if self._is_interior(eta[0]):
             return np.ones(eta.shape[1:], dtype=bool)
-        slack = 1e-9 * np.abs(eta[0][np.isfinite(eta[0])]).max(initial=self.unit)
+        slack = 1e-9 * np.abs(eta[0][np.isfinite(eta[0])]).max(initial=self.link.unit)
         return ~((eta[0] < self._ends[0].eta - slack) | (eta[0] > self._ends[1].eta + slack))
 
     def row_variance(self, eta: Array) -> Array:

@@ -1,6 +1,7 @@
 """Where a response, its mean and its linear predictor may lie."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,3 +64,25 @@ class End(NamedTuple):
     eta: float
     mu: float
     side: float  # −1 for the lower end of η, and +1 for the upper
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The classes that a trial can fall in.
+
+    Attributes
+    ----------
+    labels : tuple
+    ordered : bool
+        Whether they run from lowest to highest.
+    binary : bool
+        Whether there is just one mean, which is the probability of the second of two classes.
+    """
+
+    labels: tuple[Any, ...]
+    ordered: bool = False
+    binary: bool = False
+
+    def shares(self, means: Array) -> Array:
+        """Return the share of each class, (classes, rows), given the means or the observations."""
+        return np.vstack([1 - means, means]) if self.binary else means

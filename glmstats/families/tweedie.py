@@ -42,7 +42,7 @@ class Tweedie(AnyPower):
 
     default_link = links.Log
     remedy = "Only a var_power between 1 and 2 allows both zeros and positive amounts."
-    _power_error: float | None = None  # the standard error, if the power is an estimate
+    _power_error: float = np.nan  # the standard error, if the power is an estimate
 
     def __init__(self, link: Any = None, var_power: float | None = None) -> None:
         super().__init__(link)
@@ -111,8 +111,7 @@ class Tweedie(AnyPower):
         return CompoundPoisson(rate, (2 - p) / (p - 1), scale)
 
     def shape_estimates(self, se: float) -> dict[str, tuple[float, float]]:
-        error = np.nan if self._power_error is None else self._power_error
-        return {"var_power": (self.var_power, error)}
+        return {"var_power": (self.var_power, self._power_error)}
 
     # What follows matters only where p is estimated.
 
@@ -122,7 +121,16 @@ class Tweedie(AnyPower):
 
     @property
     def shape_at_boundary(self) -> str:  # type: ignore[override]
-        return _at_boundary(self.var_power)
+        advice = (
+            "Such data are counts, or multiples of one amount: try QuasiPoisson() or "
+            "NegativeBinomial()."
+            if self.var_power < 1.5
+            else "Without zeros, try Gamma('log') or a fixed var_power above 2."
+        )
+        return (
+            f"The likelihood is highest at var_power = {self.var_power}, the end of the range "
+            f"searched, so the power has no standard error. {advice}"
+        )
 
     @property
     def n_nuisance(self) -> int:
@@ -136,20 +144,4 @@ class Tweedie(AnyPower):
         return self
 
     def with_shape(self, values: Array, se: float = np.nan) -> BaseFamily:
-        if self._power is not None:
-            return self
-        p = float(values[0])
-        return self.evolve(_power=p, _power_error=None if np.isnan(se) else se)
-
-
-def _at_boundary(end: float) -> str:
-    advice = (
-        "Such data are counts, or multiples of one amount: try QuasiPoisson() or "
-        "NegativeBinomial()."
-        if end < 1.5
-        else "Without zeros, try Gamma('log') or a fixed var_power above 2."
-    )
-    return (
-        f"The likelihood is highest at var_power = {end}, the end of the range searched, so the "
-        f"power has no standard error. {advice}"
-    )
+        return self.evolve(_power=float(values[0]), _power_error=se) if self.n_shape else self

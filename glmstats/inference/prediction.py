@@ -16,7 +16,7 @@ from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.encoders import Encoder
 from glmstats.formula.new_rows import NewRows, encode, read_new
 from glmstats.formula.response import Response
-from glmstats.links.link import send_to_infinity, signs_of_each
+from glmstats.links import Identity
 from glmstats.model.elastic_net import NoInferenceError
 from glmstats.model.parameters import Parameters
 from glmstats.model.sample import Idle, labelled
@@ -68,9 +68,8 @@ class Predictions:
         if not loose:
             return eta
         sign = limit_signs(predictor, block.X, join([loose]), where.signs)
-        if separately:
-            return send_to_infinity(eta, signs_of_each(K, sign))
-        return self.family.limit(eta, self.family.divergence(sign))
+        link = Identity() if separately else self.family.link
+        return link.limit(eta, link.divergence(K, sign))
 
     def errors(self, block: Block, gradient: Array) -> Array:
         """Return the standard errors of functions of η, given gradients (functions, K, rows)."""

@@ -27,16 +27,6 @@ def derivative(f: Callable[[Array], Array], x: Array, h: Array) -> Computed:
     return (8 * (f(x + h) - f(x - h)) - (f(x + 2 * h) - f(x - 2 * h))) / (12 * h)
 
 
-def signs_of_each(K: int, sign: Sign) -> Array:
-    """Return the limit of each predictor by itself."""
-    return np.array([sign(c) for c in np.eye(K)])
-
-
-def send_to_infinity(eta: Array, divergence: Array) -> Array:
-    """Replace η by ±∞ where it diverges, and by NaN where its limit is undetermined."""
-    return np.where(divergence == 0, eta, divergence * np.inf)
-
-
 _upper_triangle = cache(np.triu_indices)
 
 
@@ -86,11 +76,11 @@ class BaseLink(Value, ABC):
 
     def divergence(self, K: int, sign: Sign) -> Array:
         """Summarise where each row's η goes under separation, for `limit`."""
-        return signs_of_each(K, sign)
+        return np.array([sign(c) for c in np.eye(K)])
 
     def limit(self, eta: Array, divergence: Array) -> Array:
-        """Return an η at which the means take their limits."""
-        return send_to_infinity(eta, divergence)
+        """Return an η at which the means take their limits, and NaN where they have none."""
+        return np.where(divergence == 0, eta, divergence * np.inf)
 
 
 class Link(BaseLink):

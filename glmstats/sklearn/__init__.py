@@ -25,13 +25,7 @@ from glmstats.arrays import Array, Computed
 from glmstats.constructors import glm
 from glmstats.data.frame import Frame
 from glmstats.data.table import DataTable
-from glmstats.errors import (
-    DataError,
-    FormulaError,
-    InputError,
-    choose,
-    listing,
-)
+from glmstats.errors import DataError, FormulaError, InputError, choose, listing
 from glmstats.families import BaseFamily, Binomial, Multinomial
 from glmstats.formula import algebra
 from glmstats.formula.response import parts_of

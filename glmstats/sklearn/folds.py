@@ -8,12 +8,7 @@ import numpy as np
 from glmstats.arrays import Array
 from glmstats.data.frame import Frame
 from glmstats.data.labels import places
-from glmstats.errors import (
-    DataWarning,
-    InputError,
-    listing,
-    warn,
-)
+from glmstats.errors import DataWarning, InputError, listing, warn
 from glmstats.families import BaseFamily
 from glmstats.formula.factors import learn
 from glmstats.model.recipes import FormulaRecipe

@@ -11,14 +11,7 @@ from glmstats.arrays import Array, product
 from glmstats.data.columns import Column
 from glmstats.data.sources import Block, split
 from glmstats.data.table import DataTable
-from glmstats.errors import (
-    DataError,
-    DataWarning,
-    InferenceWarning,
-    count,
-    listing,
-    warn,
-)
+from glmstats.errors import DataError, DataWarning, InferenceWarning, count, listing, warn
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.new_rows import read_new
 from glmstats.inference.prediction import Predictions, offsets_for

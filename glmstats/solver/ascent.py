@@ -193,7 +193,7 @@ class Ascent:
 
 def _is_settled(f: Objective, state: Iterate) -> bool:
     """Say whether η has stopped too, as it may not in a group whose weights are next to nothing."""
-    return not f.family.unit or np.abs(state.step.d * f.x_scale).max(initial=0) < 1e-4 * (
+    return not f.family.link.unit or np.abs(state.step.d * f.x_scale).max(initial=0) < 1e-4 * (
         1 + 1e-3 * np.abs(state.x * f.x_scale).max(initial=0)
     )
 

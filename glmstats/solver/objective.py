@@ -83,7 +83,7 @@ class Objective:
     @cached_property
     def unit(self) -> float:
         """A change in η that matters."""
-        return self.family.unit or float(abs(self.eta0[0])) or 1.0
+        return self.family.link.unit or float(abs(self.eta0[0])) or 1.0
 
     @cached_property
     def is_bounded(self) -> bool:
@@ -162,7 +162,7 @@ class Objective:
         if self.is_bounded:
             size = max(self.unit, np.abs(eta[0]).max(initial=0))
             eta = self.family.snap(block.y, eta, 1e-11 * size)
-        return eta if block.divergence is None else self.family.limit(eta, block.divergence)
+        return eta if block.divergence is None else self.family.link.limit(eta, block.divergence)
 
     def accumulate(
         self, source: Source[Any], rows: Callable[[Any], tuple[Block, RowTerms]]

@@ -47,7 +47,7 @@ def _weight_shift(f: Objective, d: Array) -> float:
 
     That is about the change in η, unless η has units or may come near a boundary.
     """
-    if f.peaks is None or not f.family.unit or f.family.can_be_level:
+    if f.peaks is None or not f.family.link.unit or f.family.can_be_level:
         return math.inf
     # One column can move a row by its own bound, but many do not peak in the same row.
     moves = np.abs(f.direction(d)) * f.peaks

@@ -244,7 +244,7 @@ class _SeparationTest:
         sign = limit_signs(f.predictor, block.X, N, lambda J: np.sign(self._along(J, N) @ z))
         gone, divergence = (
             np.array([sign(c) > 0 for c in self._contrasts(block)]),
-            f.family.divergence(sign),
+            f.family.link.divergence(f.family.K, sign),
         )
         return replace(block, divergence=divergence if divergence.any() else None), gone
 

@@ -84,7 +84,7 @@ class PlainStep:
         """Return a `Step`'s φ, floor and noise. Rounding error scales with Σ Wη², term by term."""
         f = self.f
         fixed = 0.0 if f.origin is None else np.abs(f.origin) @ f.scale
-        unit = f.unit if f.is_bounded else f.family.unit  # boundaries are met to within this
+        unit = f.unit if f.is_bounded else f.family.link.unit  # boundaries are met to within this
         size = float(
             x**2 @ curvature.diagonal + curvature.mass * (unit + f.offset_size + fixed) ** 2
         )
