@@ -56,8 +56,6 @@ class Averages:
     @staticmethod
     def stack(parts: Sequence["Averages"]) -> "Averages":
         """Put quantities end to end."""
-        if len(parts) == 1:
-            return parts[0]
         return Averages(
             np.concatenate([part.value for part in parts]),
             np.concatenate([part.gradient for part in parts]),

@@ -90,12 +90,6 @@ class Power(Link):
     def curvature(self, eta: Array) -> Array:
         return np.zeros_like(eta) if self.power == 1 else (1 / self.power - 1) / eta
 
-    def mean_and_slope(self, eta: Array) -> tuple[Array, Array]:
-        if self.power == 1:
-            return eta, np.ones_like(eta)
-        mu = 1 / np.sqrt(eta) if self.power == -2 else self.inverse(eta)
-        return mu, mu / (self.power * eta)
-
 
 class Identity(Power):
     """The identity link: η = μ."""
