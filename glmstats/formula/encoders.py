@@ -1,10 +1,13 @@
-"""Turn rows into a design: by a formula, or from the columns of a matrix as they are."""
+"""Turn rows into a design: by a formula, or from the columns of a matrix as they are.
+
+An `Encoder` is either of these. They answer the same questions, which `FormulaEncoder` documents.
+"""
 
 import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,87 +38,6 @@ from glmstats.formula.structure import (
 )
 
 EXPANDED_VALUES = 2**17  # a design this small is quicker with its factors written out
-
-
-class Encoder(Protocol):
-    """What a model knows of its predictors."""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The columns of X."""
-
-    @property
-    def sides(self) -> Mapping[str, RightSide]:
-        """The columns and the terms of each equation that has a formula, by its name."""
-
-    @property
-    def terms(self) -> Mapping[str, Array]:
-        """The columns of each term of the first equation."""
-
-    @property
-    def intercept(self) -> tuple[int, float] | None:
-        """The position and the value of the first equation's constant column."""
-
-    @property
-    def formulas(self) -> tuple[Formula[int], ...]: ...
-    @property
-    def factors(self) -> tuple[Factor, ...]:
-        """What the terms cross. Each column of a matrix, but for the constant, is one."""
-
-    @property
-    def offsets(self) -> tuple[Factor, ...]:
-        """The offsets in the first equation's formula."""
-
-    @property
-    def structure(self) -> Structure:
-        """How the columns of X are made from the ``factors``."""
-
-    @property
-    def variables(self) -> Mapping[str, Column]:
-        """What the factors and the offsets are made from, each as a column without rows."""
-
-    @property
-    def schema(self) -> Mapping[str, Column]:
-        """The columns that are read from the data, without rows."""
-
-    @property
-    def named(self) -> bool:
-        """Whether those are found by name, and not by position."""
-
-    @property
-    def stack(self) -> Sequence[str]:
-        """Those that are columns of X as they stand, for `snapshot`."""
-
-    @property
-    def levelled(self) -> Container[str]:
-        """Those that are used only as levels, whatever their dtype."""
-
-    def notes(self) -> list[Warning]:
-        """Return the warnings that the levels deserve."""
-
-    def table(self, data: Any) -> DataTable:
-        """Wrap new data."""
-
-    def row_labels(self, table: DataTable) -> pd.Index | None:
-        """Return the index for answers about new rows, or None if they are plain arrays."""
-
-    def read(self, frame: Frame, names: Sequence[str]) -> dict[str, Column]:
-        """Return some of the ``variables``, given the frame of a block."""
-
-    def usable(self, frame: Frame) -> Array:
-        """Mark the complete rows that `encode` accepts."""
-
-    def encode(self, frame: Frame, fitted: int = 0) -> tuple[Design, Array | None]:
-        """Return the design and the formula's offset, for complete rows.
-
-        They are new, or are among so many ``fitted`` rows, which all get the same layout.
-        """
-
-    def as_matrix(self, cuts: bool) -> "Encoder":
-        """Return an encoder that takes X as it is; without its constant, if there are ``cuts``."""
-
-    def without_rows(self) -> "Encoder":
-        """Return the encoder without any values of the fitted rows but their levels."""
 
 
 def _checked(X: Design, names: Sequence[str], frame: Frame, fitted: int) -> Design:
@@ -187,7 +109,16 @@ def _cells(plan: Structure, values: list[Any], n: int) -> tuple[Array, Array | N
 class FormulaEncoder:
     """The right sides of a model's formulas, with all that they learned from the fitted rows.
 
-    In ``formulas`` each factor is a place in ``factors``. ``offsets`` are the first equation's.
+    Attributes
+    ----------
+    factors, offsets : tuple of Factor
+        What the terms cross, and the offsets in the first equation's formula.
+    formulas : tuple of Formula
+        In these, each factor is a place in ``factors``.
+    schema : dict
+        The columns that are read from the data, without rows.
+    named : bool
+        Whether those are found by name, and not by position.
     """
 
     factors: tuple[Factor, ...]
@@ -219,30 +150,37 @@ class FormulaEncoder:
 
     @cached_property
     def structure(self) -> Structure:
+        """How the columns of X are made from the ``factors``."""
         return structure(self.formulas, tuple(map(Shape.of, self.factors)))
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The columns of X."""
         return self.structure.names
 
     @property
     def sides(self) -> Mapping[str, RightSide]:
+        """The columns and the terms of each equation that has a formula, by its name."""
         return self.structure.sides
 
     @property
     def terms(self) -> Mapping[str, Array]:
+        """The columns of each term of the first equation."""
         return self.sides[MEAN].terms
 
     @property
     def intercept(self) -> tuple[int, float] | None:
+        """The position and the value of the first equation's constant column."""
         return self.sides[MEAN].intercept
 
     @property
     def variables(self) -> Mapping[str, Column]:
+        """What the factors and the offsets are made from, each as a column without rows."""
         return self.schema
 
     @cached_property
     def levelled(self) -> Container[str]:
+        """The variables that are used only as levels, whatever their dtype."""
         measured = {
             name
             for f in self.factors + self.offsets
@@ -253,10 +191,12 @@ class FormulaEncoder:
 
     @cached_property
     def stack(self) -> Sequence[str]:
+        """The variables that are columns of X as they stand, for `snapshot`."""
         terms = (term for formula in self.formulas for term in formula.terms)
         return stack_for([[self.factors[f].expression for f in term] for term in terms])
 
     def without_rows(self) -> "FormulaEncoder":
+        """Return the encoder without any values of the fitted rows but their levels."""
         factors, offsets = (
             tuple(replace(f, witnesses=None) for f in own) for own in (self.factors, self.offsets)
         )
@@ -264,20 +204,24 @@ class FormulaEncoder:
         return FormulaEncoder(factors, self.formulas, offsets, schema)
 
     def notes(self) -> list[Warning]:
+        """Return the warnings that the levels deserve."""
         return [note for f in self.factors if f.levels for note in lookalikes(f.levels, f.name)]
 
     def table(self, data: Any) -> DataTable:
-        # A Series is one row, unless it is named after a variable.
+        """Wrap new data. A Series is one row, unless it is named after a variable."""
         is_column = isinstance(data, pd.Series) and data.name in self.schema
         return DataTable(data.to_frame() if is_column and data.name not in data.index else data)
 
-    def row_labels(self, table: DataTable) -> pd.Index:
+    def row_labels(self, table: DataTable) -> pd.Index | None:
+        """Return the index for answers about new rows, or None if they are plain arrays."""
         return table.index
 
     def read(self, frame: Frame, names: Sequence[str]) -> dict[str, Column]:
+        """Return some of the ``variables``, given the frame of a block."""
         return {name: frame[name] for name in names}
 
     def as_matrix(self, cuts: bool) -> "MatrixEncoder":
+        """Return an encoder that takes X as it is; without its constant, if there are ``cuts``."""
         later = (self.factors[f] for formula in self.formulas for f in formula.offsets)
         for offset in (*self.offsets, *later):
             raise InputError(
@@ -292,12 +236,17 @@ class FormulaEncoder:
         return [factor.evaluate(frame, strict) for factor in (*self.factors, *self.offsets)]
 
     def usable(self, frame: Frame) -> Array:
+        """Mark the complete rows that `encode` accepts."""
         ok = np.full(frame.size, all(f.expression.rowwise for f in self.factors + self.offsets))
         for value in self._values(frame, strict=False) if ok.any() else ():
             ok &= np.isfinite(value).all(axis=0) if isinstance(value, list) else value >= 0
         return ok
 
     def encode(self, frame: Frame, fitted: int = 0) -> tuple[Design, Array | None]:
+        """Return the design and the formula's offset, for complete rows.
+
+        They are new, or are among so many ``fitted`` rows, which all get the same layout.
+        """
         return self.design(self._values(frame, strict=True), frame, fitted)
 
     def design(self, values: list[Any], frame: Frame, fitted: int) -> tuple[Design, Array | None]:
@@ -380,7 +329,7 @@ class _SparseTable(DataTable):
 
 @dataclass(frozen=True)
 class MatrixEncoder:
-    """The columns of a matrix, as they are.
+    """The columns of a matrix, as they are. Each of them, but for the constant, is a factor.
 
     Attributes
     ----------
@@ -472,9 +421,9 @@ class MatrixEncoder:
         if SPARSE in self.schema and not sparse.issparse(data):
             dense = matrix_table(data, self)[0]
             data = sparse.csr_array(np.column_stack([dense[v].numbers(v) for v in self.given]))
-        return matrix_table(
-            data.toarray() if sparse.issparse(data) and SPARSE not in self.schema else data, self
-        )[0]
+        elif SPARSE not in self.schema and sparse.issparse(data):
+            data = data.toarray()
+        return matrix_table(data, self)[0]
 
     def row_labels(self, table: DataTable) -> pd.Index | None:
         return table.index if table.labelled else None
@@ -514,3 +463,6 @@ class MatrixEncoder:
         if X.cells is not None:
             require_finite(X.cells.data, "exog")
         return X, None
+
+
+Encoder = FormulaEncoder | MatrixEncoder
