@@ -113,32 +113,17 @@ class Census:
     def column(self) -> Column:
         """Return each value once, in a column from which the whole column's levels follow."""
         if not self.like.is_labelled:
-            return replace(self.like, values=self.seen.array if self._is_time else self.seen.values)
+            return self.like.holding(self.seen.values if self.like.is_numeric else self.seen.array)
         seen = self.seen.tolist()
         declared = {level for order in self.orders for level in order}
         others = _sorted(level for level in seen if level not in declared)
         levels = _common_order([*self.orders, others], self.like.ordered, self.name)
-        return replace(self.like, values=np.arange(len(seen)), levels=tuple(seen)).with_levels(
-            levels
-        )
+        column = replace(self.like, values=np.arange(len(seen)), levels=tuple(seen))
+        return column.with_levels(levels)
 
-    @property
-    def _is_time(self) -> bool:
-        return self.like.kind == "time"
-
-    def schema(self) -> Column | None:
-        """Return the column without rows, or None if its labels are too many to list."""
-        if self.like.is_labelled and self.is_full:
-            return None
+    def schema(self) -> Column:
+        """Return the column without rows."""
         return self.column().take(np.empty(0, dtype=np.intp))
-
-
-def unify(column: Column, like: Column | None) -> Column:
-    """Give one partition's column the kind and the levels of the whole."""
-    if like is None:
-        return column
-    values = column.with_levels(like.levels).values if like.is_labelled else column.values
-    return like.holding(values)
 
 
 def comparable(column: Column) -> Array:

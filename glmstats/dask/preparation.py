@@ -13,7 +13,7 @@ import pandas as pd
 
 from glmstats.arrays import Array
 from glmstats.dask import partitioned_factors
-from glmstats.dask.census import MOST_LEVELS, Census, unify
+from glmstats.dask.census import MOST_LEVELS, Census
 from glmstats.dask.dask_table import DaskTable, detach
 from glmstats.dask.parcels import Parcel
 from glmstats.dask.partitioned_sample import PartitionedSample
@@ -104,8 +104,12 @@ def _survey(request: Request[FormulaRecipe], share: float, data: pd.DataFrame) -
     return replace(part, note=found)
 
 
-def _unified(schema: Mapping[str, Column | None], frame: Frame) -> Frame:
-    return replace(frame, columns={name: unify(c, schema[name]) for name, c in frame.items()})
+def _unified(schema: Mapping[str, Column], frame: Frame) -> Frame:
+    """Give one partition's columns the kinds and the levels of the whole."""
+    columns = dict(frame)
+    for name, like in schema.items():
+        columns[name] = like.holding(frame[name].with_levels(like.levels).values)
+    return replace(frame, columns=columns)
 
 
 def _changed(how: str) -> DataError:
@@ -121,7 +125,7 @@ class Coder:
 
     request: Request[FormulaRecipe]
     counts: RowCounts
-    schema: Mapping[str, Column | None]
+    schema: Mapping[str, Column]
     encoder: Encoder
     family: BaseFamily
 
@@ -200,7 +204,8 @@ class _PartitionedPreparation:
         assert self.found.census is not None
         assert self.found.specimen is not None
         recipe, census = self.request.recipe, {c.name: c for c in self.found.census}
-        self.schema = schema = {name: c.schema() for name, c in census.items()}
+        listed = (c for c in census.values() if not (c.like.is_labelled and c.is_full))
+        self.schema = schema = {c.name: c.schema() for c in listed}
         self.specimen = _unified(schema, self.found.specimen.frame)
         learn = partial(partitioned_factors.learn, specimen=self.specimen, census=census)
         learned = together(

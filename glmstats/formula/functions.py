@@ -7,7 +7,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -150,14 +150,11 @@ for _name, _f in vars(np).items():
         _stand_in(_f, _elementwise(f"numpy.{_name}", _f))
 
 
-def _extreme(name: str, f: Any) -> Operation:
-    def extreme(first: Any, second: Any, /, *others: Any) -> Any:
-        values = [first, second, *others]
-        values = values if all(kind(x) == "dates" for x in values) else list(map(numbers, values))
-        alike(*values)
-        return reduce(f, values)
-
-    return Operation(name, extreme, ALL)
+def _extreme(f: Any, first: Any, second: Any, /, *others: Any) -> Any:
+    values = [first, second, *others]
+    values = values if all(kind(x) == "dates" for x in values) else list(map(numbers, values))
+    alike(*values)
+    return reduce(f, values)
 
 
 @operation("log", columns=2)
@@ -269,13 +266,10 @@ def as_character(x: Any) -> Any:
     return pd.Series(np.array([*labels, None], dtype=object)[own.values], dtype="category")
 
 
-def _converter(to: type) -> Operation:
-    def convert(x: Any, /) -> Any:
-        if not isinstance(x, str | int | float):
-            raise Misuse(f"{to.__name__}() takes one value. Write x.astype({to.__name__})")
-        return to(x)
-
-    return Operation(to.__name__, convert)
+def _convert(to: type, x: Any, /) -> Any:
+    if not isinstance(x, str | int | float):
+        raise Misuse(f"{to.__name__}() takes one value. Write x.astype({to.__name__})")
+    return to(x)
 
 
 for _function, _own in [
@@ -288,7 +282,7 @@ for _function, _own in [
     (pd.cut, transforms.pandas_cut),
     (pd.qcut, transforms.pandas_qcut),
     (round, Operation("round", _round)),
-    *((to, _converter(to)) for to in (int, float, str, bool)),
+    *((to, Operation(to.__name__, partial(_convert, to))) for to in (int, float, str, bool)),
 ]:
     _stand_in(_function, _own)
 
@@ -314,20 +308,14 @@ def _strip(x: Any, to_strip: Any = None) -> Any:
     return _text(x).strip(to_strip)
 
 
-def _affix(name: str) -> Callable[..., Any]:
-    def has(x: Any, pat: Any, na: Any = False) -> Any:
-        return getattr(_text(x), name)(pat, na=switch(na, "na"))
-
-    return has
+def _has_affix(test: str, x: Any, pat: Any, na: Any = False) -> Any:
+    return getattr(_text(x), test)(pat, na=switch(na, "na"))
 
 
-def _part_of_date(name: str) -> Callable[[Any], Any]:
-    def part(x: Any) -> Any:
-        if kind(x) != "dates":
-            raise Misuse(f".dt needs dates, not {kind(x)}. Convert them with pandas.to_datetime")
-        return getattr(series(x).dt, name)
-
-    return part
+def _part_of_date(name: str, x: Any) -> Any:
+    if kind(x) != "dates":
+        raise Misuse(f".dt needs dates, not {kind(x)}. Convert them with pandas.to_datetime")
+    return getattr(series(x).dt, name)
 
 
 def _codes(x: Any, *, _state: dict[str, Any]) -> Any:
@@ -362,12 +350,12 @@ for _own in [
     Operation(".str.lower", lambda x: _text(x).lower()),
     Operation(".str.upper", lambda x: _text(x).upper()),
     Operation(".str.strip", _strip),
-    Operation(".str.startswith", _affix("startswith")),
-    Operation(".str.endswith", _affix("endswith")),
+    Operation(".str.startswith", partial(_has_affix, "startswith")),
+    Operation(".str.endswith", partial(_has_affix, "endswith")),
 ]:
     METHODS[_own.name[1:]] = _own
 for _name in ("year", "quarter", "month", "day", "dayofweek", "dayofyear", "hour", "days"):
-    ATTRIBUTES[f"dt.{_name}"] = Operation(f".dt.{_name}", _part_of_date(_name))
+    ATTRIBUTES[f"dt.{_name}"] = Operation(f".dt.{_name}", partial(_part_of_date, _name))
 ATTRIBUTES["cat.codes"] = Operation(".cat.codes", _codes, learns=True)
 
 
@@ -395,13 +383,9 @@ def _quantile(x: pd.Series, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> Any:
     return x.quantile(probs)
 
 
-def _method(name: str) -> Callable[..., Any]:
-    return lambda x, *args, **options: getattr(x, name)(*args, **options)
-
-
 _SUMMARIES = ("mean", "median", "std", "var", "min", "max", "sum", "quantile")
 for _name in (*_SUMMARIES, "count", "nunique"):
-    METHODS[_name] = _summary(f".{_name}", _method(_name))
+    METHODS[_name] = _summary(f".{_name}", getattr(pd.Series, _name))
 for _name in (*_SUMMARIES, "percentile"):
     for _own_name in (_name, f"nan{_name}"):
         _stand_in(getattr(np, _own_name), _summary(f"numpy.{_own_name}", getattr(np, _own_name)))
@@ -415,8 +399,8 @@ _OURS = [
     *(C, factor, relevel, log, ifelse, combine, as_numeric),
     *(transforms.scale, transforms.center, transforms.standardize, transforms.poly),
     *(transforms.ns, transforms.bs, transforms.cut, *transforms.CENTRED.values()),
-    _extreme("pmin", np.minimum),
-    _extreme("pmax", np.maximum),
+    Operation("pmin", partial(_extreme, np.minimum), ALL),
+    Operation("pmax", partial(_extreme, np.maximum), ALL),
     Operation("exp10", lambda x: 10.0 ** np.asarray(numbers(x))),
     Operation("as.factor", lambda x: C(x), exact=True),
     Operation("as.integer", lambda x: np.trunc(as_numeric(x))),

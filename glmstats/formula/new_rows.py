@@ -68,15 +68,12 @@ def _of_kind(column: Column, like: Column, name: str, levelled: bool) -> Column:
 def total_offset(own: Array | None, offset: Array | None, exposure: Array | None) -> Array | None:
     """Add the formula's offset, the one given, and the log of the exposure."""
     with np.errstate(divide="ignore"):
-        parts = [
-            p
-            for p in (own, offset, None if exposure is None else np.log(exposure))
-            if p is not None
-        ]
+        logged = None if exposure is None else np.log(exposure)
+    parts = [part for part in (own, offset, logged) if part is not None]
     return sum(parts[1:], parts[0]) if parts else None
 
 
-def given_offset(frame: Frame, own: Array | None = None) -> Array | None:
+def given_offset(frame: Frame, own: Array | None) -> Array | None:
     """Return the whole offset of some rows, given any that the formula has of its ``own``."""
     return total_offset(own, frame.role("offset"), frame.role("exposure"))
 

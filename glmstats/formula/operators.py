@@ -4,6 +4,7 @@ import ast
 import datetime
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,18 +73,10 @@ def _calculate(f: Binary, a: Any, b: Any) -> Any:
     return f(x, y)
 
 
-def _arithmetic(name: str, f: Binary) -> Operation:
-    return Operation(name, lambda a, b: _calculate(f, a, b), ALL)
-
-
-def _division(name: str, f: Binary) -> Operation:
-    """Make // or %, which take long identifiers apart without rounding them."""
-
-    def divide(a: Any, b: Any) -> Any:
-        exact = isinstance(a, np.ndarray) and a.dtype.kind in "iuO" and kind(a) == "numbers"
-        return f(a, b) if exact and isinstance(b, int) and 0 < b < 2**63 else _calculate(f, a, b)
-
-    return Operation(name, divide, ALL, exact=True)
+def _divide(f: Binary, a: Any, b: Any) -> Any:
+    """Apply // or %, which take long identifiers apart without rounding them."""
+    exact = isinstance(a, np.ndarray) and a.dtype.kind in "iuO" and kind(a) == "numbers"
+    return f(a, b) if exact and isinstance(b, int) and 0 < b < 2**63 else _calculate(f, a, b)
 
 
 def _as_levels(labels: list[Any], x: pd.Series) -> list[Any]:
@@ -116,10 +109,6 @@ def _compare(f: Binary, a: Any, b: Any) -> Any:
     return f(_for_pandas(a), _for_pandas(b))
 
 
-def _comparison(name: str, f: Binary) -> Operation:
-    return Operation(name, lambda a, b: _compare(f, a, b), ALL, exact=True)
-
-
 def is_in(x: Any, values: Any) -> Computed:
     """Say which rows hold one of the values."""
     x, listed = series(x), items(values, "the values to look for")
@@ -145,40 +134,38 @@ def truth(x: Any) -> Any:
     return x.astype(bool, copy=False)
 
 
-def _logic(name: str, f: Binary) -> Operation:
-    def join(a: Any, b: Any) -> Any:
-        alike(a, b)
-        if type(a) is int or type(b) is int:  # a mask of bits, as in flags & 4
-            a, b = (np.asarray(stored(x)) for x in (a, b))
-            if a.dtype != bool and b.dtype != bool and max(a.max(initial=0), b.max(initial=0)) > 1:
-                return f(a.astype(np.int64), b.astype(np.int64))
-        return f(truth(a), truth(b))
-
-    return Operation(name, join, ALL)
+def _join(f: Binary, a: Any, b: Any) -> Any:
+    alike(a, b)
+    if type(a) is int or type(b) is int:  # a mask of bits, as in flags & 4
+        a, b = (np.asarray(stored(x)) for x in (a, b))
+        if a.dtype != bool and b.dtype != bool and max(a.max(initial=0), b.max(initial=0)) > 1:
+            return f(a.astype(np.int64), b.astype(np.int64))
+    return f(truth(a), truth(b))
 
 
 def _negate(x: Any) -> Any:
     return -x if type(x) is int or kind(x) == "dates" else -numbers(x)
 
 
-AND, OR = _logic("&", operator.and_), _logic("|", operator.or_)
+AND = Operation("&", partial(_join, operator.and_), ALL)
+OR = Operation("|", partial(_join, operator.or_), ALL)
 NOT = Operation("~", lambda x: ~truth(x))
 OPERATORS: dict[type[ast.AST], Operation] = {
-    ast.Add: _arithmetic("+", operator.add),
-    ast.Sub: _arithmetic("-", operator.sub),
-    ast.Mult: _arithmetic("*", operator.mul),
-    ast.Div: _arithmetic("/", operator.truediv),
-    ast.Pow: _arithmetic("**", operator.pow),
-    ast.FloorDiv: _division("//", operator.floordiv),
-    ast.Mod: _division("%", operator.mod),
+    ast.Add: Operation("+", partial(_calculate, operator.add), ALL),
+    ast.Sub: Operation("-", partial(_calculate, operator.sub), ALL),
+    ast.Mult: Operation("*", partial(_calculate, operator.mul), ALL),
+    ast.Div: Operation("/", partial(_calculate, operator.truediv), ALL),
+    ast.Pow: Operation("**", partial(_calculate, operator.pow), ALL),
+    ast.FloorDiv: Operation("//", partial(_divide, operator.floordiv), ALL, exact=True),
+    ast.Mod: Operation("%", partial(_divide, operator.mod), ALL, exact=True),
     ast.USub: Operation("unary -", _negate),
     ast.UAdd: Operation("unary +", lambda x: x if type(x) is int else numbers(x)),
-    ast.Eq: _comparison("==", operator.eq),
-    ast.NotEq: _comparison("!=", operator.ne),
-    ast.Lt: _comparison("<", operator.lt),
-    ast.LtE: _comparison("<=", operator.le),
-    ast.Gt: _comparison(">", operator.gt),
-    ast.GtE: _comparison(">=", operator.ge),
+    ast.Eq: Operation("==", partial(_compare, operator.eq), ALL, exact=True),
+    ast.NotEq: Operation("!=", partial(_compare, operator.ne), ALL, exact=True),
+    ast.Lt: Operation("<", partial(_compare, operator.lt), ALL, exact=True),
+    ast.LtE: Operation("<=", partial(_compare, operator.le), ALL, exact=True),
+    ast.Gt: Operation(">", partial(_compare, operator.gt), ALL, exact=True),
+    ast.GtE: Operation(">=", partial(_compare, operator.ge), ALL, exact=True),
     ast.In: Operation("in", is_in, exact=True),
     ast.NotIn: Operation("not in", lambda x, values: ~is_in(x, values), exact=True),
     **dict.fromkeys((ast.BitAnd, ast.And), AND),

@@ -136,19 +136,12 @@ def of_values(name: str, evaluated: Sequence[tuple[Any, factors.Value]]) -> Resp
     return Response(name, tuple(parts), stated)
 
 
-def evaluate(name: str, expressions: tuple[Expression, ...], frame: Frame) -> Response:
-    """Evaluate the left side. Its transforms learn from these rows, unless they have a state."""
-    raw = [e(frame) if e.state else e.learn(frame)[1] for e in expressions]
-    return _of_raw(name, expressions, raw, frame)
-
-
-def recalled(name: str, expressions: tuple[Expression, ...], frame: Frame) -> Response:
-    """Evaluate the left side on new rows, from which it may learn nothing."""
-    if not all(e.rowwise for e in expressions):
+def evaluate(
+    name: str, expressions: Sequence[Expression], frame: Frame, new: bool = False
+) -> Response:
+    """Evaluate the left side. Transforms without a state learn from these rows, unless ``new``."""
+    if new and not all(e.rowwise for e in expressions):
         raise factors.not_rowwise(name, "it cannot be applied to new rows")
-    return _of_raw(name, expressions, [e(frame) for e in expressions], frame)
-
-
-def _of_raw(name: str, expressions: Sequence[Expression], raw: list[Any], frame: Frame) -> Response:
+    raw = [e(frame) if new or e.state else e.learn(frame)[1] for e in expressions]
     pairs = zip(raw, expressions, strict=True)
     return of_values(name, [(r, factors.normalise(r, e, frame)) for r, e in pairs])

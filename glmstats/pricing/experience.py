@@ -20,7 +20,7 @@ from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula import algebra
 from glmstats.formula.expressions import Expression
 from glmstats.formula.new_rows import read_new, require_non_negative
-from glmstats.formula.response import parts_of, recalled
+from glmstats.formula.response import evaluate, parts_of
 from glmstats.formula.scope import Scope
 from glmstats.inference.frames import ResultFrame
 from glmstats.inference.prediction import Predictions, offsets_for
@@ -86,7 +86,7 @@ def _held_out(fit: FittedModel, table: DataTable) -> tuple[Source[Block], Array]
     if not len(keep):
         raise DataError("The data has no complete rows.")
     frame = frame.take(keep)
-    y, trials = spec.family.encode(recalled(spec.response, parts, frame))
+    y, trials = spec.family.encode(evaluate(spec.response, parts, frame, new=True))
     w = {role: frame[name].numbers(name) for role, name in weights.items()}
     block = _with_response(new.block.take(keep), y, trials, w)
     exposed = _exposed(fit, block)
