@@ -21,13 +21,11 @@ from glmstats.formula import transforms
 from glmstats.formula.operands import Misuse, Operation, whole
 from glmstats.formula.transforms import CENTRED, UNCENTRED, State, spline_settings
 
-Transform = Callable[..., Any]
-
 DISTINCT = 2**17  # cr and cc place their knots among at most this many distinct values
 
 
 def _scale(
-    _: Transform, /, center: Any = True, scale: Any = True, ddof: float = 1
+    _: Operation, /, center: Any = True, scale: Any = True, ddof: float = 1
 ) -> Learner[State]:
     def moments(x: Array, w: Array) -> list[tuple[float, Array, Array]]:
         mean = w @ x / w.sum()
@@ -46,7 +44,7 @@ def _scale(
 
 
 def _standardize(
-    f: Transform, /, center: Any = True, rescale: Any = True, ddof: float = 0
+    f: Operation, /, center: Any = True, rescale: Any = True, ddof: float = 0
 ) -> Learner[State]:
     return _scale(f, center, rescale, ddof)
 
@@ -68,7 +66,7 @@ def _recurrence(x: Array, w: Array, terms: int) -> tuple[Array, Array]:
         b.append(norm)
 
 
-def _poly(_: Transform, /, degree: int = 1, raw: bool = False) -> Learner[State]:
+def _poly(_: Operation, /, degree: int = 1, raw: bool = False) -> Learner[State]:
     def gauss_rule(x: Array, w: Array) -> tuple[list[Array], list[Array]]:
         """Return degree + 1 weighted points with the moments of x, up to 2 · degree + 1."""
         a, b = _recurrence(x, w, degree + 1)
@@ -102,11 +100,16 @@ def quantiles(levels: Array, low: float, high: float) -> Learner[Array]:
     return np.asarray(below + (above - below) * (place % 1))
 
 
-def _quantile_spline(f: Operation, /, *args: Any, **given: Any) -> Learner[State]:
-    """Learn ``ns`` or ``bs``, whose inner knots are at quantiles unless they are given."""
+def _settings(f: Operation, args: tuple[Any, ...], given: dict[str, Any]) -> dict[str, Any]:
+    """Return all of a spline's settings by name, however they were passed."""
     call = inspect.signature(f.apply).bind(None, *args, **given, _state=None)
     call.apply_defaults()
-    options = {name: value for name, value in call.arguments.items() if name not in ("x", "_state")}
+    return {name: value for name, value in call.arguments.items() if name not in ("x", "_state")}
+
+
+def _quantile_spline(f: Operation, /, *args: Any, **given: Any) -> Learner[State]:
+    """Learn ``ns`` or ``bs``, whose inner knots are at quantiles unless they are given."""
+    options = _settings(f, args, given)
     df, bounds = options["df"], (options["lower_bound"], options["upper_bound"])
     spline_settings(df, None, *bounds)
     ends = yield lambda x, w: [x.min(), x.max()]
@@ -140,18 +143,17 @@ class _Distinct:
         return _Distinct.of(np.concatenate([self.values, other.values]))
 
 
-def _cubic(f: Transform, /, *args: Any, centred: bool, **options: Any) -> Learner[State]:
+def _cubic(f: Operation, /, *args: Any, **given: Any) -> Learner[State]:
+    options, state = _settings(f, args, given), State()
     distinct, ends = yield lambda x, w: (_Distinct.of(x), [x.min(), x.max()])
-    state = State()
-    f(np.append(distinct.values, [min(ends), max(ends)]), *args, **options, _state=state)
-    constraints = options.get("constraints", "center" if centred else None)
-    if isinstance(constraints, str):
+    f(np.append(distinct.values, [min(ends), max(ends)]), **options, _state=state)
+    if isinstance(options["constraints"], str):
         free = {**state, "constraints": None}
-        if options.get("extrapolation") == "zero":  # the constraint is found before zeroing
-            options = {**options, "extrapolation": "extend"}
+        if options["extrapolation"] == "zero":  # the constraint is found before zeroing
+            options["extrapolation"] = "extend"
 
         def sums(x: Array, w: Array) -> tuple[Array, float]:
-            basis = f(x, *args, **options, _state=free)
+            basis = f(x, **options, _state=free)
             return np.array([[w @ column for column in basis.values()]]), w.sum()
 
         total, n = yield sums
@@ -159,13 +161,12 @@ def _cubic(f: Transform, /, *args: Any, centred: bool, **options: Any) -> Learne
     return state
 
 
-LEARNERS: dict[Transform, Callable[..., Learner[State]]] = {
+LEARNERS: dict[Operation, Callable[..., Learner[State]]] = {
     transforms.scale: _scale,
     transforms.center: partial(_scale, scale=False),
     transforms.standardize: _standardize,
     transforms.poly: _poly,
     transforms.ns: _quantile_spline,
     transforms.bs: _quantile_spline,
-    **dict.fromkeys(CENTRED.values(), partial(_cubic, centred=True)),
-    **dict.fromkeys(UNCENTRED.values(), partial(_cubic, centred=False)),
+    **dict.fromkeys([*CENTRED.values(), *UNCENTRED.values()], _cubic),
 }

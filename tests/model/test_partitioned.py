@@ -102,6 +102,7 @@ def test_every_family_on_awkward_partitions(table, model, small_blocks):
         "ns(x, df=3, lower_bound=-1) + bs(z, knots=[1.5, 2.5])",
         "cr(x, df=4) + cc(z, df=3)",
         "0 + cr(np.round(x, 1), df=4)",
+        "0 + cr(x, 4, None, None, None, 'center') + cr(z, 3, None, 1.2, 2.5, 'center', 'zero')",
         "C(g, contr.sum) + C(h, levels=['v', 'u']) + C(f) + offset(np.log(z))",
         "C(x > 0) + C(np.floor(z * 2) / 2) + I(g == 'b') + pd.cut(z, [0, 1.2, 3])",
         "np.where(x > 0, 'up', 'down') + g.str.upper() + z.map(lambda v: v**2)",
