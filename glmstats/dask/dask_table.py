@@ -13,10 +13,7 @@ from dask.dataframe.dispatch import make_meta
 
 from glmstats.arrays import Array
 from glmstats.dask.parcels import Parcel, Stays
-from glmstats.dask.partitions import (
-    client,
-    run,
-)
+from glmstats.dask.partitions import client, run
 from glmstats.data.kept import not_in_pickle
 from glmstats.data.table import DataTable
 from glmstats.errors import DataError

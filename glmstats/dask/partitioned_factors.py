@@ -102,14 +102,6 @@ def _state(expression: Expression, call: _Unlearned) -> Learner[State]:
         raise FormulaError(f"{expression.name!r} cannot be evaluated: {reason}.") from error
 
 
-def _with_state(expression: Expression, specimen: Frame) -> Learner[Expression]:
-    """Learn the transforms one by one, the inner ones first."""
-    while (call := _first_unlearned(expression, specimen)) is not None:
-        state = yield from _state(expression, call)
-        expression = replace(expression, state={**expression.state, call.step.place: state})
-    return expression
-
-
 def _value(expression: Expression, frame: Frame) -> Value:
     return factors.normalise(expression(frame), expression, frame)
 
@@ -196,7 +188,9 @@ def learn(
         frame = Frame({expression.columns[0]: column}, len(column.values))
         raw = expression(frame)
         return Learned(expression, raw, factors.normalise(raw, expression, frame))
-    expression = yield from _with_state(expression, specimen)
+    while call := _first_unlearned(expression, specimen):  # the inner transforms come first
+        state = yield from _state(expression, call)
+        expression = replace(expression, state={**expression.state, call.step.place: state})
     raw, is_theirs = expression(specimen), expression.reach is Reach.UNKNOWN
     value = factors.normalise(raw, expression, specimen)
     if not (is_theirs or (isinstance(value, Column) and (most or value.is_labelled))):

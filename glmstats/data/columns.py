@@ -1,6 +1,7 @@
 """One normal form for a column, whatever its dtype or library."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -97,13 +98,7 @@ class Column:
         """Return the column as codes into the levels that occur."""
         if self.is_labelled:
             used = np.bincount(self.values.astype(np.intp) + 1, minlength=len(self.levels) + 1)
-            return (
-                self
-                if used[1:].all()
-                else self.with_levels(
-                    tuple(level for level, n in zip(self.levels, used[1:], strict=True) if n)
-                )
-            )
+            return self.with_levels(tuple(compress(self.levels, used[1:].tolist())))
         codes, levels = pd.factorize(self.values, sort=True)
         labels = list(pd.Index(levels)) if self.kind == "time" else levels.tolist()
         if self.kind == "real":

@@ -91,8 +91,6 @@ class Expression:
 
     def learn(self, frame: Frame) -> tuple["Expression", Any]:
         """Return the factor with its state learned from these rows, and its values."""
-        if self.is_column:
-            return self, frame[self.columns[0]]
         state: dict[int, State] = {}
 
         def learn(step: Apply, f: Callable[..., Any], args: list[Any], options: State) -> Any:
@@ -131,15 +129,11 @@ class Expression:
         except (InputError, MemoryError):
             raise
         except Exception as error:
-            raise self._failure(_reason(error, step.operation, operands), frame) from error
-
-    def _failure(self, reason: str, frame: Frame) -> FormulaError:
-        """Return the error for a failed step, with what its columns hold if that is not numbers."""
-        others = [name for name in self.columns if not frame[name].is_numeric]
-        hints = [_hint(frame[name], name) for name in others[: min(frame.size, 2)]]
-        return FormulaError(
-            " ".join([f"{shown(self.name)} cannot be evaluated: {reason}.", *hints])
-        )
+            reason = _reason(error, step.operation, operands)
+            message = f"{shown(self.name)} cannot be evaluated: {reason}."
+            others = [name for name in self.columns if not frame[name].is_numeric]
+            hints = [_hint(frame[name], name) for name in others[: min(frame.size, 2)]]
+            raise FormulaError(" ".join([message, *hints])) from error
 
 
 def _call(step: Apply, operands: list[Any], learn: Learn) -> Any:

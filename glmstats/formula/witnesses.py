@@ -15,14 +15,6 @@ WITNESSES = 1024
 Evaluate = Callable[[Frame], Array]  # gives level codes, or a list of numeric columns
 
 
-def _agree(f: Evaluate, frame: Frame, values: Array, size: float) -> bool:
-    try:
-        found = np.atleast_2d(f(frame))
-    except InputError:
-        return False
-    return found.shape == values.shape and np.allclose(found, values, 1e-10, 1e-13 * size, True)
-
-
 def extremes(frame: Frame, values: Array) -> list[int]:
     """Return the rows where a summary inside a function shows most: the ends of every column."""
     own = [c.values for c in frame.values() if c.values.dtype != object]
@@ -62,13 +54,18 @@ class Witnesses:
 
     def confirm(self, f: Evaluate) -> bool:
         """Say whether ``f`` gives these rows the same values."""
-        return _agree(f, self.frame, self.values, self.size)
+        try:
+            found, values = np.atleast_2d(f(self.frame)), self.values
+        except InputError:
+            return False
+        atol = 1e-13 * self.size
+        return found.shape == values.shape and np.allclose(found, values, 1e-10, atol, True)
 
     def confirm_apart(self, f: Evaluate) -> bool:
         """Say whether it also does so for the extreme rows alone, and for half of the rows."""
         batches = [[row] for row in extremes(self.frame, self.values)]
         for rows in map(np.array, [*batches, range(0, self.frame.size, 2)]):
             few = Frame({v: _alone(c.take(rows)) for v, c in self.frame.items()}, len(rows))
-            if not _agree(f, few, self.values[:, rows], self.size):
+            if not Witnesses(few, self.values[:, rows], self.size).confirm(f):
                 return False
         return self.confirm(f)

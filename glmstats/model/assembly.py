@@ -113,7 +113,7 @@ def assemble(rows: Preparation, family: BaseFamily) -> tuple[Specification, Samp
     counts.require_rows()
     response, encoder = rows.learn()
     response.require_reference()
-    spec = _specify(request, encoder, family.learn(response), counts.n, rows.plain)
+    spec = _specify(rows, encoder, family.learn(response))
     measures, sample = rows.encode(spec.family)
     sampled = "sample_weights" in request.roles
     spec = replace(spec, uncounted=True) if measures.uncounted else spec
@@ -131,15 +131,12 @@ def assemble(rows: Preparation, family: BaseFamily) -> tuple[Specification, Samp
     )
 
 
-def _specify(
-    request: Request[Recipe], encoder: Encoder, family: BaseFamily, n: float, plain: bool
-) -> Specification:
-    """Describe a model of ``n`` observations."""
-    recipe = request.recipe
+def _specify(rows: Preparation, encoder: Encoder, family: BaseFamily) -> Specification:
+    request, recipe = rows.request, rows.request.recipe
     if "exposure" in request.roles:
         require_log_link(family)
     parameters = _parameters(encoder, family)
-    family.require_rows(n, recipe.name)
+    family.require_rows(rows.counts.n, recipe.name)
     notes = (*encoder.notes(), *lookalikes(family.labels or (), recipe.name))
     roles = {role: own if isinstance(own, str) else None for role, own in request.roles.items()}
     return Specification(
@@ -149,7 +146,7 @@ def _specify(
         recipe.name,
         recipe.formula,
         roles,
-        plain,
+        rows.plain,
         notes,
         formulas=recipe.others,
     )
