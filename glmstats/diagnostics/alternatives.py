@@ -101,7 +101,14 @@ def squared_predictor(fit: Fit) -> Probe:
 
 
 def link_test(fit: Fit) -> Test:
-    """Test the link by the score for η²."""
+    """Test the link, by the score test for γ = 0 in g(μ) = η + γη² (Pregibon, 1980).
+
+    η leaves out any offset, so a count with its exposure has the test of the rate. Three or
+    more unordered classes have a γ for each choice of the reference.
+
+    It uses the fit's dispersion, and F if `use_t`. With a sandwich covariance, the variance of
+    the score comes from the rows or clusters, and HC2 and HC3 both divide by 1 − h.
+    """
     require_interior(fit, "The link test")
     require_residuals(fit, "The link test")
     if (test := single_test(fit, "Link", squared_predictor(fit))) is None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from glmstats.diagnostics import added, alternatives, classification, moments
-from glmstats.diagnostics.collinearity import variance_inflation
+from glmstats.diagnostics.collinearity import vif
 from glmstats.diagnostics.influence import Deletions
 from glmstats.diagnostics.observations import (
     require_interior,
@@ -122,7 +122,7 @@ def _calibration(fit: Fit) -> Finding:
 
 
 def _dispersion(fit: Fit) -> Finding:
-    test, trials = moments.overdispersion(fit, "two-sided"), fit.family.support.high == 1
+    test, trials = moments.overdispersion_test(fit, "two-sided"), fit.family.support.high == 1
     quasi = "QuasiBinomial()" if trials else "QuasiPoisson()"
     if test.statistic > 0:
         advice = (
@@ -141,7 +141,7 @@ def _dispersion(fit: Fit) -> Finding:
 
 def _zeros(fit: Fit) -> Finding:
     # Follow-up that ends at an event leaves fewer zeros than its length implies, and is no fault.
-    test = moments.excess_zeros(fit, "greater" if has_exposures(fit) else "two-sided")
+    test = moments.zero_inflation_test(fit, "greater" if has_exposures(fit) else "two-sided")
     cause = (
         "There are more zeros than the model expects. Overdispersion alone can cause that, so "
         "mend any first. Otherwise model"
@@ -208,7 +208,7 @@ def _influence(fit: Fit) -> list[str]:
 def _collinearity(fit: Fit) -> list[str]:
     if fit.rank > _VIF_SLOPES:
         return []
-    inflation, made_of = variance_inflation(fit)["se_inflation"], variables(fit)
+    inflation, made_of = vif(fit)["se_inflation"], variables(fit)
     # Terms in one variable, such as x and its square, are correlated by design.
     uses = Counter(name for names in made_of.values() for name in names)
     alone = [term for term in inflation.index if all(uses[name] == 1 for name in made_of[term])]

@@ -101,7 +101,12 @@ def _concordance(score: Array, counts: Array) -> float:
 
 
 def auc(fit: Fit) -> float:
-    """Return the area under the ROC curve, Harrell's c or Hand and Till's M."""
+    """Return the chance that an event has a higher fitted probability than a non-event.
+
+    Ties count a half. For ordered classes it is the concordance of class and expected class,
+    and for others Hand and Till's mean over pairs of classes. It is measured on the fitted
+    rows, so it flatters a large model.
+    """
     f = Forecasts.of(fit, "The AUC")
     # Every row is compared with every other, so this alone needs them in one place.
     probabilities, outcomes = np.concatenate(f.rows.sum(lambda table: [table]), axis=-1)
@@ -119,7 +124,7 @@ def auc(fit: Fit) -> float:
 
 
 def brier_score(fit: Fit) -> float:
-    """Return the mean squared error of the probabilities; for two classes, of the event's."""
+    """Return the mean of (y − μ)² over single trials; for classes, of its sum over them."""
     f = Forecasts.of(fit, "The Brier score")
 
     def sums(table: Array) -> Array:
@@ -131,8 +136,15 @@ def brier_score(fit: Fit) -> float:
     return float(errors / trials)
 
 
-def classification_table(fit: Fit, threshold: float | None) -> pd.DataFrame:
-    """Count the observations by observed and predicted class."""
+def classification_table(fit: Fit, threshold: float | None = None) -> pd.DataFrame:
+    """Count the observations by observed class, in rows, and predicted class, in columns.
+
+    Parameters
+    ----------
+    threshold : float, optional
+        Of two classes, predict the second where its probability is above this. By default,
+        predict the likeliest class.
+    """
     f = Forecasts.of(fit, "A classification table")
     if threshold is not None and len(f.labels) > 2:
         raise InputError("A threshold is for two classes. Of more, the likeliest is predicted.")
@@ -206,8 +218,20 @@ def _robust_grouped_test(fit: Fit, groups: int) -> Test:
     return test
 
 
-def hosmer_lemeshow(fit: Fit, groups: int) -> Test:
-    """Test the calibration: by Pearson's statistic or, with a sandwich, by a robust score."""
+def hosmer_lemeshow(fit: Fit, groups: int = 10) -> Test:
+    """Test fitted probabilities by Σ(O − E)²/E, over classes and groups of like risk.
+
+    For c classes and g groups, it has (g − 2)(c − 1) degrees of freedom, and c − 2 more if
+    the classes are ordered, as in Fagerland and Hosmer's extensions.
+
+    With a sandwich covariance or sampling weights, it is the robust score test for a shift of
+    η in each group, which follows the clusters and ignores the scale of the weights.
+
+    Parameters
+    ----------
+    groups : int, default 10
+        They are cut at quantiles of the risk. Ties stay together, so there may be fewer.
+    """
     if fit.is_robust:
         return _robust_grouped_test(fit, groups)
     return grouped_test(*risk_groups(fit, groups))

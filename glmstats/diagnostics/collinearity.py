@@ -47,13 +47,22 @@ def _slopes(fit: Fit, columns: Array) -> tuple[Array, Array]:
     return column[at[kept]], root[kept]
 
 
-def variance_inflation(fit: Fit) -> pd.DataFrame:
-    """Return det V₁₁ · det (V⁻¹)₁₁ for each term, where V is the covariance of the slopes.
+def vif(fit: Fit) -> pd.DataFrame:
+    """Return each term's generalised variance inflation factor, as R's ``car::vif`` does.
 
-    That compares a term's variance in the model with its variance alone. So that codings and
-    origins do not matter, the model is without the interactions that contain the term, and an
-    interaction is never without the terms that it contains.
+    It is det R₁₁ det R₂₂ / det R, where R holds the model-based correlations of the slopes,
+    and 1 marks the term's own. Aliased and infinite coefficients are left out.
+
+    Unlike car's, it does not depend on contrasts or origins where there are interactions: a
+    term is judged without those that contain it, and given those that it contains.
+
+    Returns
+    -------
+    DataFrame
+        By term: ``gvif``, ``df``, and ``se_inflation`` = gvif^(1/(2 df)), the factor by
+        which the other terms widen its standard errors.
     """
+    # For the slopes' covariance V, det V₁₁ · det (V⁻¹)₁₁ is a term's variance over that alone.
     terms = slope_terms(fit)
     if not terms:
         raise NotApplicableError("The model has no terms, so nothing inflates a variance.")

@@ -103,8 +103,22 @@ def refuse_times_to_event(fit: Fit, what: str) -> None:
         )
 
 
-def overdispersion(fit: Fit, alternative: str = "greater") -> Excess:
-    """Return Dean's (1992) adjusted score test for a random effect on the natural parameter."""
+def overdispersion_test(fit: Fit, alternative: str = "greater") -> Excess:
+    """Test whether counts, or shares of several trials, vary more than the family allows.
+
+    This is Dean's (1992) adjusted score test. For Poisson it is
+    z = Σ((y − μ)² − y + hμ) / √(2Σμ²). The p-value allows for the skewness of z.
+
+    Parameters
+    ----------
+    alternative : {"greater", "less", "two-sided"}
+
+    Returns
+    -------
+    Excess
+        With ``statistic`` and ``pvalue``. Its ``ratio``, Pearson's χ² over its df, is another
+        statistic, which weighs the rows differently and which ``pvalue`` does not test.
+    """
     family = _numeric(fit, "The test for overdispersion")
     if estimates_variance(fit):
         raise NotApplicableError(
@@ -183,8 +197,22 @@ def _unexplained_zeros(goodness: Goodness, b: Array) -> float:
     return float(rows.objective.source.sum(squares))
 
 
-def excess_zeros(fit: Fit, alternative: str = "greater") -> Excess:
-    """Compare the number of zeros with its expectation, allowing for the estimates' error."""
+def zero_inflation_test(fit: Fit, alternative: str = "greater") -> Excess:
+    """Test whether counts hold more zeros than the model expects.
+
+    The statistic is z = (Σ(1[y = 0] − p₀) + b) / √(Σp₀(1 − p₀) − cᵀH⁻¹c), where b and c are
+    the bias and the gradient of the fitted Σp₀, and H is the information. The p-value allows
+    for the skewness and discreteness of z.
+
+    Parameters
+    ----------
+    alternative : {"greater", "less", "two-sided"}
+
+    Returns
+    -------
+    Excess
+        With ``statistic``, ``pvalue``, and the ``observed`` and ``expected`` zeros.
+    """
     _require_counts(fit)
     goodness, shaped = fit.goodness, len(fit.spec.parameters.shapes) > 0
     rows, f = goodness.rows, goodness.rows.objective

@@ -124,8 +124,23 @@ def _walds(fit: Fit, terms: list[str]) -> list[Test]:
     return tests
 
 
-def parallel_lines(fit: Fit, test: str) -> pd.DataFrame:
-    """Test all the terms that have one slope, together and one by one."""
+def parallel_lines_test(fit: Fit, test: str = "brant") -> pd.DataFrame:
+    """Test that an ordinal model's slopes are the same at every cut point.
+
+    Parameters
+    ----------
+    test : {"brant", "wald", "lr"}
+        "brant", or "wald", fits a binary model at each cut and compares the slopes by a Wald
+        test (Brant, 1990). For the adjacent-category and continuation-ratio links it is the
+        Wald test in the model with all slopes free. It follows ``cov_type``. "lr" frees each
+        term in turn and refits, as ``nominal_test`` does in R's ordinal.
+
+    Returns
+    -------
+    DataFrame
+        With ``df``, ``statistic`` (χ²) and ``pvalue``, for "Overall" and for each term that
+        has one slope. A small p-value suggests ``Ordinal(nonparallel=[term])``.
+    """
     test = str(test).lower()
     choose("test", test, ("brant", "wald", "lr"))
     family, encoder = fit.spec.family, fit.spec.encoder

@@ -59,8 +59,18 @@ def _key(seed: Any) -> int:
     return int(np.random.default_rng(seed).integers(2**63))
 
 
-def quantile_residuals(fit: Fit, seed: Any) -> Any:
-    """Return Dunn and Smyth's residuals, under the user's row labels."""
+def resid_quantile(fit: Fit, seed: Any = None) -> Any:
+    """Return randomised quantile residuals, which are standard normal under the model.
+
+    Each is Φ⁻¹(u), for u uniform between P(Y < y) and P(Y ≤ y) (Dunn and Smyth, 1996).
+    Classes are taken in their order. Where u is too near 0 or 1 to compute, the scaled
+    deviance residual stands in. The dispersion is `scale`, as in R's statmod.
+
+    Parameters
+    ----------
+    seed : int or Generator, optional
+        It has no effect on a continuous response.
+    """
     goodness, phi, key = fit.goodness, dispersion(fit), _key(seed)
 
     def residuals(block: Block) -> Array:
@@ -71,8 +81,25 @@ def quantile_residuals(fit: Fit, seed: Any) -> Any:
     return fit.sample.per_row(goodness.rows.objective.source, residuals, placed=True)
 
 
-def simulate(fit: Fit, n: int, seed: Any) -> Any:
-    """Return ``n`` responses for each row, under the user's row labels."""
+def simulate(fit: Fit, n: int = 1, seed: Any = None) -> Any:
+    """Draw responses from the fitted distribution, at the fitted rows and estimates.
+
+    An estimated dispersion is the maximum-likelihood one times n / df_resid, which for the
+    Gaussian is `scale`. At a Tweedie power of 1 it is `scale`, and a draw is φ times a count.
+
+    Parameters
+    ----------
+    n : int, default 1
+        The number of simulations.
+    seed : int or Generator, optional
+        The draws do not depend on the number of threads.
+
+    Returns
+    -------
+    DataFrame or ndarray
+        A row for each row of the data, whatever its frequency, and columns ``sim_1`` to
+        ``sim_n``. Classes come as labels, and binomial responses as shares of the trials.
+    """
     if not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"n is the number of simulations, a whole number from 1, not {n!r}.")
     goodness, family, phi, key = fit.goodness, fit.family, dispersion(fit), _key(seed)

@@ -18,7 +18,7 @@ from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula import algebra
 from glmstats.formula.structure import MEAN
 from glmstats.inference.anova import baseline, tabulate
-from glmstats.inference.comparisons import Tester
+from glmstats.inference.comparisons import Tester, restriction_test
 from glmstats.inference.frames import ResultFrame
 from glmstats.inference.nesting import compare
 from glmstats.model.parameters import Parameters
@@ -110,7 +110,7 @@ def _columns(sample: Sample, extra: Any) -> Array:
     return np.array(columns)
 
 
-def score_of_columns(fit: Fit, extra: Any) -> Test:
+def _score_of_columns(fit: Fit, extra: Any) -> Test:
     """Return the score test that some more columns have no effect, at the fit's own dispersion."""
     spec, sample, tester = fit.spec, fit.sample, Tester.of(fit, "score")
     if spec.constraints is not None or not isinstance(sample.table, DataTable):
@@ -135,3 +135,28 @@ def score_of_columns(fit: Fit, extra: Any) -> Test:
     test = compare(tester, fit, big, "The model and the one with exog_extra")
     tester.explain_gaps({"exog_extra": test})
     return test
+
+
+def score_test(fit: FittedModel, r_matrix: Any = None, *, exog_extra: Any = None) -> Test:
+    """Test linear restrictions by Rao's score, UᵀI⁻¹U / φ.
+
+    The score U and the expected information I are the full model's, at the restricted maximum.
+
+    Parameters
+    ----------
+    r_matrix : str, matrix or (matrix, values)
+        As for `t_test`.
+    exog_extra : array-like, optional
+        Instead, numeric columns that the model lacks, to test that they have no effect; φ is
+        then this model's. `add1` does the same for terms.
+
+    Returns
+    -------
+    Test
+        It also unpacks as ``statistic, pvalue, df``.
+    """
+    if (r_matrix is None) == (exog_extra is None):
+        raise InputError("score_test takes either restrictions or exog_extra=.")
+    if exog_extra is not None:
+        return _score_of_columns(fit.with_rows(), exog_extra)
+    return restriction_test(fit, r_matrix, "score")

@@ -62,10 +62,32 @@ def _measure(model: Submodel, name: str) -> float:
     return fit.deviance if name == "deviance" else fit.aic - 2 * model.refit.df
 
 
-def anova(fit: FittedModel, kind: Any, test: str | None) -> ResultFrame:
-    """Return the analysis of deviance of type 1, 2 or 3."""
-    choose("type", kind, _TYPES)
-    kind, tester, terms, refits = _TYPES[kind], Tester.of(fit, test), Terms(fit.spec), Refits(fit)
+def anova(fit: FittedModel, type: int | str = 2, test: str | None = None) -> pd.DataFrame:
+    """Return the analysis of deviance, with a test of each term.
+
+    Parameters
+    ----------
+    type : {1, 2, 3}, default 2
+        Type 1 tests each term after those before it, as R's ``anova`` does. Type 2 tests it
+        after all that do not contain it. Type 3 tests it after all the others, in sum-to-zero
+        coding whatever the formula's contrasts.
+    test : {"lr", "wald", "score", "f"}, optional
+        "lr" refers the fall in deviance, ΔD / φ, to χ², and "f" refers ΔD / (φ df) to F. The
+        default is "lr", but "f" where φ is estimated and "wald" under a sandwich.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by term, with ``df``, ``statistic`` and ``pvalue``. Type 1 also gives the
+        ``df_resid`` and ``deviance`` that are left after each term, unless the test is Wald's.
+
+    Notes
+    -----
+    φ is always the full model's `scale`. The negative binomial's α is estimated afresh in
+    each model. A term that aliased columns can stand in for has fewer df, or none.
+    """
+    choose("type", type, _TYPES)
+    kind, tester, terms, refits = _TYPES[type], Tester.of(fit, test), Terms(fit.spec), Refits(fit)
     names, without = terms.names, _dropper(terms, refits)
 
     def pair(i: int, term: str) -> Pair:
@@ -89,8 +111,22 @@ def baseline(fit: FittedModel) -> str:
     return f"the model has deviance {fit.deviance:.7g}{aic}"
 
 
-def drop1(fit: FittedModel, scope: Any, test: str | None) -> ResultFrame:
-    """Return the effect of dropping each term alone."""
+def drop1(fit: FittedModel, scope: Any = None, test: str | None = None) -> pd.DataFrame:
+    """Drop each term in turn.
+
+    Parameters
+    ----------
+    scope : str or list of str, optional
+        The terms to drop. By default, those that are not part of an interaction.
+    test : {"lr", "wald", "score", "f"}, optional
+        As for `anova`.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by term, with ``df``, ``statistic`` and ``pvalue`` and, unless the test is
+        Wald's, the ``deviance`` and ``aic`` of the model without the term.
+    """
     tester, terms = Tester.of(fit, test), Terms(fit.spec)
     free = [term for term in terms.names if not terms.relatives(term)]
     without = _dropper(terms, Refits(fit))
@@ -118,19 +154,44 @@ class TermTests(ResultFrame):
         return table.set_axis([d, f"P>{d}", "df constraint", "df denom"][: table.shape[1]], axis=1)
 
 
-def wald_terms(
-    fit: FittedModel, skip_single: bool, extra: Iterable[tuple[str, Any]], combine: Iterable[str]
+def wald_test_terms(
+    fit: FittedModel,
+    skip_single: bool = False,
+    extra_constraints: Iterable[tuple[str, Any]] | None = None,
+    combine_terms: Iterable[str] | None = None,
+    scalar: bool = True,
 ) -> TermTests:
-    """Return the Wald test of each term's columns as they are coded, the intercept included."""
+    """Test that each term's coefficients, as they are coded, are all zero.
+
+    Beside an interaction, that is a test at the other factor's reference level. `anova` gives
+    tests that do not depend on the coding.
+
+    Parameters
+    ----------
+    skip_single : bool, default False
+        Leave out terms with one coefficient.
+    extra_constraints : list of (str, hypothesis), optional
+        More rows, each with its name and restrictions as for `t_test`.
+    combine_terms : list of str, optional
+        For each, a joint test of all the terms whose names contain it.
+    scalar : bool
+        statsmodels' request for plain numbers, which these always are.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by term, with ``df``, ``statistic`` and ``pvalue``. Its ``table`` and
+        ``summary_frame()`` have statsmodels' column names.
+    """
     tester, terms, refits = Tester.of(fit, "wald"), Terms(fit.spec), Refits(fit)
     every = list(terms.all)
     groups = {term: [term] for term in every if len(terms.parameters([term])) > skip_single}
-    for part in [combine] if isinstance(combine, str) else combine:
+    for part in [combine_terms] if isinstance(combine_terms, str) else combine_terms or ():
         if not (found := [term for term in every if part in term]):
             raise InputError(f"No term contains {part!r}. {nearest(part, every)}")
         groups[f"{part} (all terms)" if part in groups else part] = found
     models = {name: Submodel(refits, terms.without(group)) for name, group in groups.items()}
-    for name, given in extra:
+    for name, given in extra_constraints or ():
         h = hypothesis(given, fit.spec).independent()
         models[name] = Submodel(refits, h.R, h.q)
     tests = _tests(tester, {name: (model, whole(refits)) for name, model in models.items()})

@@ -304,8 +304,38 @@ def _report(result: Bootstrap, fit: FittedModel) -> None:
         )
 
 
-def bootstrap(fit: Fit, n: int, kind: str | None, groups: Any, seed: Any) -> Bootstrap:
-    """Fit the model to ``n`` resamples."""
+def bootstrap(
+    fit: Fit, n: int = 999, kind: str | None = None, *, groups: Any = None, seed: Any = 0
+) -> Bootstrap:
+    """Fit the model again to resamples of the data.
+
+    Parameters
+    ----------
+    n : int, default 999
+        The number of resamples.
+    kind : {"cases", "clusters", "parametric"}, optional
+        Draw observations with replacement, draw whole clusters, or draw new responses from the
+        fitted model. The default is "clusters" if there are groups, and otherwise "cases".
+    groups : str, array-like or list of them, optional
+        The clusters. By default, those of ``cov_kwds``.
+    seed : int, Generator or None, default 0
+        The same seed gives the same resamples, on any number of cores.
+
+    Returns
+    -------
+    Bootstrap
+        With ``replicates``, ``bse``, ``conf_int()``, ``tidy()``, and ``apply(f)`` for
+        functions of the coefficients.
+
+    Warns
+    -----
+    InferenceWarning
+        If some resamples are separated, miss a level or cannot be fitted.
+
+    Notes
+    -----
+    The columns of X keep their meaning: knots and centres are not chosen again.
+    """
     if not (isinstance(n, int | np.integer) and n > 1):
         raise InputError(f"The number of resamples must be a whole number above 1, not {n!r}.")
     refits, entropy = Refits(fit), int(np.random.default_rng(seed).integers(2**63))

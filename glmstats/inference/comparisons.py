@@ -210,3 +210,22 @@ def restriction_test(fit: FittedModel, given: Any, test: str | None) -> Test:
             )
         )
     return result
+
+
+def lr_test(fit: FittedModel, r_matrix: Any, use_f: bool | None = None) -> Test:
+    """Test linear restrictions by the likelihood ratio, (D₀ − D) / φ.
+
+    D₀ is the least deviance under the restrictions. The test remains valid under separation.
+    With ``firth=True`` the deviances are penalised, both by the full model's penalty.
+
+    Parameters
+    ----------
+    r_matrix : str, matrix or (matrix, values)
+        As for `t_test`.
+    use_f : bool, optional
+        Whether to divide by the restrictions and use F. By default, if the dispersion is
+        estimated.
+    """
+    require_likelihood(fit, "The likelihood-ratio test")
+    test = None if use_f is None else "f" if use_f else "lr"
+    return restriction_test(fit, r_matrix, test)

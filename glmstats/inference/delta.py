@@ -154,21 +154,36 @@ def _in_the_limit(f: _Function, cone: Cone, at_infinity: Array) -> tuple[Array, 
     return np.where(is_own, at_infinity, value), G
 
 
-def delta_method(fit: FittedModel, function: Callable[[Any], Any], null: Any) -> Estimate:
-    """Estimate a function of the coefficients, to be tested against ``null``."""
-    if not callable(function):
+def delta_method(fit: FittedModel, f: Callable[[Any], Any], null: Any = 0.0) -> Estimate:
+    """Estimate a function of the coefficients, with covariance GVGᵀ where G = ∂f/∂θ.
+
+    Parameters
+    ----------
+    f : callable
+        It gets the coefficients in the shape of `params`, and returns a number, or several
+        as a list, an array, a dict or a Series. G is found by extrapolated differences.
+    null : float or array-like, default 0
+        The values to test against.
+
+    Returns
+    -------
+    Estimate
+        With ``value``, ``se``, ``pvalue``, ``conf_int()``, ``tidy()``, and ``wald()`` for the
+        joint test.
+    """
+    if not callable(f):
         raise InputError(
             "delta_method takes a function of the coefficients, such as "
-            f"lambda b: b['x'] / b['z'], not {function!r}."
+            f"lambda b: b['x'] / b['z'], not {f!r}."
         )
     theta, location = fit.estimate.value, fit.location
     with np.errstate(all="ignore"):
-        value, names = flatten(function(shaped(fit.spec, theta)))
-        f = _Function(fit, function, len(value))
+        value, names = flatten(f(shaped(fit.spec, theta)))
+        function = _Function(fit, f, len(value))
         if location.cone is None:
-            G = f.gradient(theta)
+            G = function.gradient(theta)
         else:
-            value, G = _in_the_limit(f, location.cone, value)
+            value, G = _in_the_limit(function, location.cone, value)
     null = np.asarray(null, dtype=float)
     if null.size not in (1, len(value)):
         raise InputError(f"null has {null.size} values, but the function has {len(value)}.")

@@ -4,26 +4,38 @@ import numpy as np
 
 from glmstats.errors import InputError
 from glmstats.fitted.driver import Driver
-from glmstats.fitted.fit import Fit
+from glmstats.fitted.fitted_model import FittedModel
 from glmstats.parallel import numerics
 from glmstats.solver.maximum import Control
 from glmstats.uncertainty.distributions import critical
 
 
-def power_interval(fit: Fit, alpha: float) -> tuple[float, float]:
-    """Solve √(2(ℓ(p̂) − ℓ(p))) = z on each side, which is nearly linear in p."""
+def var_power_conf_int(fit: FittedModel, alpha: float = 0.05) -> tuple[float, float]:
+    """Return the profile-likelihood interval for an estimated Tweedie power.
+
+    It holds each p whose log-likelihood, maximised over β and φ, is within χ²₁(1 − alpha)/2
+    of the maximum. A limit of 1 or 2 means that the data do not bound p on that side.
+
+    Parameters
+    ----------
+    alpha : float, default 0.05
+        One minus the coverage.
+    """
     from scipy.optimize import brentq
 
+    if (shape_range := fit.spec.family.shape_range) is None:
+        raise InputError("This needs a power that was estimated: use family=Tweedie().")
+    fit = fit.with_rows()
     if fit.is_sampled:
         raise InputError(
             "The power's interval is a profile likelihood's, which sample_weights rule out."
         )
-    assert fit.spec.family.shape_range is not None
-    name, low, high = shape = fit.spec.family.shape_range
+    name, low, high = shape = shape_range
     z, (centre, se) = critical(alpha, np.inf), fit.shape[name]
     profile = Driver(fit.spec, fit.sample, fit.options, Control(fit.options.tol)).profile(shape)
 
     def excess(p: float) -> float:
+        """Return √(2(ℓ(p̂) − ℓ(p))) − z, which is nearly linear in p on each side."""
         drop = 0.0 if p == centre else fit.llf - profile(p)
         return float(np.sqrt(2 * max(drop, 0.0)) - z)
 

@@ -278,7 +278,26 @@ def _chosen(fit: FittedModel, terms: Any) -> dict[int, str]:
 
 
 def profile(fit: Fit, terms: Any = None, alpha: float = 0.01, points: int = 10) -> Profile:
-    """Return the profiles of some parameters, or of all those reported."""
+    """Profile the likelihood: z(b) = sign(b − θ̂) √((D(b) − D) / φ).
+
+    D(b) is the least deviance with the parameter held at b. Where z is straight, Wald
+    intervals are accurate.
+
+    Parameters
+    ----------
+    terms : str or list of str, optional
+        Coefficients, whole terms, or the negative binomial's ``"alpha"``. By default, every
+        coefficient.
+    alpha : float, default 0.01
+        The curves span the intervals of coverage 1 − alpha.
+    points : int, default 10
+        How many values to take on each side of the estimate.
+
+    Returns
+    -------
+    Profile
+        With ``table``, a frame of ``term``, ``value`` and ``z``, and ``conf_int()``.
+    """
     require_likelihood(fit, "A profile likelihood")
     if not (isinstance(points, int | np.integer) and points > 0):
         raise InputError(f"points must be a positive whole number, not {points!r}.")

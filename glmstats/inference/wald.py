@@ -56,16 +56,52 @@ def _t_df(fit: FittedModel, estimate: Estimate) -> float:
     return estimate.df if estimate.df < np.inf else fit.df_resid
 
 
-def t_test(fit: FittedModel, given: Any, use_t: bool | None = None) -> Estimate:
-    """Test the restrictions one at a time."""
-    e = contrasts(fit, hypothesis(given, fit.spec))
+def t_test(
+    fit: FittedModel, r_matrix: Any, *, use_t: bool | None = None, adjust: str | None = None
+) -> Estimate:
+    """Test linear restrictions one at a time, by (rθ − q) / se(rθ).
+
+    Parameters
+    ----------
+    r_matrix : str, matrix or (matrix, values)
+        For example ``"x = 0.4"`` or ``"g[T.b] = g[T.c], 2 * x = z"``. A multinomial
+        coefficient is ``level::term``; a bare term stands for it at every level.
+    use_t : bool, optional
+        Whether to use t rather than z. By default, as the fit does.
+    adjust : {"holm", "bonferroni", "fdr_bh", "fdr_by"}, optional
+        Adjust the p-values for their number. The intervals are then Bonferroni's.
+
+    Returns
+    -------
+    Estimate
+        With ``effect``, ``sd``, ``statistic``, ``pvalue`` and ``conf_int()``. For one
+        restriction, the statistic and the p-value are plain numbers.
+    """
+    e = contrasts(fit, hypothesis(r_matrix, fit.spec))
     df = e.df if use_t is None else _t_df(fit, e) if use_t else np.inf
-    return ContrastEstimate(e.value, e.root, e.known, e.names, df, e.null)
+    return ContrastEstimate(e.value, e.root, e.known, e.names, df, e.null).adjust(adjust)
 
 
-def wald_test(fit: FittedModel, given: Any, use_f: bool | None = None) -> Test:
-    """Test the restrictions jointly."""
-    estimate = contrasts(fit, hypothesis(given, fit.spec).independent())
+def wald_test(
+    fit: FittedModel, r_matrix: Any, use_f: bool | None = None, scalar: bool = True
+) -> Test:
+    """Test linear restrictions jointly, by (Rθ − q)ᵀ(RVRᵀ)⁻¹(Rθ − q).
+
+    Parameters
+    ----------
+    r_matrix : str, matrix or (matrix, values)
+        As for `t_test`.
+    use_f : bool, optional
+        Whether to divide by the restrictions and use F. By default, if `use_t`.
+    scalar : bool
+        statsmodels' request for plain numbers, which these always are.
+
+    Returns
+    -------
+    Test
+        With ``statistic``, ``df`` and ``pvalue``.
+    """
+    estimate = contrasts(fit, hypothesis(r_matrix, fit.spec).independent())
     test = estimate.wald(None if use_f is None else _t_df(fit, estimate) if use_f else np.inf)
     if np.isnan(test.statistic) and np.isfinite(estimate.se).all():
         warn(
@@ -76,3 +112,8 @@ def wald_test(fit: FittedModel, given: Any, use_f: bool | None = None) -> Test:
             )
         )
     return test
+
+
+def f_test(fit: FittedModel, r_matrix: Any) -> Test:
+    """Return `wald_test` in its F form."""
+    return wald_test(fit, r_matrix, use_f=True)

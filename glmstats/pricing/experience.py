@@ -191,8 +191,29 @@ def _totals(rows: Source[Amounts], edges: list[Array]) -> tuple[Column, list[pd.
     return columns[0], [pd.concat(parts).groupby(level=0, dropna=False).sum() for parts in totals]
 
 
-def actual_vs_expected(fit: FittedModel, by: Any, bins: int, data: Any) -> pd.DataFrame:
-    """Total the response and the fitted means in each group."""
+def actual_vs_expected(
+    fit: FittedModel, by: Any = None, bins: int = 10, data: Any = None
+) -> pd.DataFrame:
+    """Total the response, Σ w y, and the fitted means, Σ w μ, in groups of rows.
+
+    Parameters
+    ----------
+    by : str or array-like, optional
+        A column to group by, in the model or not. By default, the groups are bands of the
+        predicted rate, from lowest to highest.
+    bins : int, default 10
+        The most bands, for predictions and for a numeric column with more values than this.
+        They hold about equal exposure, and equal values are never split.
+    data : frame, optional
+        Other rows than those fitted, such as a hold-out set. Incomplete ones are left out.
+
+    Returns
+    -------
+    DataFrame
+        With ``nobs``, ``exposure`` (as for `relativities`), ``actual``, ``expected``, their
+        ``ratio``, and each per unit of exposure as ``actual_rate`` and ``expected_rate``.
+        For classes there is one such table for each, under an outer index.
+    """
     if not isinstance(bins, int | np.integer) or bins < 1:
         raise InputError(f"bins must be a whole number, such as 10 for deciles, not {bins!r}.")
     outcomes = fit.family.outcomes or (None,)

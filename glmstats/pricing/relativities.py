@@ -171,8 +171,32 @@ def _index(labels: Sequence[tuple[str, Any]]) -> pd.MultiIndex:
     )
 
 
-def relativities(fit: FittedModel, base: Any, alpha: float) -> pd.DataFrame:
-    """Return the factor by which each level multiplies the mean, with its exposure."""
+def relativities(
+    fit: FittedModel, base: str | Mapping[str, Any] | None = None, alpha: float = 0.05
+) -> pd.DataFrame:
+    """Return the model as a tariff: what each level multiplies the mean by.
+
+    A level's relativity is exp(η at that level − η at the base level), whatever the
+    contrasts. ``Intercept`` is the rate with every factor at its base and every number at
+    zero, a numeric term has its multiplier per unit, and an interaction has a further
+    multiplier for each cell. Under the logit link, all of them multiply the odds.
+
+    Parameters
+    ----------
+    base : "largest" or dict, optional
+        The base levels: those with the most exposure, or ``{factor: level}``. By default,
+        each factor's reference level.
+    alpha : float, default 0.05
+        One minus the intervals' coverage.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by term and level, base levels included, with ``relativity``, ``conf_low``,
+        ``conf_high``, ``pvalue``, ``exposure`` and ``base``. The exposure is the model's
+        times any weights. With neither an exposure nor variance weights, it is exp(offset)
+        under the log link, and otherwise the number of observations.
+    """
     family = fit.family
     if family.mean_link is None or family.mean_link.name not in ("log", "logit"):
         raise InputError(

@@ -7,8 +7,11 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from glmstats.data.sources import is_dask
+from glmstats.diagnostics import alternatives, classification, collinearity, moments, simulation
+from glmstats.diagnostics.parallel_lines import parallel_lines_test
 from glmstats.effects.predictions import average_contrasts, average_predictions
 from glmstats.errors import InferenceWarning, InputError, choose, warn
 from glmstats.fitted.driver import estimate, shaped
@@ -16,15 +19,21 @@ from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.notes import diagnose
 from glmstats.fitted.refits import constrain
+from glmstats.inference import additions, comparisons, delta, power_profile, wald
+from glmstats.inference.anova import anova, drop1, wald_test_terms
+from glmstats.inference.bootstrap import bootstrap
+from glmstats.inference.profile import profile
 from glmstats.model.elastic_net import ElasticNet, NoInferenceError
 from glmstats.model.hypotheses import hypothesis
 from glmstats.model.options import Options, unknown_keyword
 from glmstats.model.sample import Sample
+from glmstats.pricing.experience import actual_vs_expected
+from glmstats.pricing.relativities import relativities
 from glmstats.report.check import check
 from glmstats.report.document import Document
 from glmstats.report.plots import curves, intervals, partial, residuals
 from glmstats.report.summary import nonzero_slopes, penalised_summary, summary, summary2
-from glmstats.results import checking, marginal, measures, rows, testing
+from glmstats.results import marginal, measures, row_influence, rows
 from glmstats.results.base_glm import BaseGLM
 from glmstats.results.measures import ClassResults, shape, with_likelihood
 from glmstats.results.members import Results, kept, on_fit, on_rows, read
@@ -244,7 +253,7 @@ class GLMResults:
         distribution, whatever the ``cov_type``.
         """,
     )
-    var_power_conf_int = on_fit(testing.var_power_conf_int)
+    var_power_conf_int = on_fit(power_profile.var_power_conf_int)
 
     # Predictions and residuals
 
@@ -273,19 +282,46 @@ class GLMResults:
 
     # Tests and intervals
 
-    conf_int = on_fit(testing.conf_int)
-    profile = on_rows(testing.profile)
-    t_test = on_fit(testing.t_test)
-    wald_test = on_fit(testing.wald_test)
-    f_test = on_fit(testing.f_test)
-    lr_test = on_fit(testing.lr_test)
-    score_test = on_fit(testing.score_test)
-    delta_method = on_fit(testing.delta_method)
-    anova = on_fit(testing.anova)
-    drop1 = on_fit(testing.drop1)
-    add1 = testing.add1
-    wald_test_terms = on_fit(testing.wald_test_terms)
-    bootstrap = on_rows(testing.bootstrap)
+    conf_int = on_fit(measures.conf_int)
+    profile = on_rows(profile)
+    t_test = on_fit(wald.t_test)
+    wald_test = on_fit(wald.wald_test)
+    f_test = on_fit(wald.f_test)
+    lr_test = on_fit(comparisons.lr_test)
+    score_test = on_fit(additions.score_test)
+    delta_method = on_fit(delta.delta_method)
+    anova = on_fit(anova)
+    drop1 = on_fit(drop1)
+    wald_test_terms = on_fit(wald_test_terms)
+    bootstrap = on_rows(bootstrap)
+
+    def add1(
+        self, scope: Any, test: str | None = None, *, context: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Add each term in turn, on the same rows with the same weights and offset.
+
+        Parameters
+        ----------
+        scope : str or list of str
+            A list of terms, or the right side of a formula such as ``"(a + b + c)**2"``. From a
+            formula, an interaction is left out while a term that it contains is still to be added.
+        test : {"lr", "wald", "score", "f"}, optional
+            As for `anova`. The dispersion or sandwich is that of each larger model.
+        context : mapping, optional
+            As for `glm`.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by term, with the larger model's ``deviance`` and ``aic``, and the test's
+            ``df``, ``statistic`` and ``pvalue``.
+        """
+
+        def build(*arguments: Any, **keywords: Any) -> Any:
+            model = self.model.from_formula(*arguments, **keywords, context=context)  # type: ignore[attr-defined]
+            return model._spec, model._rows
+
+        return additions.add1(self._fit.with_rows(), scope, test, build)
 
     # Effects
 
@@ -297,19 +333,19 @@ class GLMResults:
     # Diagnostics
 
     check = on_rows(check)
-    get_influence = on_rows(checking.get_influence)
-    get_hat_matrix_diag = on_rows(checking.get_hat_matrix_diag)
-    resid_quantile = on_rows(checking.resid_quantile)
-    simulate = on_rows(checking.simulate)
-    vif = on_rows(checking.vif)
-    overdispersion_test = on_rows(checking.overdispersion_test)
-    zero_inflation_test = on_rows(checking.zero_inflation_test)
-    link_test = on_rows(checking.link_test)
-    parallel_lines_test = on_rows(checking.parallel_lines_test)
-    hosmer_lemeshow = on_rows(checking.hosmer_lemeshow)
-    auc = on_rows(checking.auc)
-    brier_score = on_rows(checking.brier_score)
-    classification_table = on_rows(checking.classification_table)
+    get_influence = on_rows(row_influence.get_influence)
+    get_hat_matrix_diag = on_rows(row_influence.get_hat_matrix_diag)
+    resid_quantile = on_rows(simulation.resid_quantile)
+    simulate = on_rows(simulation.simulate)
+    vif = on_rows(collinearity.vif)
+    overdispersion_test = on_rows(moments.overdispersion_test)
+    zero_inflation_test = on_rows(moments.zero_inflation_test)
+    link_test = on_rows(alternatives.link_test)
+    parallel_lines_test = on_rows(parallel_lines_test)
+    hosmer_lemeshow = on_rows(classification.hosmer_lemeshow)
+    auc = on_rows(classification.auc)
+    brier_score = on_rows(classification.brier_score)
+    classification_table = on_rows(classification.classification_table)
 
     # Plots
 
@@ -324,8 +360,8 @@ class GLMResults:
 
     summary = on_fit(summary)
     summary2 = on_fit(summary2)
-    relativities = on_fit(marginal.relativities)
-    actual_vs_expected = on_fit(marginal.actual_vs_expected)
+    relativities = on_fit(relativities)
+    actual_vs_expected = on_fit(actual_vs_expected)
 
     # Fitting again
 

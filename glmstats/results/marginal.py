@@ -1,16 +1,11 @@
-"""The results' marginal effects, marginal means and tariffs."""
+"""The results' marginal effects and marginal means."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
-
-import glmstats.pricing.relativities
 from glmstats.effects import margins, means
 from glmstats.errors import InputError
 from glmstats.fitted.fit import Fit
-from glmstats.fitted.fitted_model import FittedModel
-from glmstats.pricing import experience
 from glmstats.report.marginal_tables import MarginalEffects, MarginalMeans, RowEffects
 
 
@@ -111,58 +106,3 @@ def marginal_means(
     """
     found = means.grid_means(fit, variables, by, at, scale, weights)
     return MarginalMeans.of(found, alpha)
-
-
-def relativities(
-    fit: FittedModel, base: str | Mapping[str, Any] | None = None, alpha: float = 0.05
-) -> pd.DataFrame:
-    """Return the model as a tariff: what each level multiplies the mean by.
-
-    A level's relativity is exp(η at that level − η at the base level), whatever the
-    contrasts. ``Intercept`` is the rate with every factor at its base and every number at
-    zero, a numeric term has its multiplier per unit, and an interaction has a further
-    multiplier for each cell. Under the logit link, all of them multiply the odds.
-
-    Parameters
-    ----------
-    base : "largest" or dict, optional
-        The base levels: those with the most exposure, or ``{factor: level}``. By default,
-        each factor's reference level.
-    alpha : float, default 0.05
-        One minus the intervals' coverage.
-
-    Returns
-    -------
-    DataFrame
-        Indexed by term and level, base levels included, with ``relativity``, ``conf_low``,
-        ``conf_high``, ``pvalue``, ``exposure`` and ``base``. The exposure is the model's
-        times any weights. With neither an exposure nor variance weights, it is exp(offset)
-        under the log link, and otherwise the number of observations.
-    """
-    return glmstats.pricing.relativities.relativities(fit, base, alpha)
-
-
-def actual_vs_expected(
-    fit: FittedModel, by: Any = None, bins: int = 10, data: Any = None
-) -> pd.DataFrame:
-    """Total the response, Σ w y, and the fitted means, Σ w μ, in groups of rows.
-
-    Parameters
-    ----------
-    by : str or array-like, optional
-        A column to group by, in the model or not. By default, the groups are bands of the
-        predicted rate, from lowest to highest.
-    bins : int, default 10
-        The most bands, for predictions and for a numeric column with more values than this.
-        They hold about equal exposure, and equal values are never split.
-    data : frame, optional
-        Other rows than those fitted, such as a hold-out set. Incomplete ones are left out.
-
-    Returns
-    -------
-    DataFrame
-        With ``nobs``, ``exposure`` (as for `relativities`), ``actual``, ``expected``, their
-        ``ratio``, and each per unit of exposure as ``actual_rate`` and ``expected_rate``.
-        For classes there is one such table for each, under an outer index.
-    """
-    return experience.actual_vs_expected(fit, by, bins, data)

@@ -1,4 +1,4 @@
-"""The results' covariance, table of coefficients and measures of fit."""
+"""The results' covariance, intervals, table of coefficients and measures of fit."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from glmstats.fitted.driver import as_history, shaped
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.inference import wald
+from glmstats.inference.profile import profile
 from glmstats.model.hypotheses import hypothesis
 
 _WHOLE_MODEL = "nobs cov_type llf llnull aic bic prsquared deviance null_deviance df_model df_resid"
@@ -156,3 +157,21 @@ class ClassResults:
         """Return the confidence intervals, in columns 0 and 1."""
         limits = (shaped(self._fit.spec, end) for end in self._fit.estimate.conf_int(alpha).T)
         return pd.DataFrame(dict(enumerate(limit[self._level] for limit in limits)))
+
+
+def conf_int(fit: FittedModel, alpha: float = 0.05, method: str = "wald") -> Any:
+    """Return confidence intervals for the coefficients, in columns 0 and 1.
+
+    Parameters
+    ----------
+    alpha : float, default 0.05
+        One minus the coverage.
+    method : {"wald", "profile"}
+        Wald's is params ± c · bse. The profile interval holds the values b that the
+        likelihood-ratio test accepts, D(b) − D ≤ φc². It is one-sided under separation, and
+        valid on a boundary. In both, c is from t if `use_t`, and otherwise from the normal.
+    """
+    choose("method", method, ("wald", "profile"))
+    source = fit.estimate if method == "wald" else profile(fit.with_rows())
+    limits = np.array(source.conf_int(alpha))
+    return limits if fit.spec.plain else pd.DataFrame(limits, fit.spec.index)

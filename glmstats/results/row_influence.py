@@ -10,6 +10,7 @@ from glmstats.arrays import Array
 from glmstats.caching import cached_property
 from glmstats.diagnostics.influence import Deleted, Deletions, Measure
 from glmstats.errors import choose
+from glmstats.fitted.fit import Fit
 from glmstats.report.plots import canvas, residuals
 from glmstats.report.plots.canvas import Axes, Figure
 from glmstats.uncertainty.distributions import upper_tail
@@ -149,3 +150,20 @@ class Influence:
             }[y_var]
             (values,) = d.gather(measure)
         return canvas.figure_of(residuals.by_row(self._fit, values, label, ax))
+
+
+def get_influence(fit: Fit, observed: bool = False) -> Influence:
+    """Return leverages, Cook's distances, DFBETAS and studentised residuals.
+
+    Parameters
+    ----------
+    observed : bool, default False
+        Weigh the rows by observed information, as statsmodels does by default, rather than
+        by expected information, as R does. Under a canonical link they are the same.
+    """
+    return Influence(Deletions(fit, "observed" if observed else "expected"))
+
+
+def get_hat_matrix_diag(fit: Fit, observed: bool = False) -> Array:
+    """Return the leverages, the diagonal of W^½ X (XᵀWX)⁻¹ XᵀW^½. See `get_influence`."""
+    return get_influence(fit, observed).hat_matrix_diag
