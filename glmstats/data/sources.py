@@ -67,6 +67,16 @@ class Block:
         return self.rows
 
     @property
+    def precisions(self) -> Array:
+        """Each row's variance weight, or 1."""
+        return np.ones(len(self)) if self.var_weights is None else self.var_weights
+
+    @property
+    def frequencies(self) -> Array:
+        """How often each row counts in a sum, or 1."""
+        return np.ones(len(self)) if self.freq_weights is None else self.freq_weights
+
+    @property
     def weights(self) -> Array | None:
         """What multiplies each row's log-likelihood: the two kinds of weight together."""
         if self.var_weights is None or self.freq_weights is None:

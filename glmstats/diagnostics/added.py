@@ -16,7 +16,7 @@ from glmstats.arrays import Array, Computed, Matrix, dense, row_squares
 from glmstats.data.design import Design, Layout
 from glmstats.data.sources import Block
 from glmstats.diagnostics.influence import deleted_score
-from glmstats.diagnostics.observations import frequencies, sampling_weights
+from glmstats.diagnostics.observations import sampling_weights
 from glmstats.errors import NotApplicableError
 from glmstats.families.power_variance import Gaussian
 from glmstats.fitted.fit import Fit
@@ -97,7 +97,7 @@ def _regress(fit: Fit, probes: Sequence[Probe], root: Matrix) -> tuple[Array, Ar
     def sums(block: Block) -> Array:
         total = np.zeros((width, predictor.size + 1))
         for part, Z, W in _pieces(rows, probes, block):
-            WZ = _times(W * frequencies(part), Z)
+            WZ = _times(W * part.frequencies, Z)
             total[:, -1] += np.einsum("rkm,rkm->r", WZ, Z)
             WZ = np.pad(WZ, ((0, 0), (0, shapes), (0, 0))) if shapes else WZ
             total[:, :-1] += predictor.score(predictor.score_sums(part.X, WZ), (width,))
@@ -136,7 +136,7 @@ class _Unexplained:
             if self.root is not None:
                 own = W * sampling_weights(part, self.sampled)
                 v = np.nan_to_num(deleted_score(u, own.T @ rows.covariance(part, self.root)))
-            yield Z, W, u, v, frequencies(part)
+            yield Z, W, u, v, part.frequencies
 
     def sums(self, block: Block) -> tuple[Any, ...]:
         """Return a block's share of U, of its variance, and of the squares of its terms."""

@@ -55,7 +55,7 @@ class Forecasts(Classes):
             )
 
         def table(block: Block) -> Array:
-            w, seen = 1.0 if block.weights is None else block.weights, family.observed(block.y)
+            w, seen = block.precisions * block.frequencies, family.observed(block.y)
             return np.array([classes.shares(goodness.mean(block)), w * classes.shares(seen)])
 
         rows = goodness.rows.objective.source.map(table)

@@ -18,7 +18,6 @@ from glmstats.caching import cached_property
 from glmstats.data.sources import Block, Source
 from glmstats.diagnostics.observations import (
     places,
-    precisions,
     require_interior,
     residual_dispersion,
     sampling_weights,
@@ -71,7 +70,7 @@ class Deleted:
         return Deleted(block, goodness.family, goodness.eta(block), h, v, Qv, gain, f)
 
     def _residuals(self, kind: Residual) -> Array:
-        return self.family.residuals(kind, self.block.y, self.eta) * np.sqrt(precisions(self.block))
+        return self.family.residuals(kind, self.block.y, self.eta) * np.sqrt(self.block.precisions)
 
     @cached_property
     def pearson(self) -> Computed:

@@ -11,9 +11,7 @@ from glmstats.data.sources import Block
 from glmstats.diagnostics import simulation
 from glmstats.diagnostics.alternatives import predictor_without_offset
 from glmstats.diagnostics.observations import (
-    frequencies,
     places,
-    precisions,
     require_interior,
     require_residuals,
 )
@@ -167,7 +165,7 @@ def _overfit(goodness: Goodness, root: Matrix, block: Block, p: Array) -> tuple[
     which is −H⁻¹ times Firth's adjustment to the score or, for a shape, Cox and Reid's.
     """
     rows, f, zero = goodness.rows, goodness.rows.objective, np.zeros(len(block))
-    eta, Q, w = rows.eta(block), rows.covariance(block, root), precisions(block)
+    eta, Q, w = rows.eta(block), rows.covariance(block, root), block.precisions
     _, u, W = goodness.family.terms(zero, eta[:1], w, "observed")
     assert u is not None
     assert W is not None
@@ -176,13 +174,13 @@ def _overfit(goodness: Goodness, root: Matrix, block: Block, p: Array) -> tuple[
     for step in 1e-6 * np.eye(len(eta))[1:, :, None]:
         low, high = (f.family.weight(block.y, z, w)[0] for z in (eta, eta + step))
         adjustment.append((low - high) / 2e-6 * Q[:, 0, 0])
-    A = np.nan_to_num(adjustment) * frequencies(block)
+    A = np.nan_to_num(adjustment) * block.frequencies
     return block.total(noise), f.predictor.score_sums(block.X, A)
 
 
 def _chance_of_zero(goodness: Goodness, block: Block) -> Array:
     zero, eta = np.zeros(len(block)), goodness.eta(block)
-    return np.exp(goodness.family.row_loglike(zero, eta, precisions(block), 1.0))
+    return np.exp(goodness.family.row_loglike(zero, eta, block.precisions, 1.0))
 
 
 def _unexplained_zeros(goodness: Goodness, b: Array) -> float:
@@ -253,7 +251,7 @@ def variance_trend(fit: Fit) -> float:
 
     def parts(block: Block) -> Array:
         eta = goodness.eta(block)
-        m, V, _ = excess_squares(family, block.y, eta, precisions(block), phi)
+        m, V, _ = excess_squares(family, block.y, eta, block.precisions, phi)
         x = np.where(V > 0, estimated(block)[0] * np.sign(family.mean_deriv(eta)[0, 0]), 0.0)
         return np.array([V > 0, x, m])
 
@@ -301,7 +299,7 @@ def outlier(fit: Fit) -> tuple[int, float]:
     phi = goodness.ml_dispersion if simulation.maximises_dispersion(fit) else fit.scale
 
     def least_likely(block: Block) -> list[tuple[float, float, int]]:
-        eta, w = goodness.eta(block), precisions(block)
+        eta, w = goodness.eta(block), block.precisions
         r = family.residuals("deviance", block.y, eta) * np.sqrt(w)
         k = min(20, (len(r) - 1) // 2)
         order = np.argpartition(r, [k, -k - 1]) if len(r) else np.arange(0)

@@ -14,19 +14,9 @@ from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 
 
-def precisions(block: Block) -> Array:
-    """Return each row's variance weight."""
-    return np.ones(len(block)) if block.var_weights is None else block.var_weights
-
-
-def frequencies(block: Block) -> Array:
-    """Return how many observations each row stands for."""
-    return np.ones(len(block)) if block.freq_weights is None else block.freq_weights
-
-
 def sampling_weights(block: Block, sampled: bool) -> Array:
     """Return the weight that each single observation has in the fit's sums."""
-    return frequencies(block) if sampled else np.ones(len(block))
+    return block.frequencies if sampled else np.ones(len(block))
 
 
 def residual_dispersion(fit: FittedModel) -> float:

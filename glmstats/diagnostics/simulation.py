@@ -11,7 +11,6 @@ from scipy import special
 
 from glmstats.arrays import Array, Computed
 from glmstats.data.sources import Block
-from glmstats.diagnostics.observations import precisions
 from glmstats.errors import InputError, NotApplicableError
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.fit import Fit
@@ -75,7 +74,7 @@ def resid_quantile(fit: Fit, seed: Any = None) -> Any:
 
     def residuals(block: Block) -> Array:
         stream = np.random.Generator(np.random.PCG64(key).advance(int(block.place.start)))
-        ends = bounds(goodness.family, block.y, goodness.eta(block), precisions(block), phi)
+        ends = bounds(goodness.family, block.y, goodness.eta(block), block.precisions, phi)
         return normal_scores(ends, stream.random(len(block)))
 
     return fit.sample.per_row(goodness.rows.objective.source, residuals, placed=True)
@@ -114,7 +113,7 @@ def simulate(fit: Fit, n: int = 1, seed: Any = None) -> Any:
         phi = goodness.ml_dispersion * fit.n / fit.df_resid
 
     def draws(block: Block) -> Array:
-        eta, w = goodness.eta(block), precisions(block)
+        eta, w = goodness.eta(block), block.precisions
         stream = np.random.default_rng([key, int(block.place.start)])
         return family.decode(np.array([family.sample(eta, w, phi, stream) for _ in range(n)]))
 

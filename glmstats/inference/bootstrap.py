@@ -33,16 +33,7 @@ _MOST_ROWS = 10**8
 
 
 def _generator(key: tuple[int, int], block: Block | None = None) -> np.random.Generator:
-    return np.random.default_rng([*key, 0 if block is None else 1 + _start(block)])
-
-
-def _start(block: Block) -> int:
-    assert block.rows is not None
-    return int(block.rows.start)
-
-
-def _frequencies(block: Block) -> Array:
-    return np.ones(len(block)) if block.freq_weights is None else block.freq_weights
+    return np.random.default_rng([*key, 0 if block is None else 1 + block.place.start])
 
 
 def _reweighted(block: Block, counts: Array) -> Block:
@@ -58,9 +49,9 @@ def _cases(fit: Fit) -> Scheme:
 
     def units(block: Block) -> Array:
         """Count the observations in each row. A sampled unit is one, and keeps its weight."""
-        return np.ones(len(block)) if is_sampled else _frequencies(block)
+        return np.ones(len(block)) if is_sampled else block.frequencies
 
-    starts, totals = zip(*source.sum(lambda b: [(_start(b), units(b).sum())]), strict=True)
+    starts, totals = zip(*source.sum(lambda b: [(b.place.start, units(b).sum())]), strict=True)
 
     def draw(key: tuple[int, int]) -> Source[Block]:
         shares = _generator(key).multinomial(int(fit.n), np.divide(totals, fit.n))
@@ -68,8 +59,8 @@ def _cases(fit: Fit) -> Scheme:
 
         def resample(block: Block) -> Block:
             f, rng = units(block), _generator(key, block)
-            counts = rng.multinomial(sizes[_start(block)], f / f.sum())
-            return _reweighted(block, counts * _frequencies(block) / f)
+            counts = rng.multinomial(sizes[block.place.start], f / f.sum())
+            return _reweighted(block, counts * block.frequencies / f)
 
         return source.map(resample)
 
@@ -96,7 +87,7 @@ def _clusters(fit: Fit, groups: Any) -> Scheme:
 
         def resample(item: tuple[Block, list[Array]]) -> Block:
             times = np.prod([c[g] for c, g in zip(counts, item[1], strict=True)], axis=0)
-            return _reweighted(item[0], times * _frequencies(item[0]))
+            return _reweighted(item[0], times * item[0].frequencies)
 
         return coded.map(resample)
 
@@ -119,15 +110,14 @@ def _parametric(fit: Fit) -> Scheme:
         raise InputError(f"{count(fit.n, 'observation')} are too many to draw. Use kind='cases'.")
 
     def written_out(block: Block) -> tuple[Block, Array]:
-        rows = np.repeat(np.arange(len(block)), _frequencies(block).astype(int))
+        rows = np.repeat(np.arange(len(block)), block.frequencies.astype(int))
         bare = replace(block, variables=None, freq_weights=None, divergence=None)
         each = bare if block.freq_weights is None else replace(bare.take(rows), rows=block.rows)
         return each, eta(block)[:, rows]
 
     def simulate(item: tuple[Block, Array], key: tuple[int, int]) -> Block:
-        block = item[0]
-        w = 1.0 if block.var_weights is None else block.var_weights
-        y = family.sample(item[1], w, phi, _generator(key, block))
+        block, eta = item
+        y = family.sample(eta, block.precisions, phi, _generator(key, block))
         return replace(block, y=y.astype(block.y.dtype))
 
     fitted = source.map(written_out)
@@ -139,7 +129,7 @@ def _replicate(
 ) -> tuple[Array, bool] | None:
     """Return a resample's θ and whether it is separated, or None if it could not be fitted."""
     fit, f = refits.fit, refits.objective
-    rows, n = source.sum(lambda block: (len(block), _frequencies(block).sum()))
+    rows, n = source.sum(lambda block: (len(block), block.frequencies.sum()))
     if not n:
         return None
     f, lost = f.on(source, n, rows), np.empty((0, 0))

@@ -8,6 +8,7 @@ columns. If the smaller is not nested, almost surely something is left over.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -123,15 +124,13 @@ def _same_observations(a: Fit, b: Fit) -> None:
 
     both = a.sample.source.alongside(b.sample.source)
 
-    def differences(values: Callable[[Block], Array | None]) -> int:
-        def filled(block: Block) -> Array:
-            return np.ones(len(block)) if (v := values(block)) is None else v
-
+    def differences(name: str) -> int:
+        values = attrgetter(name)
         return int(
-            both.sum(lambda two: (~np.isclose(filled(two[0]), filled(two[1]), 1e-12, 0)).sum())
+            both.sum(lambda two: (~np.isclose(values(two[0]), values(two[1]), 1e-12, 0)).sum())
         )
 
-    if n := differences(lambda block: block.y):
+    if n := differences("y"):
         some = np.linspace(0, a.sample.rows - 1, min(a.sample.rows, 10_000)).astype(int)
         labelled = not (a.spec.plain or b.spec.plain)
         if labelled and a.sample.labels(some) != b.sample.labels(some):
@@ -140,11 +139,8 @@ def _same_observations(a: Fit, b: Fit) -> None:
             f"have different responses: {a.spec.response!r} and {b.spec.response!r} differ in "
             f"{count(n, 'row')}, so their likelihoods are of different data."
         )
-    for role, values in (
-        ("var_weights", lambda block: block.var_weights),
-        ("freq_weights", lambda block: block.freq_weights),
-    ):
-        if n := differences(values):
+    for role, name in (("var_weights", "precisions"), ("freq_weights", "frequencies")):
+        if n := differences(name):
             raise NotNestedError(f"have different weights: {role} differ in {count(n, 'row')}.")
 
 

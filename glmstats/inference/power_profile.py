@@ -23,14 +23,14 @@ def var_power_conf_int(fit: FittedModel, alpha: float = 0.05) -> tuple[float, fl
     """
     from scipy.optimize import brentq
 
-    if (shape_range := fit.spec.family.shape_range) is None:
+    if (shape := fit.spec.family.shape_range) is None:
         raise InputError("This needs a power that was estimated: use family=Tweedie().")
     fit = fit.with_rows()
     if fit.is_sampled:
         raise InputError(
             "The power's interval is a profile likelihood's, which sample_weights rule out."
         )
-    name, low, high = shape = shape_range
+    name, low, high = shape
     z, (centre, se) = critical(alpha, np.inf), fit.shape[name]
     profile = Driver(fit.spec, fit.sample, fit.options, Control(fit.options.tol)).profile(shape)
 

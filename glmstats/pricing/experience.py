@@ -64,7 +64,7 @@ def _with_response(block: Block, y: Array, trials: Array | None, w: dict[str, An
 def _exposed(fit: FittedModel, block: Block) -> Array:
     """Return the rows that have some exposure, and refuse events in any others."""
     idle = exposure_of(fit)(block) == 0
-    if lost := np.count_nonzero(idle * block.y * (1 if block.weights is None else block.weights)):
+    if lost := np.count_nonzero(idle * block.y * block.precisions * block.frequencies):
         raise DataError(
             f"The exposure is zero in {count(int(lost), 'row')} where {fit.spec.response!r} is "
             "not, but events need some exposure. Correct or drop those rows."
@@ -163,14 +163,14 @@ def _amounts(fit: FittedModel, by: Any, data: Any) -> Source[Amounts]:
     grouping = _grouping(fit, by, table, positions)
 
     def amounts(block: Block) -> Amounts:
-        mu, size, ones = mean(block), exposure(block), np.ones(len(block))
+        mu, size = mean(block), exposure(block)
         if unknown := (~np.isfinite(mu)).any(axis=0).sum():
             raise DataError(
                 f"The fit does not determine the mean in {count(unknown, 'row')}, for which "
                 "predict() gives NaN or infinity. Leave them out."
             )
-        w = ones if block.weights is None else block.weights
-        f = ones if block.freq_weights is None or is_sampled else block.freq_weights
+        w = block.precisions * block.frequencies
+        f = np.ones(len(block)) if is_sampled else block.frequencies
         rows = [(f, size, w * y, w * m) for y, m in zip(family.observed(block.y), mu, strict=True)]
         return np.array(rows), grouping(block)
 

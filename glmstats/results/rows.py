@@ -86,9 +86,8 @@ def _residuals(fit: FittedModel, kind: Residual) -> Any:
 
     def fitted(block: Block) -> Array:
         r = family.residuals(kind, block.y, goodness.eta(block))
-        w = 1.0 if block.var_weights is None else block.var_weights
         is_unit = block.var_weights is None and scale == 1
-        return r if is_unit or not weighted else r * np.sqrt(np.divide(w, scale))
+        return r if is_unit or not weighted else r * np.sqrt(block.precisions / scale)
 
     columns = {"deviance": None, "working": family.predictor_names}.get(kind, family.outcomes)
     source = fit.solution.maximum.objective.source

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmstats.arrays import Array, Computed
 from glmstats.data.sources import Block
-from glmstats.diagnostics.observations import design_columns, frequencies, gather
+from glmstats.diagnostics.observations import design_columns, gather
 from glmstats.diagnostics.term_columns import user_predictor, variables
 from glmstats.errors import InputError, count, nearest
 from glmstats.fitted.fit import Fit
@@ -73,7 +73,7 @@ def _parts(fit: Fit, focus: _Focus) -> tuple[Array, ...]:
 
     def working(block: Block) -> Array:
         r = np.atleast_2d(family.residuals("working", block.y, goodness.eta(block)))
-        f = frequencies(block) * np.ones_like(r)
+        f = block.frequencies * np.ones_like(r)
         return np.array([r, _precisions(goodness.rows.weight(block)) * f, f])
 
     parts = fit.sample.source.sum(lambda block: [predictor.change(block.X, bound)[: family.K]])

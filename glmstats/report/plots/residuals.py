@@ -11,9 +11,7 @@ from glmstats.diagnostics import simulation
 from glmstats.diagnostics.classification import Forecasts, check_groups, has_classes
 from glmstats.diagnostics.influence import Deletions
 from glmstats.diagnostics.observations import (
-    frequencies,
     gather,
-    precisions,
     quantile_groups,
     require_residuals,
     residual_dispersion,
@@ -65,11 +63,11 @@ def _residuals(fit: Fit, seed: Any) -> _Residuals:
     def place(block: Block) -> Array:
         mu = goodness.mean(block) / _exposures(block, rates)
         return np.array(
-            [frequencies(block), mu[0] if len(mu) == 1 else np.arange(1, len(mu) + 1) @ mu]
+            [block.frequencies, mu[0] if len(mu) == 1 else np.arange(1, len(mu) + 1) @ mu]
         )
 
     def deviance(b: Block) -> Array:
-        return family.residuals("deviance", b.y, goodness.eta(b)) * np.sqrt(precisions(b) / scale)
+        return family.residuals("deviance", b.y, goodness.eta(b)) * np.sqrt(b.precisions / scale)
 
     f, x = gather(fit, place)
     rows = np.arange(len(f)) if fit.is_sampled else _observations(f)
@@ -78,7 +76,7 @@ def _residuals(fit: Fit, seed: Any) -> _Residuals:
         if not simulation.has_distribution(fit):
             raise NotApplicableError("The fit has no distribution.")
         ends = gather(
-            fit, lambda b: simulation.bounds(family, b.y, goodness.eta(b), precisions(b), phi)
+            fit, lambda b: simulation.bounds(family, b.y, goodness.eta(b), b.precisions, phi)
         )
     except NotApplicableError:  # a quasi-likelihood, or counts that are not whole
         return _Residuals(x[rows], gather(fit, deviance)[rows], weight, "Scaled deviance residual")
@@ -210,8 +208,8 @@ def _means(fit: Fit, k: int, groups: int) -> tuple[Array, ...]:
     def table(block: Block) -> Array:
         eta, size = goodness.eta(block), _exposures(block, rates)
         mu, e = family.mean(eta)[k], np.atleast_2d(family.residuals("response", block.y, eta))[k]
-        w = precisions(block) * frequencies(block)
-        squared = w * precisions(block) * sampling_weights(block, sampled)
+        w = block.precisions * block.frequencies
+        squared = w * block.precisions * sampling_weights(block, sampled)
         V = squared * e * e if robust else phi * w * family.row_variance(eta)
         return np.array([mu / size, w * size, w * size, w * mu, w * e, V, squared * size**2])
 
