@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmstats.data.sources import Block
 from glmstats.diagnostics.alternatives import terms_within
-from glmstats.errors import InferenceWarning, InputError, choose, listing, warn
+from glmstats.errors import InputError, choose, listing, warn_inference
 from glmstats.families.base import RowTerms
 from glmstats.fitted.driver import estimate
 from glmstats.fitted.fit import Fit
@@ -50,12 +50,10 @@ def _likelihood_ratios(fit: Fit, terms: list[str]) -> list[Test]:
         tests.append(Test.of("LR", chi2 / fit.scale if df else np.nan, df))
         crossing += [name] * bool(wider.account["on_boundary"])
     if crossing:
-        warn(
-            InferenceWarning(
-                f"With slopes of their own for {listing(crossing)}, the cumulative curves meet "
-                "within the data. The statistic is that of the constrained fit, and its chi-square "
-                "p-value is only approximate."
-            )
+        warn_inference(
+            f"With slopes of their own for {listing(crossing)}, the cumulative curves meet "
+            "within the data. The statistic is that of the constrained fit, and its chi-square "
+            "p-value is only approximate."
         )
     return tests
 
@@ -96,11 +94,9 @@ def _warn_of_lost(wide: Fit, tests: dict[str, Test]) -> None:
             if wide.location.cone is None
             else "separation makes some of them infinite"
         )
-        warn(
-            InferenceWarning(
-                f"There is no Wald test for {listing(lost)}: with slopes of their own at each "
-                f"cut, {cause}. Use test='lr', or merge sparse classes."
-            )
+        warn_inference(
+            f"There is no Wald test for {listing(lost)}: with slopes of their own at each "
+            f"cut, {cause}. Use test='lr', or merge sparse classes."
         )
 
 

@@ -10,7 +10,14 @@ import pandas as pd
 
 from glmstats.arrays import Array, product, row_squares, selection
 from glmstats.data.sources import Block, Source
-from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, listing, warn
+from glmstats.errors import (
+    DataError,
+    InputError,
+    choose,
+    count,
+    listing,
+    warn_inference,
+)
 from glmstats.fitted.driver import shaped
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
@@ -272,11 +279,7 @@ def _report(result: Bootstrap, fit: FittedModel) -> None:
     """Warn of the resamples that did not give every coefficient a finite value."""
     missing = result.replicates.loc[:, result.estimate.notna().to_numpy()].isna()
     if fit.coefficients.unseen is not None and (blind := missing.all()).any():
-        warn(
-            InferenceWarning(
-                f"There is no bootstrap of {listing(blind.index[blind], 5)}: {UNSEEN}."
-            )
-        )
+        warn_inference(f"There is no bootstrap of {listing(blind.index[blind], 5)}: {UNSEEN}.")
         missing = missing.loc[:, ~blind]
     gaps = missing.any(axis=1).sum()
     remedy = "merge rare levels" if fit.is_robust else "prefer profile intervals"
@@ -286,11 +289,9 @@ def _report(result: Bootstrap, fit: FittedModel) -> None:
         (result.failed, "could not be fitted, and are left out"),
     ]
     if said := "; ".join(f"{n:,} {what}" for n, what in troubles if n > 0):
-        warn(
-            InferenceWarning(
-                f"Of {count(len(result.replicates), 'resample')}, {said}. The data are sparse for "
-                f"the bootstrap: {remedy} for the coefficients concerned."
-            )
+        warn_inference(
+            f"Of {count(len(result.replicates), 'resample')}, {said}. The data are sparse for "
+            f"the bootstrap: {remedy} for the coefficients concerned."
         )
 
 

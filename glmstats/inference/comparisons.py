@@ -7,7 +7,7 @@ import numpy as np
 
 from glmstats.arrays import EPS, Array, Matrix, add_diagonal, dense
 from glmstats.caching import cached_property
-from glmstats.errors import InferenceWarning, InputError, choose, listing, warn
+from glmstats.errors import InputError, choose, listing, warn_inference
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.refits import (
     Refit,
@@ -183,11 +183,9 @@ class Tester:
             reason = ", or ".join(causes) or "the covariance is singular"
         advice = " Use test='lr'." if self.kind in ("wald", "score") and fit.scale > 0 else ""
         advice *= has_deviance(fit)
-        warn(
-            InferenceWarning(
-                f"There is no {self.name} test of {listing(lost)}: {reason}."
-                + advice * (not fit.is_robust and fit.spec.constraints is None)
-            )
+        warn_inference(
+            f"There is no {self.name} test of {listing(lost)}: {reason}."
+            + advice * (not fit.is_robust and fit.spec.constraints is None)
         )
 
 
@@ -203,11 +201,9 @@ def restriction_test(fit: FittedModel, given: Any, test: str | None) -> Test:
     result = tester(Submodel(refits, h.R, h.q), whole(refits))
     tester.explain_gaps({", ".join(h.labels): result})
     if result.df < len(h.q):
-        warn(
-            InferenceWarning(
-                f"Only {result.df} of these {len(h.q)} restrictions can be tested: aliased columns "
-                "can make up for the rest, or the constraints already impose them."
-            )
+        warn_inference(
+            f"Only {result.df} of these {len(h.q)} restrictions can be tested: aliased columns "
+            "can make up for the rest, or the constraints already impose them."
         )
     return result
 

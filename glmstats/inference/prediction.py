@@ -10,7 +10,13 @@ import pandas as pd
 
 from glmstats.arrays import Array, Computed, Matrix, join, row_width, variances
 from glmstats.data.sources import Block, is_dask, split
-from glmstats.errors import DataError, InferenceWarning, InputError, choose, count, warn
+from glmstats.errors import (
+    DataError,
+    InputError,
+    choose,
+    count,
+    warn_inference,
+)
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.encoders import Encoder
@@ -157,19 +163,13 @@ def _evaluate(predictions: Predictions, rows: NewRows, which: str, alpha: float 
         where = predictions.location
         causes = {"aliased columns": where.null, "separation": where.cone}
         cause = " or ".join(name for name, present in causes.items() if present is not None)
-        warn(
-            InferenceWarning(
-                f"The prediction is NaN for {count(unknown, 'row')}. Because of {cause}, the fit "
-                "does not determine it: the fitted rows hold no such combination of predictors."
-            )
+        warn_inference(
+            f"The prediction is NaN for {count(unknown, 'row')}. Because of {cause}, the fit "
+            "does not determine it: the fitted rows hold no such combination of predictors."
         )
     if invalid:
         outcome = predictions.family.impossible_mean
-        warn(
-            InferenceWarning(
-                f"{outcome} in {count(invalid, 'row')}: the model does not extend so far."
-            )
-        )
+        warn_inference(f"{outcome} in {count(invalid, 'row')}: the model does not extend so far.")
     return rows.scatter(np.concatenate(parts, axis=-1))
 
 

@@ -13,7 +13,13 @@ import pandas as pd
 
 from glmstats.arrays import Array, Computed, dense
 from glmstats.caching import cached_property
-from glmstats.errors import ConvergenceError, InferenceWarning, InputError, listing, nearest, warn
+from glmstats.errors import (
+    ConvergenceError,
+    InputError,
+    listing,
+    nearest,
+    warn_inference,
+)
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.refits import Refit, Refits, Subspace, has_deviance, require_likelihood
@@ -212,7 +218,7 @@ class Profile:
         """Apply ``work`` to each curve. One that cannot be followed does not stop the others."""
         results, lost = [], []
         if self.curves and not has_deviance(self.curves[0].refits.fit):
-            warn(InferenceWarning("A negative response has no deviance to profile. Use Wald's."))
+            warn_inference("A negative response has no deviance to profile. Use Wald's.")
             return [failed] * len(self.curves)
         with numerics(), Progress("Profiling", "parameters", len(self.curves)) as progress:
             for name, curve in zip(self.names, self.curves, strict=True):
@@ -225,11 +231,7 @@ class Profile:
                     lost.append(name)
                 progress.update(len(results))
         if lost:
-            warn(
-                InferenceWarning(
-                    f"There is no profile of {listing(lost)}: a refit did not converge."
-                )
-            )
+            warn_inference(f"There is no profile of {listing(lost)}: a refit did not converge.")
         return results
 
     @cached_property

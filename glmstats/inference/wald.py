@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Array
-from glmstats.errors import InferenceWarning, listing, warn
+from glmstats.errors import listing, warn_inference
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.model.hypotheses import Hypothesis, hypothesis
 from glmstats.uncertainty.estimate import Estimate, Test
@@ -43,7 +43,7 @@ def explain_gaps(fit: FittedModel, estimate: Estimate) -> Estimate:
     if not estimate.known.all():
         names = listing(estimate.names[i] for i in np.flatnonzero(~estimate.known).tolist())
         reason = ", or ".join(causes(fit)) or "it is not finite"
-        warn(InferenceWarning(f"There is no Wald inference for {names}: {reason}."))
+        warn_inference(f"There is no Wald inference for {names}: {reason}.")
     return estimate
 
 
@@ -104,12 +104,10 @@ def wald_test(
     estimate = contrasts(fit, hypothesis(r_matrix, fit.spec).independent())
     test = estimate.wald(None if use_f is None else _t_df(fit, estimate) if use_f else np.inf)
     if np.isnan(test.statistic) and np.isfinite(estimate.se).all():
-        warn(
-            InferenceWarning(
-                "The covariance of the restrictions is singular, as it is when they outnumber the "
-                "clusters or a constraint fixes them, or crossed clusters leave it indefinite. So "
-                "there is no Wald test."
-            )
+        warn_inference(
+            "The covariance of the restrictions is singular, as it is when they outnumber the "
+            "clusters or a constraint fixes them, or crossed clusters leave it indefinite. So "
+            "there is no Wald test."
         )
     return test
 

@@ -13,7 +13,7 @@ from glmstats.data.sources import is_dask
 from glmstats.diagnostics import alternatives, classification, collinearity, moments, simulation
 from glmstats.diagnostics.parallel_lines import parallel_lines_test
 from glmstats.effects.predictions import average_contrasts, average_predictions
-from glmstats.errors import InferenceWarning, InputError, choose, warn
+from glmstats.errors import InferenceWarning, InputError, choose, warn, warn_inference
 from glmstats.fitted.driver import estimate, shaped
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
@@ -382,7 +382,7 @@ class GLMResults:
                 "cov_type='nonrobust'. If the weights are precisions, pass them as var_weights."
             )
         for caveat in fit.caveats:  # this also reads the user's labels, which may be wrong
-            warn(InferenceWarning(caveat))
+            warn_inference(caveat)
         return cls(model, fit)
 
     def fit(self, start_params: Any = None, **options: Any) -> "GLMResults":
