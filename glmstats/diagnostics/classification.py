@@ -21,16 +21,10 @@ from glmstats.diagnostics.observations import (
     require_interior,
 )
 from glmstats.errors import InputError, NotApplicableError
-from glmstats.families.base import BaseFamily
 from glmstats.families.support import Classes
 from glmstats.fitted.fit import Fit
 from glmstats.parallel import numerics
 from glmstats.uncertainty.estimate import Test
-
-
-def has_classes(family: BaseFamily) -> bool:
-    """Say whether the means are probabilities."""
-    return family.classes is not None
 
 
 def check_groups(groups: int, least: int) -> None:

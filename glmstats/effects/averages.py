@@ -100,10 +100,11 @@ class Gaps:
 
     location: Location
     causes: Sequence[str]
+    has_errors: bool  # a penalised fit has none, so their absence needs no reason
 
     @staticmethod
     def of(fit: FittedModel) -> "Gaps":
-        return Gaps(fit.location, causes(fit, aliasing=False))
+        return Gaps(fit.location, causes(fit, aliasing=False), fit.options.penalty is None)
 
     def reasons(self, estimate: Estimate, notes: Sequence[str]) -> list[str]:
         """Say why any estimate or standard error is NaN."""
@@ -115,7 +116,7 @@ class Gaps:
                 f"Some estimates are NaN. Because of {cause}, the fit does not determine them: "
                 "the fitted rows hold no such combination of predictors."
             )
-        if (np.isnan(estimate.se) & ~unknown).any():
+        if self.has_errors and (np.isnan(estimate.se) & ~unknown).any():
             why = f". For each, {', or '.join(self.causes)}" if self.causes else ""
             if location.cone is not None and len(self.causes) == 1:
                 why = ", because they are limits under separation"

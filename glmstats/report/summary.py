@@ -71,7 +71,8 @@ def _fit_facts(fit: FittedModel) -> Facts:
     if fit.scale != 1 or fit.estimates_scale or not (fit.family.predictor_names or fit.shape):
         facts.append(("Dispersion", scale))
     for name, (value, se) in fit.shape.items():
-        error = f" (se {se:.3g})" if se == se else "" if fit.spec.family.n_shape else " (fixed)"
+        is_given = fit.family == fit.spec.family  # fitting fixed nothing that was left open
+        error = f" (se {se:.3g})" if se == se else " (fixed)" * is_given
         facts.append((name.replace("_", " ").capitalize(), f"{value:.5g}{error}"))
     if (ratio := fit.dispersion_ratio) is not None:
         facts.append(("Pearson chi2/df", numbers.number(ratio)))

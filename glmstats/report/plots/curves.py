@@ -1,19 +1,17 @@
 """Average predictions along one variable, by group and by class."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmstats.diagnostics.classification import has_classes
 from glmstats.effects.exposure import PER_UNIT, posed
 from glmstats.effects.populations import Population
 from glmstats.effects.predictions import average_predictions
 from glmstats.effects.tables import text
 from glmstats.effects.variables import as_mapping, labels_of
-from glmstats.errors import InputError, warn
+from glmstats.errors import InputError
 from glmstats.fitted.fit import Fit
 from glmstats.report.plots import canvas
 from glmstats.report.plots.canvas import Axes, Figure, literal
@@ -97,18 +95,6 @@ def _require_few(by: str | None, groups: int) -> None:
         raise InputError(f"{by!r} has {groups:,} groups, too many to draw. Choose some with at=.")
 
 
-def _averages(fit: Fit, at: Any, by: Any, **options: Any) -> pd.DataFrame:
-    """Return `average_predictions`, with no warning that a penalised fit's have no errors."""
-    if fit.options.penalty is None:
-        return average_predictions(fit, at, by, **options)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        table = average_predictions(fit, at, by, **options)
-    for note in caught:
-        if rest := str(note.message).partition("Some estimates have no standard error")[0]:
-            warn(note.category(rest.strip()))
-    return table
-
-
 def _panels(
     table: pd.DataFrame, by: str | None, ax: "Axes | None", ylabel: str
 ) -> list[tuple[Axes, pd.DataFrame]]:
@@ -116,6 +102,8 @@ def _panels(
     if by is None:
         (ax := canvas.panel(ax)).set_ylabel(ylabel)
         return [(ax, table)]
+    if ax is not None:
+        raise InputError("Classes in groups need a panel for each group. Leave out ax, or by.")
     labels, parts = zip(*table.groupby(by, sort=False, observed=True), strict=True)
     panels = canvas.grid(len(parts), columns := canvas.columns_for(len(parts)), (3.6, 3.2))
     for i, (panel, label) in enumerate(zip(panels, labels, strict=True)):
@@ -127,9 +115,8 @@ def _panels(
 
 
 def _ylabel(fit: Fit, table: pd.DataFrame) -> str:
-    what = f"{'Probability' if has_classes(fit.family) else 'Mean'} of {fit.spec.response}"
-    unit = " per unit of exposure" * (PER_UNIT in table.attrs.get("notes", ()))
-    return "Probability" if fit.family.outcomes else literal(what) + unit
+    what = f"{'Probability' if fit.family.classes else 'Mean'} of {fit.spec.response}"
+    return literal(what) + " per unit of exposure" * (PER_UNIT in table.attrs.get("notes", ()))
 
 
 def plot_effects(
@@ -155,10 +142,8 @@ def plot_effects(
     at : dict, optional
         Other values for ``variable`` or ``by``, and one value for any other variable, as in
         ``{"exposure": 1}``.
-    others : {"observed", "mean", "median", "zero"}
-        Average over the other variables or, which is quicker, hold them at typical values.
-    weighted : bool, default False
-        Weight the rows by their variance weights, trials or exposures.
+    others, weighted
+        As for `average_predictions`.
     alpha : float, default 0.05
         One minus the coverage at each point.
     ax : Axes, optional
@@ -169,21 +154,22 @@ def plot_effects(
         For classes with ``by``, a figure that has a panel for each group.
     """
     canvas.pyplot()
-    population, classes = Population.of(fit), fit.family.outcomes is not None
+    population, classes = Population.of(fit), fit.family.classes
     own = [by] if isinstance(by, str) and by in population.variables.schema else []
     population = posed(fit, population, [*as_mapping(at), variable, *own])
     variables, x = population.variables, population.variables.named(variable)
     grid = _settings(fit, population, x, by, at)
-    if classes and by is not None and ax is not None:
-        raise InputError("Classes in groups need a panel for each group. Leave out ax, or by.")
     groups = None if by in grid else by
-    table = _averages(fit, grid, groups, others=others, weighted=weighted, alpha=alpha)
+    table = average_predictions(fit, grid, groups, others=others, weighted=weighted, alpha=alpha)
     _require_few(by, 1 if by is None else table[by].nunique())
 
+    if classes is None or classes.binary:  # one curve for each group
+        hue, title, ordered = by, by, by in grid and variables.is_measured(by)
+        panels = _panels(table, None, ax, _ylabel(fit, table))
+    else:
+        hue, title, ordered = "outcome", fit.spec.response, classes.ordered
+        panels = _panels(table, by, ax, "Probability")
     smooth = variables.is_measured(x) and table[x].nunique() > 2
-    ordered = fit.family.link.ordered if classes else by in grid and variables.is_measured(by)
-    hue, title = ("outcome", fit.spec.response) if classes else (by, by)
-    panels = _panels(table, by if classes else None, ax, _ylabel(fit, table))
     for panel, rows in panels:
         handles, labels = _draw(panel, rows, x, hue, smooth, ordered)
     if hue is not None:

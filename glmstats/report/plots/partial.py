@@ -115,7 +115,8 @@ def plot_partial_residuals(fit: Fit, focus_exog: str | int, ax: "Axes | None" = 
         raise InputError(f"The {family.name} family has no partial residuals. Use plot_effects().")
     (component, partial, W, f), (x, levels) = _parts(fit, focus), _abscissa(fit, focus)
     ax, handles, by_level = canvas.panel(ax), [], levels is not None
-    tints = ["C1"] if family.K == 1 else canvas.colours(family.K, family.link.ordered)
+    ordered = family.classes is not None and family.classes.ordered
+    tints = ["C1"] if family.K == 1 else canvas.colours(family.K, ordered)
     is_shared = (component == component[0]).all()
     for k, tint in enumerate(tints):
         live = np.flatnonzero(W[k] > 0)

@@ -1,6 +1,6 @@
 """Residuals, leverage and calibration."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -8,7 +8,7 @@ from scipy import special
 from glmstats.arrays import Array, Computed
 from glmstats.data.sources import Block
 from glmstats.diagnostics import simulation
-from glmstats.diagnostics.classification import Forecasts, check_groups, has_classes
+from glmstats.diagnostics.classification import Forecasts, check_groups
 from glmstats.diagnostics.influence import Deletions
 from glmstats.diagnostics.observations import (
     gather,
@@ -36,27 +36,25 @@ def _observations(f: Array) -> Computed:
     return np.searchsorted(np.cumsum(f), (np.arange(size) + 0.5) * (f.sum() / size))
 
 
-class _Residuals(NamedTuple):
-    """Each observation's fitted value, most nearly normal residual, and weight."""
-
-    x: Array
-    r: Array
-    weight: Array
-    name: str
-
-
 def _has_rates(fit: FittedModel) -> bool:
     """Say whether an offset multiplies the mean. Counts would then show little but the exposure."""
     given, own = fit.spec.roles.keys() & {"offset", "exposure"}, fit.spec.encoder.offsets
-    return bool(given or own) and fit.family.link.name == "log" and not has_classes(fit.family)
+    return bool(given or own) and fit.family.link.name == "log" and not fit.family.classes
+
+
+def _mean_name(fit: FittedModel) -> str:
+    return "probability" if fit.family.classes else "rate" if _has_rates(fit) else "mean"
 
 
 def _exposures(block: Block, rates: bool) -> Array | float:
     return np.exp(block.offset) if rates and block.offset is not None else 1.0
 
 
-def _residuals(fit: Fit, seed: Any) -> _Residuals:
-    """Repeat each row as often as its frequency. A sampled row stays one, with its weight."""
+def _residuals(fit: Fit, seed: Any) -> tuple[Array, Array, Array, str]:
+    """Return each observation's fitted value, most nearly normal residual and weight, and a label.
+
+    A row is repeated as often as its frequency. A sampled row stays one, with its weight.
+    """
     goodness, family, phi = fit.goodness, fit.family, simulation.dispersion(fit)
     scale, rates = residual_dispersion(fit), _has_rates(fit)
 
@@ -79,22 +77,23 @@ def _residuals(fit: Fit, seed: Any) -> _Residuals:
             fit, lambda b: simulation.bounds(family, b.y, goodness.eta(b), b.precisions, phi)
         )
     except NotApplicableError:  # a quasi-likelihood, or counts that are not whole
-        return _Residuals(x[rows], gather(fit, deviance)[rows], weight, "Scaled deviance residual")
+        return x[rows], gather(fit, deviance)[rows], weight, "Scaled deviance residual"
     position = np.random.default_rng(seed).random(len(rows))
     r = simulation.normal_scores(ends[:, rows], position)
-    return _Residuals(x[rows], r, weight, "Quantile residual")
+    return x[rows], r, weight, "Quantile residual"
 
 
 def _against_fit(
     fit: FittedModel, ax: Axes, x: Array, y: Array, weight: Array, level: float
 ) -> None:
-    log = x.min() > 0 and x.max() > 5 * np.median(x) and not has_classes(fit.family)
+    classes = fit.family.classes
+    log = x.min() > 0 and x.max() > 5 * np.median(x) and classes is None
     canvas.cloud(ax, x, y, log)
     ax.axhline(level, **GUIDE)
     means = canvas.binned(x, y, weight, np.ones(len(x)))
     ax.plot(*means, "o-", color="C1", markersize=3, linewidth=1.5)
-    what = "probability" if has_classes(fit.family) else "rate" if _has_rates(fit) else "mean"
-    ax.set_xlabel(f"Fitted {what}" if fit.family.outcomes is None else "Expected class number")
+    is_one_mean = classes is None or classes.binary
+    ax.set_xlabel(f"Fitted {_mean_name(fit)}" if is_one_mean else "Expected class number")
     if log:
         canvas.log_axis(ax)
 
@@ -138,14 +137,14 @@ def _name_largest(fit: Fit, ax: Axes, x: Array, y: Array, size: Array) -> None:
 
 def leverage(deletions: Deletions, ax: "Axes | None") -> Axes:
     """Draw standardised residuals against leverage, with any contours of Cook's distance."""
-    fit = deletions.fit
+    fit, classes = deletions.fit, deletions.fit.family.classes
     h, r, D = deletions.gather(deletions.leverage, deletions.standardised(), deletions.cooks)
     ax = canvas.panel(ax)
     canvas.cloud(ax, h, r)
     ax.update_datalim([(0, 0)])
     _name_largest(fit, ax, h, r, D)
     (_, right), (low, high) = ax.get_xlim(), ax.get_ylim()
-    if fit.family.outcomes is None:
+    if classes is None or classes.binary:  # the residuals of several means have no sign
         ax.axhline(0, **GUIDE)
         at = np.linspace(0, min(right, 1), 200)[1:]
         # By a sandwich, Cook's distance is no function of these two.
@@ -178,7 +177,9 @@ def _trusts_variance(fit: FittedModel) -> bool:
     return not (fit.is_robust or is_baseless) and len(fit.spec.reported.equations) == 1
 
 
-def _shares(fit: Fit, f: Forecasts, k: int, groups: int, z: float) -> tuple[Array, ...]:
+def _shares(
+    fit: Fit, f: Forecasts, k: int, groups: int, z: float
+) -> tuple[Array, Array, Array, Array]:
     """Return a class's predicted and observed shares by group, and Wilson's limits.
 
     Without the model's variance, each row is one draw, and a group has the size its own implies.
@@ -237,27 +238,24 @@ def plot_calibration(
     Axes
     """
     check_groups(groups, 2)
-    z, labels, ordered = critical(alpha, np.inf), fit.family.outcomes, False
+    z, classes, what = critical(alpha, np.inf), fit.family.classes, _mean_name(fit)
     with numerics():
-        if has_classes(fit.family):
-            f, names = Forecasts.of(fit, "Calibration"), ("probability", "share")
-            classes = range(int(f.binary), len(f.labels))
-            curves, ordered = [_shares(fit, f, k, groups, z) for k in classes], f.ordered
-        else:
-            (x, y, V, _), names = (
-                _means(fit, 0, groups),
-                ("rate" if _has_rates(fit) else "mean",) * 2,
-            )
+        if classes is None:
+            x, y, V, _ = _means(fit, 0, groups)
             curves = [(x, y, y - z * np.sqrt(V), y + z * np.sqrt(V))]
+        else:
+            f = Forecasts.of(fit, "Calibration")
+            curves = [_shares(fit, f, k, groups, z) for k in range(f.binary, len(f.labels))]
+    colours = canvas.colours(len(curves), classes is not None and classes.ordered)
     ax, handles = canvas.panel(ax, (5.4, 4.4)), []
-    for (x, y, low, high), colour in zip(curves, canvas.colours(len(curves), ordered), strict=True):
-        ax.vlines(x, low, high, color=colour, linewidth=1, alpha=0.8 if labels is None else 0.35)
+    for (x, y, low, high), colour in zip(curves, colours, strict=True):
+        ax.vlines(x, low, high, color=colour, linewidth=1, alpha=0.8 if len(curves) == 1 else 0.35)
         handles += ax.plot(x, y, "o-", color=colour, markersize=4, linewidth=0.8)
     ends = [min(curve[0].min() for curve in curves), max(curve[0].max() for curve in curves)]
     ax.plot(ends, ends, **GUIDE)
-    if labels is not None:
-        canvas.legend(ax, handles, labels, fit.spec.response)
-    ax.set(xlabel=f"Predicted {names[0]}", ylabel=f"Observed {names[1]}")
+    if len(curves) > 1:
+        canvas.legend(ax, handles, f.labels, fit.spec.response)
+    ax.set(xlabel=f"Predicted {what}", ylabel=f"Observed {'share' if classes else what}")
     return ax
 
 
@@ -287,7 +285,7 @@ def plot_diagnostics(fit: Fit, seed: Any = 0) -> Figure:
     first.set(title="Residuals against the fit", ylabel=name)
     _normal_quantiles(second, r, weight)
     second.set(title="Normal quantiles", ylabel=name)
-    if has_classes(fit.family):
+    if fit.family.classes:
         plot_calibration(fit, ax=third).set_title("Calibration")
     else:
         level = 2**0.25 * special.gamma(0.75) / np.pi**0.5
