@@ -1,7 +1,6 @@
 """Inference with generalized linear models: statsmodels' names, R's statistics."""
 
 from glmstats import datasets, families, links, tools
-from glmstats.constant import add_constant
 from glmstats.constructors import GLM, glm
 from glmstats.errors import (
     AliasingWarning,
@@ -39,6 +38,7 @@ from glmstats.links import Link
 from glmstats.report.document import Table
 from glmstats.results import GLMResults, RegularizedResults
 from glmstats.results.several import anova, compare
+from glmstats.tools import add_constant
 from glmstats.uncertainty.multiplicity import adjust_pvalues
 
 __version__ = "0.1.0"

@@ -33,11 +33,6 @@ def _parts(family: BaseFamily) -> list[str]:
     return [equation.name for equation in family.equations[1:] if equation.reported]
 
 
-def _refuse(keywords: Mapping[str, Any], family: BaseFamily) -> None:
-    for name in keywords:
-        raise unknown_keyword(name, _parts(family))
-
-
 def _open(data: Any, context: Mapping[str, Any]) -> tuple[Scope, Callable[..., Any]]:
     """Return what a formula's names can mean, and the function that prepares the data's rows."""
     if is_dask(data):  # Dask is optional, and slow to import
@@ -91,7 +86,8 @@ class GLM(BaseGLM):
                 f"{name}= is a formula, which needs a table: use glm(formula, data, family, "
                 f"{name}=...). With a matrix, {name} is a constant."
             )
-        _refuse(unknown, family)
+        for name in unknown:
+            raise unknown_keyword(name, _parts(family))
         if is_dask(endog) or is_dask(exog):
             raise DataError("Dask data needs a formula, as in glm('y ~ .', frame, family).")
         recipe, table = MatrixRecipe.bind(endog, exog, family)
@@ -119,7 +115,8 @@ class GLM(BaseGLM):
         family = as_family(family)
         roles = _roles(offset, exposure, var_weights, freq_weights, sample_weights)
         formulas = _formulas(family, keywords)
-        _refuse(keywords, family)
+        for name in keywords:
+            raise unknown_keyword(name, _parts(family))
         if context is None:
             caller = outside_frame()[0]
             context = ChainMap(caller.f_locals, caller.f_globals)
@@ -172,17 +169,15 @@ class GLM(BaseGLM):
         ConvergenceError
             If no maximum is reached. It carries the last iterate.
         """
-        if start_params is not None:
-            options["start_params"] = start_params
-        return GLMResults.estimate(self, Options().updated(options))
+        return GLMResults.estimate(
+            self, Options().updated({"start_params": start_params, **options})
+        )
 
     def fit_constrained(
         self, constraints: Any, start_params: Any = None, **options: Any
     ) -> GLMResults:
         """Fit the model subject to Rθ = q, as `GLMResults.fit_constrained` describes."""
-        if start_params is not None:
-            options["start_params"] = start_params
-        chosen = Options().updated(options)
+        chosen = Options().updated({"start_params": start_params, **options})
         free = estimate(self._spec, self._rows_for(chosen), chosen)
         return GLMResults(self, free).fit_constrained(constraints)
 

@@ -11,10 +11,7 @@ import numpy as np
 from glmstats.diagnostics import added, alternatives, classification, moments
 from glmstats.diagnostics.collinearity import vif
 from glmstats.diagnostics.influence import Deletions
-from glmstats.diagnostics.observations import (
-    require_interior,
-    require_residuals,
-)
+from glmstats.diagnostics.observations import require_interior, require_residuals
 from glmstats.diagnostics.term_columns import margins, variables
 from glmstats.errors import NotApplicableError, listing
 from glmstats.fitted.fit import Fit
@@ -50,8 +47,8 @@ class Finding:
     advice: str
 
 
-def _least(fit: Fit, tests: Callable[[Fit], list[added.Score]]) -> tuple[added.Score, float, int]:
-    """Return the most telling of some alternatives, its Bonferroni p-value, and their number."""
+def _least(fit: Fit, tests: Callable[[Fit], list[added.Score]]) -> tuple[str, str, float]:
+    """Name the most telling of some alternatives, and give the evidence and Bonferroni's p."""
     require_interior(fit, "A score test")
     require_residuals(fit, "A score test")
     scores = [score for score in tests(fit) if np.isfinite(score.empirical)]
@@ -67,7 +64,8 @@ def _least(fit: Fit, tests: Callable[[Fit], list[added.Score]]) -> tuple[added.S
         p = [upper_tail(min(score.model, score.empirical), score.df) for score in scores]
         if (first := scores[0]).model > first.empirical:
             p[0] = min(p[0], upper_tail(min(first.model, first.jackknife()), first.df))
-    return scores[np.argmin(p)], min(1.0, float(min(p)) * len(scores)), len(scores)
+    name, tried = scores[np.argmin(p)].name, len(scores)
+    return name, name + f", the worst of {tried}" * (tried > 1), min(1.0, float(min(p)) * tried)
 
 
 def _link(fit: Fit) -> Finding:
@@ -76,7 +74,7 @@ def _link(fit: Fit) -> Finding:
         too_wide = probe.width > alternatives.WIDEST
         return [] if too_wide else added.score_tests(fit, [probe], fit.is_robust)
 
-    p = _least(fit, tests)[1]
+    p = _least(fit, tests)[2]
     advice = (
         f"The fit is systematically off at low and high predictions. Try a link other than "
         f"{fit.family.link.name}, or add the curves or interactions that it may lack."
@@ -85,25 +83,22 @@ def _link(fit: Fit) -> Finding:
 
 
 def _linearity(fit: Fit) -> Finding:
-    score, p, tried = _least(fit, alternatives.curves)
-    plot = f"See it with plot_partial_residuals({score.name!r}), and try"
+    name, evidence, p = _least(fit, alternatives.curves)
+    plot = f"See it with plot_partial_residuals({name!r}), and try"
     advice = (
-        f"The effect of {score.name!r} is curved on the link scale. "
-        f"{plot if score.name in fit.spec.encoder.terms else 'Try'} a spline, a square or a "
+        f"The effect of {name!r} is curved on the link scale. "
+        f"{plot if name in fit.spec.encoder.terms else 'Try'} a spline, a square or a "
         "logarithm."
     )
-    return Finding(
-        "linearity", f"{score.name}" + f", the worst of {tried}" * (tried > 1), p, advice
-    )
+    return Finding("linearity", evidence, p, advice)
 
 
 def _parallel(fit: Fit) -> Finding:
-    score, p, tried = _least(fit, alternatives.unequal_slopes)
+    name, evidence, p = _least(fit, alternatives.unequal_slopes)
     advice = (
-        f"The effect of {score.name!r} differs between the cut points. Try "
-        f"Ordinal(nonparallel={[*margins(fit, score.name), score.name]!r}), or Multinomial()."
+        f"The effect of {name!r} differs between the cut points. Try "
+        f"Ordinal(nonparallel={[*margins(fit, name), name]!r}), or Multinomial()."
     )
-    evidence = f"{score.name}" + f", the worst of {tried}" * (tried > 1)
     return Finding("parallel slopes", evidence, p, advice)
 
 

@@ -159,7 +159,6 @@ def classification_table(fit: Fit, threshold: float | None = None) -> pd.DataFra
 
 def risk_groups(fit: Fit, groups: int) -> tuple[Array, Array, bool]:
     """Return the observed and expected counts, (classes, groups), and whether order matters."""
-    check_groups(groups, 3)
     f = Forecasts.of(fit, "The Hosmer-Lemeshow test")
     if fit.estimates_scale:
         raise NotApplicableError("The Hosmer-Lemeshow test assumes that the dispersion is 1.")
@@ -189,18 +188,16 @@ def grouped_test(observed: Array, expected: Array, ordered: bool) -> Test:
 
 def _robust_grouped_test(fit: Fit, groups: int) -> Test:
     """Test a shift of η in each group of like risk, by its score and the fit's own sandwich."""
-    check_groups(groups, 3)
     f, goodness, K = Forecasts.of(fit, "The Hosmer-Lemeshow test"), fit.goodness, fit.family.K
     require_interior(fit, "The Hosmer-Lemeshow test")
-    risk, classes = f.risk, fit.family.classes
-    assert classes is not None
+    risk, shares = f.risk, Classes(f.labels, binary=f.binary).shares  # workers need no rows
     with numerics():
         keys = f.rows.map(lambda table: np.array([risk(table[0]), table[1].sum(axis=0)]))
         ends = quantile_ends(keys, groups, fit.n)
         _require_three(len(quantile_groups(keys.map(lambda t: t[[0, 1, 1]]), groups, fit.n)[0]))
 
     def shifts(block: Block) -> Array:
-        group = np.searchsorted(ends, risk(classes.shares(goodness.mean(block))))
+        group = np.searchsorted(ends, risk(shares(goodness.mean(block))))
         member = np.equal.outer(np.arange(len(ends) + 1), group)
         return (member[:, None, None] * np.eye(K)[..., None]).reshape(-1, K, len(block))
 
@@ -226,6 +223,7 @@ def hosmer_lemeshow(fit: Fit, groups: int = 10) -> Test:
     groups : int, default 10
         They are cut at quantiles of the risk. Ties stay together, so there may be fewer.
     """
+    check_groups(groups, 3)
     if fit.is_robust:
         return _robust_grouped_test(fit, groups)
     return grouped_test(*risk_groups(fit, groups))

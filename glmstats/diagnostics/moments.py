@@ -30,8 +30,6 @@ from glmstats.fitted.overdispersion import (
 from glmstats.parallel import numerics
 from glmstats.uncertainty.distributions import two_sided
 
-ALTERNATIVES = ("greater", "less", "two-sided")
-
 
 @dataclass(frozen=True, repr=False)
 class Excess:
@@ -60,22 +58,14 @@ class Excess:
 
     def __repr__(self) -> str:
         p = "p < 1e-300" if self.pvalue < 1e-300 else f"p = {self.pvalue:.4g}"
-        return f"{self.name} test: {self._size}z = {self.statistic:.5g}, {p}"
-
-    @property
-    def _size(self) -> str:
-        return f"ratio = {self.ratio:.4g}, "
-
-
-class _Overdispersion(Excess):
-    """Dean's test. Pearson's ratio can point the other way, so it is not printed beside p."""
-
-    _size = ""
+        # Pearson's ratio can point the other way from Dean's test, so it is not printed beside p.
+        size = "" if self.name == "Overdispersion" else f"ratio = {self.ratio:.4g}, "
+        return f"{self.name} test: {size}z = {self.statistic:.5g}, {p}"
 
 
 def _pvalue(z: float, skewness: float, alternative: str, step: float = 0.0) -> float:
     """Refer z, which moves by ``step``, to the χ² with its skewness or a heavier normal."""
-    choose("alternative", alternative, ALTERNATIVES)
+    choose("alternative", alternative, ("greater", "less", "two-sided"))
     above, below = skewed_tail(z - step / 2, skewness), float(special.ndtr(z + step / 2))
     return {"greater": above, "less": below}.get(alternative, min(1.0, 2 * min(above, below)))
 
@@ -134,9 +124,7 @@ def overdispersion_test(fit: Fit, alternative: str = "greater") -> Excess:
             "rows share a subject or a site, use cov_type='cluster'."
         )
     p = _pvalue(*score, alternative)
-    return _Overdispersion(
-        "Overdispersion", score[0], p, fit.pearson_chi2 / fit.scale, fit.df_resid
-    )
+    return Excess("Overdispersion", score[0], p, fit.pearson_chi2 / fit.scale, fit.df_resid)
 
 
 def _require_counts(fit: Fit) -> None:
@@ -147,14 +135,13 @@ def _require_counts(fit: Fit) -> None:
             "The test for excess zeros is for counts with a likelihood and a fixed dispersion, "
             f"which this {family.name} model does not have."
         )
-    high = family.support.high
     if fit.goodness.rows.objective.source.sum(lambda b: int(are_fractional(b.y, b.var_weights))):
         raise NotApplicableError(
             "The test for excess zeros needs whole counts, but the response times its "
             "var_weights is not whole."
         )
     refuse_times_to_event(fit, "The test for excess zeros")
-    if not fit.goodness.total(lambda y, eta, w: w * high + 0 * y > 1):
+    if not fit.goodness.total(lambda y, eta, w: w * family.support.high + 0 * y > 1):
         raise NotApplicableError("In single trials, the model for the mean is that for the zeros.")
 
 

@@ -103,10 +103,9 @@ def _columns(sample: Sample, extra: Any) -> Array:
         parts = [column for _, column in extra.items()]
     else:
         parts = list(np.asarray(extra).T) if np.ndim(extra) == 2 else [extra]
-    columns = []
-    for part in parts:
-        columns.append(sample.table.fitted(part, "exog_extra").numbers("exog_extra"))
-        require_finite(columns[-1], "exog_extra")
+    columns = [sample.table.fitted(part, "exog_extra").numbers("exog_extra") for part in parts]
+    for column in columns:
+        require_finite(column, "exog_extra")
     return np.array(columns)
 
 

@@ -47,11 +47,9 @@ class Curve:
     @cached_property
     def estimate(self) -> float:
         fit = self.refits.fit
-        return float(fit.location.values()[self.j]) if self.j < len(fit.spec.names) else self._shape
-
-    @property
-    def _shape(self) -> float:
-        return next(iter(self.refits.fit.shape.values()))[0]
+        if self.j < len(fit.spec.names):
+            return float(fit.location.values()[self.j])
+        return next(iter(fit.shape.values()))[0]
 
     @cached_property
     def _row(self) -> Array:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations, groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -209,13 +210,10 @@ def _same_rows(fits: Sequence[FittedModel]) -> bool:
     if not all(math.isclose(fit.n, fits[0].n, rel_tol=1e-12) for fit in fits):
         return False
     held = [(fit.rows, _variables(fit.rows)) for fit in fits if fit.rows is not None]
-    sums: dict[tuple[Any, ...], float] = {}
+    fingerprint = cache(_fingerprint)
     for (a, in_a), (b, in_b) in combinations(held, 2):
-        shared = sorted(in_a & in_b, key=repr)
-        for fit in (a, b):
-            if (fit, *shared) not in sums:
-                sums[fit, *shared] = _fingerprint(fit, shared)
-        if not math.isclose(sums[a, *shared], sums[b, *shared], rel_tol=1e-12):
+        shared = tuple(sorted(in_a & in_b, key=repr))
+        if not math.isclose(fingerprint(a, shared), fingerprint(b, shared), rel_tol=1e-12):
             return False
     return True
 

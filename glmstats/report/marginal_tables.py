@@ -13,7 +13,6 @@ from glmstats.effects.means import GridMeans
 from glmstats.inference.frames import ResultFrame
 from glmstats.report import numbers
 from glmstats.report.document import Document, Table
-from glmstats.uncertainty.estimate import Estimate
 
 _WHERE = {
     "mean": "At the means",
@@ -34,15 +33,12 @@ class MarginalEffects:
         self, margins: Margins, response: str, at: str, method: str, covariance: str
     ) -> None:
         self._margins, self._response, self._covariance = margins, response, covariance
+        self._estimate = margins.estimate
         self.margeff_options = {"at": at, "method": method}
 
     def _shaped(self, values: Array) -> Array:
         classes, labels = self._margins.axes[-1]
         return values.reshape(-1, classes) if labels else values
-
-    @property
-    def _estimate(self) -> Estimate:
-        return self._margins.estimate
 
     @property
     def margeff(self) -> Array:
@@ -112,15 +108,8 @@ class MarginalEffects:
                 rows.append([heading := now])
             rows.append([name, *(f(x) for f, x in zip(write, values, strict=True))])
         t = frame.columns[2]
-        headers = [
-            "",
-            METHODS[method],
-            "std err",
-            t,
-            f"P>|{t}|",
-            f"[{alpha / 2:g}",
-            f"{1 - alpha / 2:g}]",
-        ]
+        limits = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
+        headers = ["", METHODS[method], "std err", t, f"P>|{t}|", *limits]
         values = self._margins.axes[1][1]
         fixed = [f"{v} = {tables.text(x[0])}" for v, x in values.items() if len(set(x)) == 1]
         where = _WHERE[at] + (f", with {', '.join(fixed)}" if fixed else "")

@@ -129,26 +129,18 @@ class Influence:
         idx : int
             For "dfbeta", the coefficient's place.
         """
-        kind = {
-            "cook": "cooks",
-            "hat": "hat_diag",
-            "lev": "hat_diag",
-            "res": "resid",
-            "dfb": "dfbeta",
-        }
-        y_var = next((full for start, full in kind.items() if y_var.startswith(start)), y_var)
-        choose("y_var", y_var, dict.fromkeys(kind.values()))
         d = self._deletions
-        if y_var == "dfbeta":
+        if y_var.startswith("cook"):
+            (values,), label = d.gather(d.cooks), "Cook's distance"
+        elif y_var.startswith(("hat", "lev")):
+            (values,), label = d.gather(d.leverage), "Leverage"
+        elif y_var.startswith("res"):
+            (values,), label = d.gather(d.standardised()), "Standardised Pearson residual"
+        else:
+            if not y_var.startswith("dfb"):
+                choose("y_var", y_var, ("cooks", "hat_diag", "resid", "dfbeta"))
             changes, label = d.scaled_changes, f"DFBETAS for {self._fit.spec.names[idx]}"
             (values,) = d.gather(lambda deleted: changes(deleted)[idx])
-        else:
-            measure, label = {
-                "cooks": (d.cooks, "Cook's distance"),
-                "hat_diag": (d.leverage, "Leverage"),
-                "resid": (d.standardised(), "Standardised Pearson residual"),
-            }[y_var]
-            (values,) = d.gather(measure)
         return canvas.figure_of(residuals.by_row(self._fit, values, label, ax))
 
 
