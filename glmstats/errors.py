@@ -88,11 +88,6 @@ def warn(warning: Warning) -> None:
     warnings.warn(warning, stacklevel=outside_frame()[1])
 
 
-def warn_inference(message: str) -> None:
-    """Give an `InferenceWarning`."""
-    warn(InferenceWarning(message))
-
-
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Name the first few items, and count the rest."""
     names = [repr(str(item)) for item in items]

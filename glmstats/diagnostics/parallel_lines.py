@@ -9,10 +9,11 @@ import pandas as pd
 
 from glmstats.data.sources import Block
 from glmstats.diagnostics.alternatives import terms_within
-from glmstats.errors import InputError, choose, listing, warn_inference
+from glmstats.errors import InputError, choose, listing
 from glmstats.families.base import RowTerms
 from glmstats.fitted.driver import estimate
 from glmstats.fitted.fit import Fit
+from glmstats.inference import warn_inference
 from glmstats.inference.frames import ResultFrame
 from glmstats.model.parameters import ALL
 from glmstats.parallel import numerics

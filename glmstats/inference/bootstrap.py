@@ -10,18 +10,12 @@ import pandas as pd
 
 from glmstats.arrays import Array, product, row_squares, selection
 from glmstats.data.sources import Block, Source
-from glmstats.errors import (
-    DataError,
-    InputError,
-    choose,
-    count,
-    listing,
-    warn_inference,
-)
+from glmstats.errors import DataError, InputError, choose, count, listing
 from glmstats.fitted.driver import shaped
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.refits import Refits, Subspace
+from glmstats.inference import warn_inference
 from glmstats.inference.delta import flatten
 from glmstats.inference.frames import ResultFrame
 from glmstats.inference.wald import UNSEEN

@@ -7,7 +7,7 @@ import numpy as np
 
 from glmstats.arrays import EPS, Array, Matrix, add_diagonal, dense
 from glmstats.caching import cached_property
-from glmstats.errors import InputError, choose, listing, warn_inference
+from glmstats.errors import InputError, choose, listing
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.refits import (
     Refit,
@@ -18,7 +18,7 @@ from glmstats.fitted.refits import (
     require_likelihood,
 )
 from glmstats.fitted.rivals import require_highest
-from glmstats.inference import wald
+from glmstats.inference import wald, warn_inference
 from glmstats.linalg.factorisation import factorise
 from glmstats.model.hypotheses import Hypothesis, are_apart, hypothesis
 from glmstats.parallel import numerics

@@ -10,18 +10,13 @@ import pandas as pd
 
 from glmstats.arrays import Array, Computed, Matrix, join, row_width, variances
 from glmstats.data.sources import Block, is_dask, split
-from glmstats.errors import (
-    DataError,
-    InputError,
-    choose,
-    count,
-    warn_inference,
-)
+from glmstats.errors import DataError, InputError, choose, count
 from glmstats.families.base import BaseFamily
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.formula.encoders import Encoder
 from glmstats.formula.new_rows import NewRows, encode, read_new
 from glmstats.formula.response import Response
+from glmstats.inference import warn_inference
 from glmstats.links import Identity
 from glmstats.model.elastic_net import NoInferenceError
 from glmstats.model.parameters import Parameters

@@ -13,17 +13,12 @@ import pandas as pd
 
 from glmstats.arrays import Array, Computed, dense
 from glmstats.caching import cached_property
-from glmstats.errors import (
-    ConvergenceError,
-    InputError,
-    listing,
-    nearest,
-    warn_inference,
-)
+from glmstats.errors import ConvergenceError, InputError, listing, nearest
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.refits import Refit, Refits, Subspace, has_deviance, require_likelihood
 from glmstats.fitted.rivals import NotHighestError
+from glmstats.inference import warn_inference
 from glmstats.inference.frames import ResultFrame
 from glmstats.model.hypotheses import spellings
 from glmstats.model.terms import Terms

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Array
-from glmstats.errors import listing, warn_inference
+from glmstats.errors import listing
 from glmstats.fitted.fitted_model import FittedModel
+from glmstats.inference import warn_inference
 from glmstats.model.hypotheses import Hypothesis, hypothesis
 from glmstats.uncertainty.estimate import Estimate, Test
 

@@ -13,13 +13,13 @@ from glmstats.data.sources import is_dask
 from glmstats.diagnostics import alternatives, classification, collinearity, moments, simulation
 from glmstats.diagnostics.parallel_lines import parallel_lines_test
 from glmstats.effects.predictions import average_contrasts, average_predictions
-from glmstats.errors import InferenceWarning, InputError, choose, warn, warn_inference
+from glmstats.errors import InputError, choose, warn
 from glmstats.fitted.driver import estimate, shaped
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.notes import diagnose
 from glmstats.fitted.refits import constrain
-from glmstats.inference import additions, comparisons, delta, power_profile, wald
+from glmstats.inference import additions, comparisons, delta, power_profile, wald, warn_inference
 from glmstats.inference.anova import anova, drop1, wald_test_terms
 from glmstats.inference.bootstrap import bootstrap
 from glmstats.inference.profile import profile
