@@ -49,13 +49,9 @@ def _along(directions: Array, values: Array) -> Array:
     return Z.reshape(-1, *Z.shape[2:])
 
 
-def _slope_directions(fit: FittedModel) -> Array:
-    return user_predictor(fit).directions(0)
-
-
 def constant_probe(fit: FittedModel) -> Probe:
     """Return the alternative that adds an intercept to each of the first equation's predictors."""
-    directions = _slope_directions(fit)
+    directions = user_predictor(fit).directions(0)
     return Probe("1", len(directions), lambda block: _along(directions, np.ones((1, len(block)))))
 
 
@@ -139,7 +135,7 @@ class _Polynomial(NamedTuple):
 
 def _polynomials(fit: Fit) -> dict[str, _Polynomial]:
     """Try each measurement's square, then its cube if the model holds the square, and so on."""
-    directions, found = _slope_directions(fit), measurements(fit)
+    directions, found = user_predictor(fit).directions(0), measurements(fit)
     names = _affordable(dict.fromkeys(found, len(directions)))
     if not names:
         return {}

@@ -63,15 +63,11 @@ class Forecasts(Classes):
         return int(min(tied, key=lambda k: str(self.labels[k])))
 
     @property
-    def scores(self) -> Array:
-        """What each class adds to the risk: its rank or, unordered, 1 unless it is commonest."""
-        ranks = np.arange(len(self.labels))
-        return ranks if self.ordered or len(ranks) == 2 else 1 * (ranks != self._commonest)
-
-    @property
     def risk(self) -> Callable[[Array], Array]:
-        """The function of the probabilities that orders the rows: their expected score."""
-        return partial(np.einsum, "k,km->m", self.scores)
+        """The expected rank, given the probabilities; unordered, the chance of a rarer class."""
+        ranks = np.arange(len(self.labels))
+        scores = ranks if self.ordered or len(ranks) == 2 else 1 * (ranks != self._commonest)
+        return partial(np.einsum, "k,km->m", scores)
 
     def grouped(self, key: Callable[[Array], Array], groups: int) -> tuple[Array, Array]:
         """Return the observed and expected counts, (classes, groups), by quantiles of key(π)."""

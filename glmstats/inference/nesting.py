@@ -241,16 +241,13 @@ def compare(tester: Tester, small: Fit, big: Fit, subject: str) -> Test:
     return test
 
 
-def _size(fit: Fit) -> int:
-    return fit.solution.objective.size
-
-
 def sequence(fits: Sequence[Fit], test: str | None) -> Any:
     """Return a row for each model, with its test against the one before."""
-    tester = Tester.of(max(fits, key=_size), test)
+    size = attrgetter("solution.objective.size")
+    tester = Tester.of(max(fits, key=size), test)
     tests = {"model 0": Test.of("", np.nan, 0)}
     for i, pair in enumerate(pairwise(fits)):
-        small, big = sorted(pair, key=_size)
+        small, big = sorted(pair, key=size)
         own = tester if tester.refits else Tester.of(big, test)
         tests[f"model {i + 1}"] = compare(own, small, big, f"Models {i} and {i + 1}")
     families = len({fit.spec.family for fit in fits}) > 1

@@ -61,11 +61,9 @@ class Predictions:
         eta = predictor.eta(block, predictor.bind(where.point))
         if self.family.is_bounded:
             _onto_boundaries(self.family, eta, predictor.magnitude(block.X, where.point))
-        loose = [
-            N
-            for N in (where.null, None if where.cone is None else where.cone.null)
-            if N is not None
-        ]
+        loose = [] if where.null is None else [where.null]
+        if where.cone is not None:
+            loose.append(where.cone.null)
         if not loose:
             return eta
         sign = limit_signs(predictor, block.X, join([loose]), where.signs)

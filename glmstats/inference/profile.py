@@ -14,6 +14,7 @@ import pandas as pd
 from glmstats.arrays import Array, Computed, dense
 from glmstats.caching import cached_property
 from glmstats.errors import ConvergenceError, InputError, listing, nearest
+from glmstats.fitted.driver import Driver
 from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.refits import Refit, Refits, Subspace, has_deviance, require_likelihood
@@ -24,6 +25,7 @@ from glmstats.model.hypotheses import spellings
 from glmstats.model.terms import Terms
 from glmstats.parallel import numerics
 from glmstats.progress import Progress
+from glmstats.solver.maximum import Control
 from glmstats.uncertainty.distributions import critical
 
 _TOLERANCE = 1e-9  # in z
@@ -299,3 +301,40 @@ def profile(fit: Fit, terms: Any = None, alpha: float = 0.01, points: int = 10) 
     refits, chosen = Refits(fit), _chosen(fit, terms)
     curves = [Curve(refits, j) for j in chosen]
     return Profile(curves, list(chosen.values()), fit.coefficients.df, alpha, points)
+
+
+def var_power_conf_int(fit: FittedModel, alpha: float = 0.05) -> tuple[float, float]:
+    """Return the profile-likelihood interval for an estimated Tweedie power.
+
+    It holds each p whose log-likelihood, maximised over β and φ, is within χ²₁(1 − alpha)/2
+    of the maximum. A limit of 1 or 2 means that the data do not bound p on that side.
+    """
+    from scipy.optimize import brentq
+
+    if (shape := fit.spec.family.shape_range) is None:
+        raise InputError("This needs a power that was estimated: use family=Tweedie().")
+    fit = fit.with_rows()
+    if fit.is_sampled:
+        raise InputError(
+            "The power's interval is a profile likelihood's, which sample_weights rule out."
+        )
+    name, low, high = shape
+    z, (centre, se) = critical(alpha, np.inf), fit.shape[name]
+    llf_at = Driver(fit.spec, fit.sample, fit.options, Control(fit.options.tol)).profile(shape)
+
+    def excess(p: float) -> float:
+        """Return √(2(ℓ(p̂) − ℓ(p))) − z, which is nearly linear in p on each side."""
+        drop = 0.0 if p == centre else fit.llf - llf_at(p)
+        return float(np.sqrt(2 * max(drop, 0.0)) - z)
+
+    def limit(end: float) -> float:
+        near = float(
+            np.clip(centre + np.sign(end - centre) * 1.3 * z * np.nan_to_num(se), low, high)
+        )
+        for inner, outer in ((centre, near), (near, end)):
+            if excess(outer) > 0:
+                return float(brentq(excess, inner, outer, xtol=1e-8))
+        return float(round(end))
+
+    with numerics():
+        return limit(low), limit(high)

@@ -87,17 +87,15 @@ class Tariff:
             assert block.variables is not None
             used = {f for factors in crossings for f in factors}
             codes = {f: self.encoder.factors[f].evaluate(block.variables) for f in used}
-            w = size(block)
-            return tuple(
-                np.bincount(
-                    np.ravel_multi_index([codes[f] for f in factors], self.shape(factors)),
-                    w,
-                    math.prod(self.shape(factors)),
-                )
-                if factors
-                else np.array([w.sum()])
-                for factors in crossings
-            )
+            w, totals = size(block), []
+            for factors in crossings:
+                if factors:
+                    shape = self.shape(factors)
+                    cell = np.ravel_multi_index([codes[f] for f in factors], shape)
+                    totals.append(np.bincount(cell, w, math.prod(shape)))
+                else:
+                    totals.append(np.array([w.sum()]))
+            return tuple(totals)
 
         return dict(zip(crossings, source.sum(sums), strict=True))
 

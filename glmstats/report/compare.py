@@ -172,11 +172,9 @@ def _fingerprint(fit: Fit, variables: Sequence[Any]) -> float:
 
     def total(block: Block) -> Array:
         assert block.variables is not None
-        mixed = np.zeros(len(block), dtype=np.uint64)
+        frame, mixed = block.variables, np.zeros(len(block), dtype=np.uint64)
         for name in variables:
-            column = (
-                block.variables.roles[name[0]] if isinstance(name, tuple) else block.variables[name]
-            )
+            column = frame.roles[name[0]] if isinstance(name, tuple) else frame[name]
             levels = np.array(column.levels, dtype=object)
             values = column.values.astype(float) + 0.0 if column.is_numeric else column.values
             if column.is_labelled:

@@ -19,10 +19,10 @@ from glmstats.fitted.fit import Fit
 from glmstats.fitted.fitted_model import FittedModel
 from glmstats.fitted.notes import diagnose
 from glmstats.fitted.refits import constrain
-from glmstats.inference import additions, comparisons, delta, power_profile, wald, warn_inference
+from glmstats.inference import additions, comparisons, delta, wald, warn_inference
 from glmstats.inference.anova import anova, drop1, wald_test_terms
 from glmstats.inference.bootstrap import bootstrap
-from glmstats.inference.profile import profile
+from glmstats.inference.profile import profile, var_power_conf_int
 from glmstats.model.elastic_net import ElasticNet, NoInferenceError
 from glmstats.model.hypotheses import hypothesis
 from glmstats.model.options import Options, unknown_keyword
@@ -253,7 +253,7 @@ class GLMResults:
         distribution, whatever the ``cov_type``.
         """,
     )
-    var_power_conf_int = on_fit(power_profile.var_power_conf_int)
+    var_power_conf_int = on_fit(var_power_conf_int)
 
     # Predictions and residuals
 
