@@ -129,9 +129,9 @@ class _Unexplained:
     def pieces(self, block: Block) -> Iterator[tuple[Array, ...]]:
         """Yield Z̃, W, u, the u for variances, and the frequencies."""
         rows, predictor = self.rows, self.rows.objective.predictor
-        bound = predictor.bind(self.B)
+        prepared = predictor.prepare(self.B)
         for part, Z, W in _pieces(rows, self.probes, block):
-            Z -= predictor.change(part.X, bound)[:, : rows.K]
+            Z -= predictor.change(part.X, prepared)[:, : rows.K]
             u = v = rows.score(part)[: rows.K]
             if self.root is not None:
                 own = W * sampling_weights(part, self.sampled)

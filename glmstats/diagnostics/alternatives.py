@@ -69,8 +69,8 @@ def _power(z: Array, centre: Array, degree: int, shifts: bool) -> Computed:
 def predictor_without_offset(fit: Fit) -> Callable[[Block], Array]:
     """Return the function for the part of η that was estimated, finite even under separation."""
     predictor, K = fit.goodness.rows.objective.predictor, fit.family.K
-    bound = predictor.bind(fit.goodness.rows.theta)
-    return lambda block: predictor.change(block.X, bound)[:K]
+    prepared = predictor.prepare(fit.goodness.rows.theta)
+    return lambda block: predictor.change(block.X, prepared)[:K]
 
 
 def squared_predictor(fit: Fit) -> Probe:

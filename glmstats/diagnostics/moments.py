@@ -173,10 +173,10 @@ def _chance_of_zero(goodness: Goodness, block: Block) -> Array:
 def _unexplained_zeros(goodness: Goodness, b: Array) -> float:
     """Return the sum of squares of 1[y = 0] − p₀, less b times each row's score."""
     rows, predictor = goodness.rows, goodness.rows.objective.predictor
-    bound = predictor.bind(b)
+    prepared = predictor.prepare(b)
 
     def squares(block: Block) -> Array:
-        fitted = (predictor.change(block.X, bound) * rows.score(block)).sum(axis=0)
+        fitted = (predictor.change(block.X, prepared) * rows.score(block)).sum(axis=0)
         return block.total(((block.y == 0) - _chance_of_zero(goodness, block) - fitted) ** 2)
 
     return float(rows.objective.source.sum(squares))

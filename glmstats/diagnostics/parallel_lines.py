@@ -63,10 +63,10 @@ def _brant_covariance(splits: Fit) -> Coefficients:
     """Return the binary fits' coefficients, with the covariance that their shared rows give."""
     maximum, K, link = splits.solution.maximum, splits.family.K, splits.family.link
     f, (k, j) = maximum.objective, np.triu_indices(K)
-    bound = f.predictor.bind(maximum.theta)
+    prepared = f.predictor.prepare(maximum.theta)
 
     def covariance(block: Block) -> tuple[Block, RowTerms]:
-        W = link.score_covariance(f.eta(block, bound), k, j)
+        W = link.score_covariance(f.eta(block, prepared), k, j)
         return block, RowTerms(0.0, None, W if block.weights is None else W * block.weights)
 
     with numerics():

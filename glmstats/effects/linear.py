@@ -148,8 +148,8 @@ class Linear:
     def at(self, theta: Array) -> Array:
         """Return η, of shape (K, scenarios × rows), at a finite θ."""
         predictor, offset = self.theta.predictor, self.offset
-        bound = predictor.bind(self._in_play(theta))
-        eta = predictor.with_offsets(self, bound, None if offset is None else offset[:, None])
+        prepared = predictor.prepare(self._in_play(theta))
+        eta = predictor.with_offsets(self, prepared, None if offset is None else offset[:, None])
         return eta.swapaxes(0, 1).reshape(eta.shape[1], -1)
 
     @cached_property
@@ -174,7 +174,7 @@ class Linear:
         if self.theta.is_determined:
             return None
         predictor, (direction, size) = self.theta.predictor, map(self._in_play, self.theta.probe)
-        change, p = predictor.change(self, predictor.bind(direction)), predictor.layout.size
+        change, p = predictor.change(self, predictor.prepare(direction)), predictor.layout.size
         moves = np.abs(change) > 1e-12 * predictor.magnitude(self, size)
         if not len(rows := np.flatnonzero(moves.any(axis=1))):
             return None

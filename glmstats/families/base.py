@@ -309,7 +309,7 @@ class BaseFamily(Value, ABC):
         return False
 
     @property
-    def can_be_level(self) -> bool:
+    def is_linear_at_boundary(self) -> bool:
         """Whether a row's loss can be linear all the way to a boundary, so that maxima may tie."""
         return self.is_bounded
 

@@ -225,7 +225,7 @@ class NegativeBinomial(Family):
         return bool(self.n_shape) or super().is_bounded
 
     @property
-    def can_be_level(self) -> bool:
+    def is_linear_at_boundary(self) -> bool:
         return super().is_bounded
 
     def snap(self, y: Array, eta: Array, tol: float) -> Array:

@@ -80,7 +80,7 @@ class Fit(FittedModel):
             if not len(at):
                 return np.zeros(3)
             few = block.take(at)
-            eta, w = goodness.eta(few), 1.0 if few.var_weights is None else few.var_weights
+            eta, w = goodness.eta(few), few.precisions
             misfit = family.residuals("pearson", few.y, eta) ** 2, family.row_deviance(few.y, eta)
             units = len(at) if self.is_sampled else few.total(np.ones(len(at)))
             return np.append(units, few.total(w * np.array(misfit)))

@@ -64,14 +64,14 @@ class _Span:
     def origin(self) -> Vector:
         """The predictors when every free coordinate is zero."""
         predictor, K, i = self.f.predictor, self.K, self.side
-        bound = predictor.bind(self.f.theta(np.zeros(self.f.size)))
-        return lambda b: predictor.eta(b[i], bound)[:K]
+        prepared = predictor.prepare(self.f.theta(np.zeros(self.f.size)))
+        return lambda b: predictor.eta(b[i], prepared)[:K]
 
     def along(self, x: Array) -> Vector:
         """Return the change in the predictors that a change in the coordinates makes."""
         predictor, K, i = self.f.predictor, self.K, self.side
-        bound = predictor.bind(self.f.direction(x))
-        return lambda b: predictor.change(b[i].X, bound)[:K]
+        prepared = predictor.prepare(self.f.direction(x))
+        return lambda b: predictor.change(b[i].X, prepared)[:K]
 
     def random(self, rng: np.random.Generator) -> Vector:
         """Return a change to which every column contributes about as much."""

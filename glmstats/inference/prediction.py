@@ -58,7 +58,7 @@ class Predictions:
     def eta(self, block: Block, separately: bool = False) -> Array:
         """Return an η that gives the limiting means or, if ``separately``, its own limit."""
         predictor, where, K = self.predictor(block), self.location, self.family.K
-        eta = predictor.eta(block, predictor.bind(where.point))
+        eta = predictor.eta(block, predictor.prepare(where.point))
         if self.family.is_bounded:
             _onto_boundaries(self.family, eta, predictor.magnitude(block.X, where.point))
         loose = [] if where.null is None else [where.null]

@@ -180,7 +180,7 @@ class Ascent:
         """Take the last, negligible step, and note any boundaries that the maximum touches."""
         x, contact, report = state.x + state.step.d, None, self.control.report
         # A boundary on a shape alone needs no look at the rows, unless the shape is near it.
-        if f.is_bounded and (f.family.can_be_level or (f.theta(x)[f.shapes] < 1e-6).any()):
+        if f.is_bounded and (f.family.is_linear_at_boundary or (f.theta(x)[f.shapes] < 1e-6).any()):
             if boundaries.extend(None, f, state.x, x) is not None:
                 x = state.x
             if (contact := boundaries.contact(f, x)) is not None:

@@ -49,7 +49,7 @@ def extend(
     Without a ``margin``, only rows that may reach a boundary count, since the others' loss keeps
     them off it. With one, those others must keep that share of the starting point's distance.
     """
-    here, there = f.predictor.bind(f.theta(x)), f.predictor.bind(f.theta(trial))
+    here, there = f.predictor.prepare(f.theta(x)), f.predictor.prepare(f.theta(trial))
 
     def violated(block: Block) -> list[tuple[Array, Array]]:
         found, eta = [], f.eta(block, there)
@@ -109,7 +109,7 @@ def _flat_direction(f: Objective, x: Array, gram: Matrix) -> Array | None:
 
 def contact(f: Objective, x: Array) -> Contact | None:
     """Find the rows on a boundary, and any line of maxima between boundaries."""
-    bound = f.predictor.bind(f.theta(x))
+    bound = f.predictor.prepare(f.theta(x))
 
     def touching(block: Block) -> Array:
         eta = f.eta(block, bound)
@@ -126,5 +126,5 @@ def contact(f: Objective, x: Array) -> Contact | None:
     gram, normal = None, np.zeros(len(x))
     if rows:
         _, normal, gram, _ = f.pull(f.accumulate(f.source, terms))
-    flat = _flat_direction(f, x, gram) if f.is_plain and f.family.can_be_level else None
+    flat = _flat_direction(f, x, gram) if f.is_plain and f.family.is_linear_at_boundary else None
     return Contact(float(rows), gram, normal, flat) if flat is not None or normal.any() else None

@@ -30,12 +30,12 @@ def normal_equations(
         return block, RowTerms(0.0, None, f.outer(c))
 
     def products(U: Array) -> tuple[Array, Array]:
-        s, bound = U.shape[1], f.predictor.bind(f.direction(U).T)
+        s, prepared = U.shape[1], f.predictor.prepare(f.direction(U).T)
 
         def sums(item: Any) -> Any:
             (block, c), total = contrasts(item), None
             for rows, X in block.X.chunks(s * c.shape[1] // 4):
-                AU = np.einsum("rkm,skm->srm", c[..., rows], f.predictor.change(X, bound))
+                AU = np.einsum("rkm,skm->srm", c[..., rows], f.predictor.change(X, prepared))
                 u, flat = np.einsum("rkm,srm->skm", c[..., rows], AU), AU.reshape(s, -1)
                 total = parallel.add(total, (f.predictor.score_sums(X, u), flat @ flat.T))
             return total

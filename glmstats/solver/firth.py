@@ -17,7 +17,7 @@ def _is_inside(f: Objective, theta: Array) -> bool:
 
     A trial step lands on a boundary or beyond it. Only iterates that head there come very close.
     """
-    bound = f.predictor.bind(theta)
+    bound = f.predictor.prepare(theta)
 
     def slack(block: Block) -> list[float]:
         eta = f.eta(block, bound)
@@ -67,7 +67,7 @@ class Firth:
         q = f.likelihood(theta, "expected")
         if q.information is None or (factor := factorise(q.information)) is None:
             return Quadratic(np.inf, q.score)
-        bound, root = f.predictor.bind(theta), factor.root
+        bound, root = f.predictor.prepare(theta), factor.root
 
         def adjustment(block: Block) -> tuple[Block, RowTerms]:
             eta = f.eta(block, bound)

@@ -50,7 +50,7 @@ class Guesser:
     @staticmethod
     def of(f: Objective, block: Block, cold: Array) -> "Guesser":
         """Prepare to draw points of ``f``, whose rows are ``block``."""
-        eta = f.predictor.eta(block, f.predictor.bind(f.theta(cold)))
+        eta = f.predictor.eta(block, f.predictor.prepare(f.theta(cold)))
         family = f.family_at(f.theta(cold))
         K, own = family.K, family.saturated(block.y, f.eta0[: family.K])
         J = np.vstack([dense(f.predictor.jacobian(block.X, c)) for c in np.eye(K)])

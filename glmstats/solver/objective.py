@@ -13,7 +13,7 @@ from glmstats.families.base import BaseFamily, RowTerms
 from glmstats.model.parameters import Parameters
 from glmstats.model.sample import Sample
 from glmstats.solver.penalty import Penalty
-from glmstats.solver.predictor import Bound, Predictor
+from glmstats.solver.predictor import Predictor, Prepared
 
 
 class Quadratic(NamedTuple):
@@ -156,9 +156,9 @@ class Objective:
         """Return the objective on the subspace x = origin + basis · z."""
         return replace(self, origin=self.theta(origin), basis=self.direction(basis))
 
-    def eta(self, block: Block, bound: Bound) -> Array:
+    def eta(self, block: Block, prepared: Prepared) -> Array:
         """Return a block's η, on any boundary it touches, and at its limit under separation."""
-        eta = self.predictor.eta(block, bound)
+        eta = self.predictor.eta(block, prepared)
         if self.is_bounded:
             size = max(self.unit, np.abs(eta[0]).max(initial=0))
             eta = self.family.snap(block.y, eta, 1e-11 * size)
@@ -187,9 +187,9 @@ class Objective:
 
     def likelihood(self, theta: Array, information: Information | None) -> Quadratic:
         """Return the unpenalised quadratic in θ."""
-        bound, terms = self.predictor.bind(theta), self.family.terms
+        prepared, terms = self.predictor.prepare(theta), self.family.terms
         return self.accumulate(
-            self.source, lambda b: (b, terms(b.y, self.eta(b, bound), b.weights, information))
+            self.source, lambda b: (b, terms(b.y, self.eta(b, prepared), b.weights, information))
         )
 
     def pull(self, q: Quadratic) -> Quadratic:

@@ -47,7 +47,7 @@ def _weight_shift(f: Objective, d: Array) -> float:
 
     That is about the change in η, unless η has units or may come near a boundary.
     """
-    if f.peaks is None or not f.family.link.unit or f.family.can_be_level:
+    if f.peaks is None or not f.family.link.unit or f.family.is_linear_at_boundary:
         return math.inf
     # One column can move a row by its own bound, but many do not peak in the same row.
     moves = np.abs(f.direction(d)) * f.peaks
@@ -56,8 +56,8 @@ def _weight_shift(f: Objective, d: Array) -> float:
 
 def _largest_change(f: Objective, d: Array) -> float:
     """Return the largest change in any row's η that a step makes, for one product with X."""
-    predictor, bound = f.predictor, f.predictor.bind(f.direction(d))
-    return float(max(f.source.sum(lambda b: [np.abs(predictor.change(b.X, bound)).max()])))
+    predictor, prepared = f.predictor, f.predictor.prepare(f.direction(d))
+    return float(max(f.source.sum(lambda b: [np.abs(predictor.change(b.X, prepared)).max()])))
 
 
 def _allows_single(f: Objective, curvature: Curvature, excess: float) -> bool:

@@ -35,7 +35,7 @@ class Products(Protocol):
     def magnitude(self, B: Array) -> Array: ...
 
 
-class Bound(NamedTuple):
+class Prepared(NamedTuple):
     """Parameters, or a stack of them, in the form that a block multiplies."""
 
     spread: tuple[Array, Array | None]
@@ -165,29 +165,29 @@ class Predictor:
             return g
         return (g.reshape(-1, g.shape[-1]) @ self._expansion).reshape(*g.shape[:-1], self.size)
 
-    def bind(self, theta: Array) -> Bound:
+    def prepare(self, theta: Array) -> Prepared:
         """Prepare θ, or several as rows, for `eta` and `change`."""
         B, a = self.unpack(theta)
         constant = None if self._is_direct else (a @ self.A.T)[..., None]
-        return Bound(self.layout.spread(B), constant, theta.shape[:-1])
+        return Prepared(self.layout.spread(B), constant, theta.shape[:-1])
 
-    def change(self, X: Products, bound: Bound) -> Array:
+    def change(self, X: Products, prepared: Prepared) -> Array:
         """Return the change in η, (K, rows), that a change in θ makes; or a stack of them."""
-        eta = X.dot(bound.spread)
-        if bound.shape:
-            eta = eta.reshape(*bound.shape, self._B_shape[0], len(X))
+        eta = X.dot(prepared.spread)
+        if prepared.shape:
+            eta = eta.reshape(*prepared.shape, self._B_shape[0], len(X))
         if not self._is_direct:
             eta = self.L * eta if self._B_shape[0] == 1 else self.L @ eta
-            eta += bound.constant
+            eta += prepared.constant
         return eta
 
-    def eta(self, block: Block, bound: Bound) -> Array:
+    def eta(self, block: Block, prepared: Prepared) -> Array:
         """Return a block's η, with its offsets."""
-        return self.with_offsets(block.X, bound, block.offset)
+        return self.with_offsets(block.X, prepared, block.offset)
 
-    def with_offsets(self, X: Products, bound: Bound, offset: Array | None) -> Array:
+    def with_offsets(self, X: Products, prepared: Prepared, offset: Array | None) -> Array:
         """Return η, given the first equation's offset. Those of the others are columns of X."""
-        eta = self.change(X, bound)
+        eta = self.change(X, prepared)
         if offset is not None:
             eta[..., self.spans[0], :] += offset if self.offset_loading[0] > 0 else -offset
         if (fixed := self._loadings.fixed) is not None:

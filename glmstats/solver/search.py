@@ -95,7 +95,7 @@ def _climb(
 def _is_bent(f: Objective, x: Array) -> bool:
     """Say whether some row of a sketch is where its log-likelihood is not concave."""
     block = only_block(f)
-    eta = f.eta(block, f.predictor.bind(f.theta(x)))
+    eta = f.eta(block, f.predictor.prepare(f.theta(x)))
     W = f.family.weight(block.y, eta, block.weights, "observed")
     return bool((W[: len(eta) - len(f.shapes)] < 0).any())
 

@@ -20,7 +20,7 @@ from glmstats.linalg import cones, rank
 from glmstats.links.link import Sign
 from glmstats.solver.dependence import normal_equations
 from glmstats.solver.objective import Objective
-from glmstats.solver.predictor import Bound, Predictor
+from glmstats.solver.predictor import Predictor, Prepared
 
 _PER_BLOCK = 64
 _FACETS = 4000
@@ -56,7 +56,7 @@ class Cone:
 def touched(predictor: Predictor, X: Design, null: Matrix) -> Array:
     """Return the rows whose η changes along some column of ``null``."""
     probe = np.random.default_rng(0).uniform(1, 2, null.shape[1])
-    change = np.abs(predictor.change(X, predictor.bind(null @ probe)))
+    change = np.abs(predictor.change(X, predictor.prepare(null @ probe)))
     return np.flatnonzero((change > 1e-12 * predictor.magnitude(X, abs(null) @ probe)).any(axis=0))
 
 
@@ -182,8 +182,8 @@ def nominate(
 
     Also returns whether any that is not yet known to be separated is still rising.
     """
-    here = f.predictor.bind(f.theta(x))
-    along = f.predictor.bind(f.direction(0 * x if step is None else step))
+    here = f.predictor.prepare(f.theta(x))
+    along = f.predictor.prepare(f.direction(0 * x if step is None else step))
 
     def mark(item: tuple[Block, Any]) -> tuple[Block, Array, bool]:
         block, before = item
@@ -207,11 +207,11 @@ class _SeparationTest:
     x: Array
 
     @cached_property
-    def _bound(self) -> Bound:
-        return self.f.predictor.bind(self.f.theta(self.x))
+    def _prepared(self) -> Prepared:
+        return self.f.predictor.prepare(self.f.theta(self.x))
 
     def _contrasts(self, block: Block) -> Array:
-        return self.f.family.escapes(block.y, self.f.predictor.eta(block, self._bound))[0]
+        return self.f.family.escapes(block.y, self.f.predictor.eta(block, self._prepared))[0]
 
     def _along(self, J: Matrix, N: Matrix) -> Array:
         """Return JN, with J in units no finer than the rounding of any residual columns."""

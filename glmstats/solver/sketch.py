@@ -30,7 +30,10 @@ def _draw(f: Objective, theta: Array, block: Block) -> list[Block]:
     Other maxima come from the rows that fit worst and those that weigh most, which an even sample
     would miss.
     """
-    eta, w = f.eta(block, f.predictor.bind(theta)), 1.0 if block.weights is None else block.weights
+    eta, w = (
+        f.eta(block, f.predictor.prepare(theta)),
+        1.0 if block.weights is None else block.weights,
+    )
     family = f.family_at(theta)
     W = family.weight(block.y, eta[: family.K], block.weights)
     misfit = w * family.row_deviance(block.y, eta[: family.K])

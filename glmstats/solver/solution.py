@@ -128,11 +128,11 @@ class _Solver:
 
 def _weights_at(f: Objective, theta: Array) -> Weights:
     """Return the function for each row's expected weight in an equation, at the user's θ."""
-    bound, (k, j), spans = f.predictor.bind(theta), f.predictor.pairs, f.predictor.spans
+    prepared, (k, j), spans = f.predictor.prepare(theta), f.predictor.pairs, f.predictor.spans
 
     def weights(block: Block, equation: int) -> Array:
         own = (k == j) & (spans[equation].start <= k) & (k < spans[equation].stop)
-        W = f.family.weight(block.y, f.eta(block, bound), block.weights)
+        W = f.family.weight(block.y, f.eta(block, prepared), block.weights)
         w = W[own].sum(axis=0)
         return np.where(np.isfinite(w), w, 0.0)[None, None]
 

@@ -31,13 +31,13 @@ def across_poles(f: Objective, x: Array) -> Array:
 
     A start with one mean for all rows has them all on one side of a pole in the link.
     """
-    bound = f.predictor.bind(f.theta(x))
+    prepared = f.predictor.prepare(f.theta(x))
 
     def regression(block: Block) -> tuple[Block, RowTerms]:
         usable = np.isfinite(target := f.family.link(block.y))
         target = np.where(usable, target, f.eta0[0])[None]
         W = f.family.weight(block.y, target, block.weights) * usable
-        return block, RowTerms(0.0, W * (target - f.eta(block, bound)), W)
+        return block, RowTerms(0.0, W * (target - f.eta(block, prepared)), W)
 
     q = f.pull(f.accumulate(f.source, regression))
     factor = factorise(add_diagonal(q.information, 1e-12 * q.mass / f.rows * f.x_scale**2))
@@ -48,10 +48,10 @@ def across_poles(f: Objective, x: Array) -> Array:
 def valid_start(f: Objective) -> Array:
     """Return the x whose η is nearest to η₀, among those that keep off the boundaries."""
     x, k, j = np.zeros(f.size), *f.predictor.pairs
-    bound = f.predictor.bind(f.theta(x))
+    prepared = f.predictor.prepare(f.theta(x))
 
     def least_squares(block: Block) -> tuple[Block, RowTerms]:
-        residual = f.eta0[:, None] - f.predictor.eta(block, bound)
+        residual = f.eta0[:, None] - f.predictor.eta(block, prepared)
         return block, RowTerms(0.0, residual, np.outer(k == j, np.ones(len(block))))
 
     q = f.pull(f.accumulate(f.source, least_squares))
@@ -108,10 +108,10 @@ def pilot(f: Objective, x: Array, few: Objective | None) -> Pilot | None:
     """Fit a fraction of the rows roughly. The start may be poor, never the answer."""
     if few is None:
         return None
-    k, bound = round(f.n / few.n), f.predictor.bind(f.theta(x))
+    k, prepared = round(f.n / few.n), f.predictor.prepare(f.theta(x))
 
     def weight(block: Block) -> float:
-        W = f.family.weight(block.y, f.eta(block, bound), block.weights)
+        W = f.family.weight(block.y, f.eta(block, prepared), block.weights)
         return float(W[0].sum())
 
     # A few rows' worth of prior keeps levels that the fraction misses, or separates, in place.

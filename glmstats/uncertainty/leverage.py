@@ -111,14 +111,14 @@ class Shares:
     def _moments(self, V: Array, step: int) -> Computed:
         """Return Σ γ_g and Σ γ_g² for some contrasts in each way, from one row in ``step``."""
         rows, predictor = self.rows, self.rows.objective.predictor
-        bound = predictor.bind(V)
+        prepared = predictor.prepare(V)
 
         def shares(whole: Block) -> tuple[Array, Array]:
             """Return the share of each row that is looked at, and its frequency."""
             block = whole if step == 1 else whole.take(np.arange(0, len(whole), step))
-            z = predictor.change(block.X, bound)[:, : rows.K]
+            z = predictor.change(block.X, prepared)[:, : rows.K]
             W = np.nan_to_num(rows.weight(block), posinf=0) * (len(whole) / len(block))
-            f = np.ones(len(block)) if block.freq_weights is None else block.freq_weights
+            f = block.frequencies
             return np.einsum("jkm,mkl,jlm->mj", z, W * f[:, None, None], z), f
 
         def by_row(block: Block) -> Array:

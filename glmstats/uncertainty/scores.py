@@ -8,7 +8,7 @@ from glmstats.arrays import Array, Information, Matrix
 from glmstats.caching import cached_property
 from glmstats.data.sources import Block
 from glmstats.solver.objective import Objective
-from glmstats.solver.predictor import Bound
+from glmstats.solver.predictor import Prepared
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class Contributions:
     K: int
 
     @cached_property
-    def _bound(self) -> Bound:
-        return self.objective.predictor.bind(self.theta)
+    def _prepared(self) -> Prepared:
+        return self.objective.predictor.prepare(self.theta)
 
     def eta(self, block: Block) -> Array:
         """Return η, at its limit under separation."""
-        return self.objective.eta(block, self._bound)
+        return self.objective.eta(block, self._prepared)
 
     def score(self, block: Block) -> Array:
         """Return ∂ℓ/∂η, of shape (predictors, rows)."""

@@ -46,7 +46,7 @@ def test_columns_and_products_match_formulaic(right, expanded, cells, weights):
         (ours,) = model._rows.source.sum(lambda block: [block.X])
         beta, W = rng.normal(size=X.shape[1]), rng.uniform(-0.1, 1, (weights, len(X)))
         plain = Predictor.plain(ours.layout)
-        assert_allclose(plain.change(ours, plain.bind(beta))[0], X @ beta, atol=1e-9)
+        assert_allclose(plain.change(ours, plain.prepare(beta))[0], X @ beta, atol=1e-9)
         assert_allclose(ours.layout.collect(ours.tdot(W)), W @ X, atol=1e-9)
         assert_allclose(
             dense(ours.layout.assemble(ours.gram(W), weights - 1)), X.T * W[-1] @ X, atol=1e-8

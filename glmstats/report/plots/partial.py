@@ -68,7 +68,7 @@ def _parts(fit: Fit, focus: _Focus) -> tuple[Array, ...]:
     own = np.isin(fit.spec.reported.column, focus.columns)
     if not np.isfinite(fit.location.values()[own]).any():
         raise InputError(f"{focus.name!r} has no finite coefficient, so no partial residuals.")
-    bound = predictor.bind(np.where(own, fit.location.point, 0.0))
+    prepared = predictor.prepare(np.where(own, fit.location.point, 0.0))
     sign = predictor.offset_loading[:, None]  # an ordinal η is cut − xβ
 
     def working(block: Block) -> Array:
@@ -76,7 +76,7 @@ def _parts(fit: Fit, focus: _Focus) -> tuple[Array, ...]:
         f = block.frequencies * np.ones_like(r)
         return np.array([r, _precisions(goodness.rows.weight(block)) * f, f])
 
-    parts = fit.sample.source.sum(lambda block: [predictor.change(block.X, bound)[: family.K]])
+    parts = fit.sample.source.sum(lambda block: [predictor.change(block.X, prepared)[: family.K]])
     component, (r, W, f) = sign * np.concatenate(parts, axis=-1), gather(fit, working)
     return component, np.where(W > 0, component + sign * r, np.nan), W, f
 
