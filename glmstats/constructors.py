@@ -15,6 +15,7 @@ from glmstats.model.assembly import as_family, in_memory
 from glmstats.model.options import Options, unknown_keyword
 from glmstats.model.recipes import FormulaRecipe, MatrixRecipe
 from glmstats.model.selection import ROLES, Request
+from glmstats.parallel import numerics
 from glmstats.results import GLMResults, fit_regularized
 from glmstats.results.base_glm import BaseGLM
 
@@ -243,19 +244,22 @@ def glm(
     family = as_family(family)
     formulas = _formulas(family, fit_options)
     options = Options().updated(fit_options, _parts(family))
-    model = GLM.from_formula(
-        formula,
-        data,
-        family,
-        offset=offset,
-        exposure=exposure,
-        var_weights=var_weights,
-        freq_weights=freq_weights,
-        sample_weights=sample_weights,
-        subset=subset,
-        missing=missing,
-        context=context,
-        **formulas,
-    )
-    model._sample = rows = model._rows_for(options)  # so that a pickle can cluster by them again
-    return GLMResults.estimate(model, options, rows)
+    with numerics():  # once for both steps, which is felt in a small fit
+        model = GLM.from_formula(
+            formula,
+            data,
+            family,
+            offset=offset,
+            exposure=exposure,
+            var_weights=var_weights,
+            freq_weights=freq_weights,
+            sample_weights=sample_weights,
+            subset=subset,
+            missing=missing,
+            context=context,
+            **formulas,
+        )
+        model._sample = rows = model._rows_for(
+            options
+        )  # so that a pickle can cluster by them again
+        return GLMResults.estimate(model, options, rows)

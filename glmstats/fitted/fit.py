@@ -211,8 +211,10 @@ class Fit(FittedModel):
 
     @cached_property
     def _robust(self) -> robust.Robust | None:
+        if self.meat is None:
+            return None
         with numerics():
-            return None if self.meat is None else robust.sandwiched(self, self.meat, self._withheld)
+            return robust.sandwiched(self, self.meat, self._withheld)
 
     @cached_property
     def caveats(self) -> list[str]:

@@ -59,8 +59,10 @@ def _chief_difference(spec: Specification, solution: Solution, other: Array) -> 
 def with_rivals(spec: Specification, solution: Solution) -> Specification:
     """Return the model with a note on this solution's other maxima, and on no earlier fit's."""
     notes = tuple(note for note in spec.notes if not str(note).startswith(_OPENING))
-    with numerics():
-        rival = _nearest_rival(solution) if solution.others else None
+    rival = None
+    if solution.others:
+        with numerics():
+            rival = _nearest_rival(solution)
     if rival is None:
         return spec if notes == spec.notes else replace(spec, notes=notes)
     loss = solution.maximum.loss

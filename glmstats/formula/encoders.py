@@ -67,7 +67,7 @@ def stack_for(terms: Sequence[Sequence[Expression]]) -> list[str]:
 
 def _key(e: Expression) -> tuple[Any, ...]:
     """Tell factors apart. Some splines are centred only in a formula with an intercept."""
-    return e.code, *(own for own in e.objects.values() if isinstance(own, Operation))
+    return e.code, *[own for own in e.objects.values() if isinstance(own, Operation)]
 
 
 def distinct_factors(formulas: Sequence[Formula[Expression]]) -> list[Expression]:

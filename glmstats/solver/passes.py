@@ -127,6 +127,7 @@ class Passes:
     ) -> None:
         family, is_plain = f.family, f.adjustment is None
         self.f, self.report, self.reuse = f, report, reuse and is_plain
+        self.cost = _information_cost(f)
         self.is_canonical, self.is_quadratic = family.is_canonical, family.is_quadratic and is_plain
         # Expected information that is the same everywhere is computed once, and steers first.
         self.is_fixed = report == "expected" and family.has_fixed_weights and is_plain
@@ -191,7 +192,7 @@ class Passes:
     def plan_next(self, x: Array, step: Step, tol: float, converged: bool) -> None:
         """Choose what the next pass computes, from how fast the decrement is expected to fall."""
         f, excess, ahead = self.f, step.excess(tol), self.pace.ahead
-        left, cost = self.pace.passes_left(excess), _information_cost(f)
+        left, cost = self.pace.passes_left(excess), self.cost
         is_next_last = not converged and _is_final(excess * ahead**2, self.shift * ahead, ahead)
         if self.is_quadratic and (step.curvature.is_current or left < cost):
             self._plan(None)

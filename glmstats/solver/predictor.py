@@ -133,8 +133,8 @@ class Predictor:
 
     @cached_property
     def _is_direct(self) -> bool:
-        """Whether η is BXᵀ itself."""
-        return not self.A.size and np.array_equal(self.L, np.eye(len(self.L)))
+        """Whether η is BXᵀ itself: there are no constants, and no predictors share their slopes."""
+        return not self.A.size and len(self.L) == self.L.shape[1]
 
     @cached_property
     def _expansion(self) -> Matrix | None:
