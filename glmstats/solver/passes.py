@@ -64,7 +64,9 @@ def _allows_single(f: Objective, curvature: Curvature, excess: float) -> bool:
     """Say whether the next information will only steer, and single precision will do for that."""
     if excess < _FAR or f.rows * f.size**2 < 1e7 or f.is_bounded or f.has_l1 or f.adjustment:
         return False
-    factor = curvature.factor
+    factor, layout = curvature.factor, f.predictor.layout
+    if layout.size > 20 * layout.n_dense:  # only the products of numeric columns gain
+        return False
     return curvature.exact and np.abs(np.log10(factor.scale)).max() < 10 and factor.inflation < 1e4
 
 
