@@ -36,7 +36,7 @@ def _nearest_rival(solution: Solution) -> LocalMaximum | None:
     if not close or (H := f.likelihood(maximum.theta, "expected").information) is None:
         return None
     scale = f.family.dispersion or Goodness.at(maximum).pearson_chi2 / f.n
-    for other in sorted(close, key=lambda summit: summit.loss):
+    for other in sorted(close, key=lambda other: other.loss):
         gap = solution.basis.from_user(other.x) - maximum.theta
         is_far = gap @ (H @ gap) > CHI2 * scale + resolution(f, maximum.loss)
         if is_far and _dips(maximum, gap, other.loss):

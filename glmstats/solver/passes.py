@@ -65,7 +65,8 @@ def _allows_single(f: Objective, curvature: Curvature, excess: float) -> bool:
     if excess < _FAR or f.rows * f.size**2 < 1e7 or f.is_bounded or f.has_l1 or f.adjustment:
         return False
     factor, layout = curvature.factor, f.predictor.layout
-    if layout.size > 20 * layout.n_dense:  # only the products of numeric columns gain
+    # Only the products of numeric columns gain, and only if they outweigh the factorisation.
+    if layout.size > 20 * layout.n_dense or f.rows < 20 * f.size:
         return False
     return curvature.exact and np.abs(np.log10(factor.scale)).max() < 10 and factor.inflation < 1e4
 

@@ -1,7 +1,7 @@
 """Check a fit without the package's numerics: scipy.stats, a dense X, and HiGHS.
 
 A linear program finds the rows that are separated and the coefficients that run off. The other
-rows must meet the score equations or, on a wall, the Karush-Kuhn-Tucker conditions. Where the
+rows must meet the score equations or, on a boundary, the Karush-Kuhn-Tucker conditions. Where the
 likelihood is not concave, a search from many starts must find no higher point.
 """
 
@@ -100,7 +100,7 @@ def ordinal_terms(law, y, eta):
 
 
 def scalar_terms(problem, y, eta, alpha):
-    """Return each row's score and weight, and the inward normal of the wall that it is on."""
+    """Return each row's score and weight, and the inward normal of any boundary it is on."""
     family, link = problem.family, problem.link
     if link in LAWS:
         law = LAWS[link]
@@ -140,7 +140,7 @@ def check_alpha(res, y, mu, w):
 
 
 def check_score(problem, res, J, y, eta):
-    """Return whether a wall is touched, having checked the first-order conditions."""
+    """Return whether a boundary is touched, having checked the first-order conditions."""
     w, mu = problem.data.w.to_numpy(), np.asarray(res.fittedvalues)
     normal = np.zeros(len(y))
     if problem.family == "Multinomial":
@@ -167,7 +167,7 @@ def check_score(problem, res, J, y, eta):
     assert distance < TOLERANCE * phi**0.5, f"{distance / phi**0.5:.1e} standard errors off"
     if problem.family == "NegativeBinomial":
         check_alpha(res, y, mu, w)
-    # Where some rows' likelihood is linear in eta, the maximum can be a ridge from wall to wall.
+    # Where some rows' likelihood is linear in eta, the maximum can be a ridge between boundaries.
     linear = {("Poisson", "identity"): y == 0, ("Binomial", "log"): y == 1}
     curved = ~linear.get((problem.family, problem.link), np.zeros(len(y), dtype=bool))
     finite = np.isfinite(eta[:, 0])
