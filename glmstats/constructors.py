@@ -259,7 +259,6 @@ def glm(
             context=context,
             **formulas,
         )
-        model._sample = rows = model._rows_for(
-            options
-        )  # so that a pickle can cluster by them again
+        # The model keeps the clusters' columns, so that a pickle can cluster by them again.
+        model._sample = rows = model._rows_for(options)
         return GLMResults.estimate(model, options, rows)

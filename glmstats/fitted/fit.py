@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Array, Computed, Information, Matrix, dense, product
+from glmstats.arrays import Array, Computed, Information, Matrix, dense
 from glmstats.caching import cached_property
 from glmstats.data.sources import Block
 from glmstats.errors import InputError
@@ -57,16 +57,14 @@ class Fit(FittedModel):
 
     @cached_property
     def n(self) -> float:
-        n = self.sample.n
-        return int(n) if n == int(n) else n
+        return self.sample.nobs
 
     @cached_property
     def rank(self) -> float:
         if self.options.penalty is not None and self.options.penalty.alpha.any():
             with numerics():
                 return effective_size(self.solution)
-        held = 0 if self.spec.constraints is None else len(self.spec.constraints.q)
-        return len(self.spec.reported) - len(self.location.aliased) - held
+        return self.spec.rank(len(self.location.aliased))
 
     @cached_property
     def _at_limit(self) -> Computed:
@@ -153,8 +151,7 @@ class Fit(FittedModel):
         basis, separation = self.solution.basis, self.solution.maximum.separation
         cone, null = None, None if basis.null is None else self._reported(basis.null)
         if separation is not None:
-            N = separation.cone.null
-            N = self._reported(N if basis.lift is None else product(basis.lift, N))
+            N = self._reported(basis.direction(separation.cone.null))
             cone = Cone(N, separation.cone.facets, separation.cone.inside)
         return Location(self._reported(self.solution.theta), basis.aliased, null, cone)
 
@@ -196,12 +193,12 @@ class Fit(FittedModel):
     @cached_property
     def _withheld(self) -> Array | None:
         """The direction in which a boundary has moved the coefficients, if it has."""
-        maximum, lift = self.solution.maximum, self.solution.basis.lift
+        maximum, basis = self.solution.maximum, self.solution.basis
         if maximum.contact is None:
             return None
         with numerics():
             move = maximum.displacement()
-        move = self._reported(move if lift is None else product(lift, move, 1e-7))
+        move = self._reported(basis.direction(move, 1e-7))
         return move if move.any() else None
 
     @cached_property

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from glmstats.arrays import Information, row_squares
 from glmstats.caching import cached_property
 from glmstats.errors import InputError
@@ -105,7 +103,7 @@ class FittedModel:
 
     @property
     def df_model(self) -> int:
-        return max(0, int(self.rank - np.count_nonzero(~self.spec.reported.is_slope)))
+        return self.spec.df_model(self.rank)
 
     @property
     def n_parameters(self) -> float:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmstats.arrays import Matrix, dense, product, row_squares, selection
+from glmstats.arrays import Matrix, dense, row_squares, selection
 from glmstats.errors import InputError, listing
 from glmstats.model.specification import Specification
 from glmstats.solver.ascent import Ascent
@@ -25,12 +25,12 @@ def require_determined(spec: Specification, null: Matrix | None, remedy: str) ->
 
 def relaxed(spec: Specification, solution: Solution, control: Control) -> Solution:
     """Fit again, without the penalty, the parameters that it has not set to zero."""
-    f, theta, lift = solution.objective, solution.maximum.theta, solution.basis.lift
+    f, theta = solution.objective, solution.maximum.theta
     kept = np.flatnonzero((theta != 0) | (f.l1 == 0))
     g = replace(f, penalty=None).restrict(np.zeros(f.size), selection(f.size, kept))
-    null = g.direction(undetermined(g))
+    null = solution.basis.direction(g.direction(undetermined(g)))
     remedy = "Raise alpha or L1_wt, or do without refit."
-    require_determined(spec, null if lift is None else product(lift, null), remedy)
+    require_determined(spec, null, remedy)
     return Solution(g, solution.basis, Ascent(g, control).resume(theta[kept]))
 
 

@@ -138,8 +138,7 @@ def _replicate(
     # A resample may miss a level, and then says nothing of some coefficients.
     if drops_rows and (lost := undetermined(f)).shape[1]:
         free = Subspace.solving(lost.T * f.x_scale**2, np.zeros(lost.shape[1]), f.x_scale).free
-        for M in (f.basis, fit.solution.basis.lift):
-            lost = lost if M is None else product(M, lost)
+        lost = fit.solution.basis.direction(lost if f.basis is None else product(f.basis, lost))
         f, x = f.restrict(np.zeros(f.size), selection(f.size, free)), None
     try:
         maximum = Ascent(f).run(x, warm=x is not None)

@@ -156,8 +156,7 @@ def _parameters(encoder: Encoder, family: BaseFamily) -> Parameters:
     """Tabulate the parameters, unless there are too many."""
     # The count is needed before the labels, which could be millions.
     first, sides = family.equations[0], encoder.sides
-    copies = {e.name: e.size for e in family.equations[1:]}
-    copies[MEAN] = 1 if first.cuts else first.size
+    copies = dict.fromkeys(sides, 1) | {MEAN: 1 if first.cuts else first.size}
     if sum(copies[name] * len(side.columns) for name, side in sides.items()) > limits.COEFFICIENTS:
         raise too_wide(
             {

@@ -105,6 +105,11 @@ class Sample:
         """Whether the blocks' frequencies are sampling weights."""
         return self.drawn > 0
 
+    @property
+    def nobs(self) -> float:
+        """`n`, as an integer if it is whole."""
+        return int(self.n) if self.n == int(self.n) else self.n
+
     def row_array(
         self,
         source: Source[T],

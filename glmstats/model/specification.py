@@ -63,6 +63,15 @@ class Specification:
         """The parameters that ``params`` holds, which are all but any shapes."""
         return self.parameters.reported
 
+    def rank(self, aliased: int) -> int:
+        """Count the reported parameters that are neither among those aliased nor constrained."""
+        held = 0 if self.constraints is None else len(self.constraints.q)
+        return len(self.reported) - aliased - held
+
+    def df_model(self, rank: float) -> int:
+        """Return how much of a rank is not intercepts or cut points."""
+        return max(0, int(rank - (~self.reported.is_slope).sum()))
+
     def with_family(self, family: BaseFamily) -> "Specification":
         """Return the model with the same columns under another family."""
         table = Parameters.of(family.equations, self.encoder.sides, self.encoder.names)

@@ -133,19 +133,14 @@ class BaseGLM:
         return 0 if repaired is None else len(repaired[1].aliased)
 
     @property
-    def _rank(self) -> int:
-        held = 0 if self._spec.constraints is None else len(self._spec.constraints.q)
-        return len(self._spec.reported) - self._n_aliased - held
-
-    @property
     def df_model(self) -> int:
         """The number of coefficients, apart from intercepts, cut points and aliased ones."""
-        return max(0, self._rank - int(np.count_nonzero(~self._spec.reported.is_slope)))
+        return self._spec.df_model(self._spec.rank(self._n_aliased))
 
     @property
     def df_resid(self) -> float:
         """`nobs` less the number of coefficients that are not aliased."""
-        return (int(n) if (n := self.nobs) == int(n) else n) - self._rank
+        return self._rows.nobs - self._spec.rank(self._n_aliased)
 
     def predict(
         self,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
-from glmstats.arrays import Array, Matrix, compact, dense, selection
+from glmstats.arrays import Array, Matrix, compact, dense, product, selection
 from glmstats.data.design import widen
 from glmstats.data.sources import Block
 from glmstats.formula.structure import RightSide
@@ -43,6 +43,10 @@ class Basis:
     def to_user(self, theta: Matrix) -> Matrix:
         """Map fitted parameters, or several as columns, to the user's."""
         return theta if self.lift is None else self.lift @ theta
+
+    def direction(self, d: Matrix, tol: float = 1e-9) -> Matrix:
+        """Map changes in the fitted parameters to the user's, with 0 where terms cancel."""
+        return d if self.lift is None else product(self.lift, d, tol)
 
     def visits(self, history: list[Visit]) -> list[Visit]:
         """Return a path in the user's parameters."""
